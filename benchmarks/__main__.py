@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.compare import SHAPES, Options, Row
 from benchmarks.contenders import PEERS
-from turnwheel_worker.local.process import interrupt_on_termination
+from turnwheel_worker.plumbing.local.process import interrupt_on_termination
 
 #: Each measurement, and its module.
 MEASUREMENTS = {

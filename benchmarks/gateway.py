@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import aiohttp
 
 from benchmarks.rig import Rig
-from turnwheel_worker.local.process import Child, free_port, is_free
+from turnwheel_worker.plumbing.local.process import Child, free_port, is_free
 
 _TOKEN = "a-token-for-benchmarks-on-loopback"
 

@@ -12,8 +12,8 @@ from benchmarks.gateway import gateway
 from benchmarks.rig import ROOT, Rig, memory_mib, percentile
 from benchmarks.stamping_model import TOKEN_SECONDS
 from turnwheel_worker import Runtime, Tools, tool
-from turnwheel_worker.local.process import until
-from turnwheel_worker.local.redis import LocalRedis
+from turnwheel_worker.plumbing.local.process import until
+from turnwheel_worker.plumbing.local.redis import LocalRedis
 from turnwheel_worker.testing import Call, Fleet, Reply
 
 _STREAM_SECONDS = 10

@@ -12,7 +12,7 @@ from typing import Self
 
 import psutil
 
-from turnwheel_worker.local.process import Child
+from turnwheel_worker.plumbing.local.process import Child
 
 ROOT = Path(__file__).parent.parent
 

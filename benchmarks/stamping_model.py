@@ -9,7 +9,7 @@ import time
 
 from aiohttp import web
 
-from turnwheel_worker.local.process import free_port
+from turnwheel_worker.plumbing.local.process import free_port
 
 TOKEN_SECONDS = 0.02
 

@@ -5,7 +5,7 @@ import redis
 
 from tests.support.features import afresh
 from tests.support.fleets import SHOP, make_fleet
-from turnwheel_worker.local.redis import LocalRedis, find_server
+from turnwheel_worker.plumbing.local.redis import LocalRedis, find_server
 
 
 @pytest.fixture(scope="session")

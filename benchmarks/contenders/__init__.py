@@ -6,7 +6,7 @@ from importlib import import_module
 
 from benchmarks.rig import Meter, Rig
 from benchmarks.workload import Plan
-from turnwheel_worker.local.process import Child
+from turnwheel_worker.plumbing.local.process import Child
 
 PEERS = ("langgraph", "dbos", "temporal")
 MODELS = {

@@ -13,7 +13,7 @@ from benchmarks import workload
 from benchmarks.contenders import MODELS, READY, Contender
 from benchmarks.contenders.postgres import start_postgres
 from benchmarks.workload import Plan
-from turnwheel_worker.local.process import free_port
+from turnwheel_worker.plumbing.local.process import free_port
 
 
 class LangGraph(Contender):

@@ -4,7 +4,7 @@ from temporalio.client import Client
 
 from benchmarks.contenders import READY, Contender
 from benchmarks.workload import Plan
-from turnwheel_worker.local.process import free_port
+from turnwheel_worker.plumbing.local.process import free_port
 
 QUEUE = "turns"
 _SERVER_SETTINGS = (

@@ -9,8 +9,8 @@ from benchmarks.contenders import MODELS, READY, Contender
 from benchmarks.workload import Plan
 from turnwheel import AsyncClient
 from turnwheel_worker import Runtime, Tools, tool
-from turnwheel_worker.local.process import Child, free_port
-from turnwheel_worker.local.redis import LocalRedis
+from turnwheel_worker.plumbing.local.process import Child, free_port
+from turnwheel_worker.plumbing.local.redis import LocalRedis
 
 runtime = Runtime(
     tools=Tools([tool(getattr(workload, os.environ.get("BENCH_TOOL", "fetch")), parallel=True)])

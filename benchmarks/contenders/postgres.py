@@ -4,7 +4,7 @@ import os
 import shutil
 
 from benchmarks.rig import Rig
-from turnwheel_worker.local.process import Child, free_port
+from turnwheel_worker.plumbing.local.process import Child, free_port
 
 
 def start_postgres(rig: Rig) -> Child:

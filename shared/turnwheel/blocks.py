@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import ConfigDict, Discriminator, Field, StrictStr, Tag, model_validator
 
-from turnwheel.fields import Frozen, Ordered, Text, refusal
-from turnwheel.jsontext import JsonObject
+from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.schemas.fields import Frozen, Ordered, Text, refusal
 
 MAX_BLOCKS = 64
 

@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, GetJsonSchemaHandler, model_v
 from pydantic_core import CoreSchema
 
 from turnwheel.blocks import Block, DocumentBlock, DocumentSource, ImageBlock, ImageSource, Input, TextBlock
-from turnwheel.fields import (
+from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.schemas.fields import (
     MAX_COUNT,
     Count,
     Dollars,
@@ -21,7 +22,6 @@ from turnwheel.fields import (
     Text,
     refusal,
 )
-from turnwheel.jsontext import JsonObject
 
 __all__ = [
     "Block",

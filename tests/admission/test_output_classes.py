@@ -23,7 +23,7 @@ from pydantic import (
 
 from tests.admission.helpers import admitted, refusal
 from turnwheel.errors import AdmissionError, TurnwheelError
-from turnwheel.output import output_checker, parse_output, schema_for
+from turnwheel.schemas.output import output_checker, parse_output, schema_for
 
 FIELD = "structured_output.schema.properties.field"
 AN_ID = "123e4567-e89b-42d3-a456-426614174000"

@@ -5,8 +5,8 @@ from jsonschema import Draft202012Validator
 
 from tests.admission.helpers import holding, refusal
 from turnwheel.errors import AdmissionError
-from turnwheel.jsontext import dumps
-from turnwheel.output import check_schema, output_checker, subset
+from turnwheel.plumbing.jsontext import dumps
+from turnwheel.schemas.output import check_schema, output_checker, subset
 
 ROOT = "structured_output.schema"
 FIELD = f"{ROOT}.properties.field"

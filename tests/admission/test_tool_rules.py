@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from tests.admission.helpers import admitted, holding
-from turnwheel.tool_rules import RESERVED_NAMES, check_input_schema, check_tool_name, input_checker
+from turnwheel.schemas.tool_rules import RESERVED_NAMES, check_input_schema, check_tool_name, input_checker
 
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 
@@ -38,7 +38,7 @@ def test_a_client_tools_pattern_properties_run_in_linear_time(rules):
 
 
 def test_references_that_branch_without_end_are_given_up(monkeypatch):
-    monkeypatch.setattr("turnwheel.validators.MAX_CPU_SECONDS", 0.05)
+    monkeypatch.setattr("turnwheel.schemas.validators.MAX_CPU_SECONDS", 0.05)
     levels = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(40)}
     schema = {**holding({"$ref": "#/$defs/0"}), "$defs": {**levels, "40": {}}}
     check_input_schema(schema)

@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import pytest
 
-from turnwheel_worker.builtins.files import MAX_FILE_BYTES
 from turnwheel_worker.tools import ToolError
+from turnwheel_worker.tools.builtins.files import MAX_FILE_BYTES
 
 USES = [
     ("read_file", {}),

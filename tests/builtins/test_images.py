@@ -7,7 +7,7 @@ import pytest
 
 from turnwheel.errors import ConfigurationError
 from turnwheel_worker.builtins import ImageGeneration
-from turnwheel_worker.providers import Media
+from turnwheel_worker.outbound.providers import Media
 from turnwheel_worker.testing.scripted.server import Server
 from turnwheel_worker.tools import ToolContext, ToolError, Tools, WithMedia
 

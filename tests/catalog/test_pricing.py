@@ -10,7 +10,7 @@ import pytest
 
 from turnwheel.catalog import Catalog, Pricing
 from turnwheel.usage import Usage
-from turnwheel_worker.turn.progress import Progress
+from turnwheel_worker.core.turn.progress import Progress
 
 REPOSITORY = Path(__file__).parents[2]
 RECORDINGS = REPOSITORY.parent / "shared" / "recordings"

@@ -8,7 +8,7 @@ import click
 
 from tests.chaos import storm, takeover
 from tests.chaos.cluster import Cluster
-from turnwheel_worker.local.process import interrupt_on_termination
+from turnwheel_worker.plumbing.local.process import interrupt_on_termination
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tests.chaos.plans import IDEMPOTENT
 from turnwheel.errors import NotFoundError
-from turnwheel.jsontext import loads
+from turnwheel.plumbing.jsontext import loads
 
 #: A turn may fail for these, when faults keep hitting one step. Any other failure is a defect.
 _EARNED_FAILURES = ("worker_lost", "provider_rate_limited", "provider_overloaded", "provider_unavailable")

@@ -15,7 +15,7 @@ from tests.support.proxy import Proxy
 from tests.support.sentinel import Replicated
 from turnwheel.errors import TurnwheelError
 from turnwheel.store.keys import Keys
-from turnwheel_worker.local.redis import LocalRedis
+from turnwheel_worker.plumbing.local.redis import LocalRedis
 
 MORTAL_WORKERS = 3
 

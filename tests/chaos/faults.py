@@ -11,7 +11,7 @@ from tests.chaos.cluster import MORTAL_WORKERS, node_prefix
 from tests.chaos.plans import TROUBLES
 from tests.support.sentinel import SERVICE, ask
 from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE, TOOLS_QUEUE
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 
 _BURST = 8
 _LONGEST_REPAIR = 120

@@ -7,7 +7,7 @@ import time
 from itertools import count
 
 from tests.support.fleets import SHOP, calls_of, make_fleet
-from turnwheel_worker.local.redis import LocalRedis
+from turnwheel_worker.plumbing.local.redis import LocalRedis
 from turnwheel_worker.testing import Call, Reply
 
 #: Each way to lose a worker: its signal, and the seconds promised at p99.

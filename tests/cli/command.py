@@ -10,7 +10,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 
 TURNWHEEL = (sys.executable, "-m", "turnwheel_worker")
 MODEL = ("--model", "anthropic/claude-sonnet-5")

@@ -6,8 +6,8 @@ import psutil
 
 from tests.cli.command import TURNWHEEL, refusal, run
 from tests.cli.plain_install import as_plain_install
-from turnwheel_worker.demo.script import support_agent
-from turnwheel_worker.local.process import Child
+from turnwheel_worker.inbound.cli.demo.script import support_agent
+from turnwheel_worker.plumbing.local.process import Child
 from turnwheel_worker.testing import Call, Reply, ScriptedProvider
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.cli.command import MODEL, TURNWHEEL, refusal, run
 from turnwheel import Client
-from turnwheel_worker.local.process import Child, free_port, is_free
+from turnwheel_worker.plumbing.local.process import Child, free_port, is_free
 from turnwheel_worker.testing import Call, Reply, ScriptedProvider
 
 MODULE = '''

@@ -3,8 +3,8 @@
 import pytest
 import redis
 
-from turnwheel_worker.local.process import until
-from turnwheel_worker.local.redis import EmbeddedRedis
+from turnwheel_worker.plumbing.local.process import until
+from turnwheel_worker.plumbing.local.redis import EmbeddedRedis
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@ from click.testing import CliRunner
 
 from tests.cli.command import refusal, run, run_json
 from turnwheel.catalog import Catalog
-from turnwheel_worker.cli import main
+from turnwheel_worker.inbound.cli import main
 
 CATALOG = Catalog.load()
 

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.cli.command import MODEL, run
-from turnwheel_worker.cli import main, reading
+from turnwheel_worker.inbound.cli import main, reading
 
 PROMPT = "Café 注文 🙂"
 REQUEST = {"input": PROMPT, "model": MODEL[1], "limits": {"max_estimated_cost_usd": 0.25}}

@@ -4,7 +4,7 @@ import re
 
 from tests.cli.command import MODEL, on_terminal, refusal, run, run_json
 from tests.support.fleets import calls_of, next_event
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
 
 

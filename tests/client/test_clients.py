@@ -22,7 +22,7 @@ from turnwheel import (
     UnavailableError,
     WaitTimeoutError,
 )
-from turnwheel_worker.local.process import free_port
+from turnwheel_worker.plumbing.local.process import free_port
 from turnwheel_worker.testing import Call, Failure, Reply
 
 MODEL = "anthropic/claude-sonnet-5"

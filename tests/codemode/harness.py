@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from turnwheel.jsontext import dumps
-from turnwheel_worker.codemode import Cell, Finished, Round, Sandbox, Settlement
-from turnwheel_worker.interrupt import Interrupt
+from turnwheel.plumbing.jsontext import dumps
+from turnwheel_worker.plumbing.interrupt import Interrupt
+from turnwheel_worker.tools.codemode import Cell, Finished, Round, Sandbox, Settlement
 
 START_MS = 1_800_000_000_000
 
@@ -23,7 +23,7 @@ class MemoryJournal:
     def __init__(self, code, *, id="cell-1", tools=(), stored=None):
         self.source = Cell(id, code, tools, stored or {})
         self.history = [Round(START_MS, ())]
-        self.last_trail = ""
+        self.last_checkpoint = ""
         self.saved = None
         self.calls = []
         self.counts = Counter()
@@ -36,8 +36,8 @@ class MemoryJournal:
         self.counts["rounds"] += len(self.history) - start
         return self.history[start:]
 
-    def trail(self):
-        return self.last_trail
+    def checkpoint(self):
+        return self.last_checkpoint
 
     def snapshot(self):
         self.counts["snapshot"] += 1
@@ -48,7 +48,7 @@ class MemoryJournal:
 
     def commit(self, suspended, tool=echo):
         """Record the round and run its calls. Each takes the `ms` in its input, or 10."""
-        self.last_trail = suspended.trail
+        self.last_checkpoint = suspended.checkpoint
         self.calls += suspended.calls
         if suspended.snapshot:
             self.saved = (len(self.history), suspended.snapshot)

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.codemode.harness import MemoryJournal, failure_of, result_of, run
-from turnwheel.jsontext import dumps
-from turnwheel_worker.codemode import Limits, Sandbox
-from turnwheel_worker.interrupt import Interrupt
+from turnwheel.plumbing.jsontext import dumps
+from turnwheel_worker.plumbing.interrupt import Interrupt
+from turnwheel_worker.tools.codemode import Limits, Sandbox
 
 MIB = 2**20
 

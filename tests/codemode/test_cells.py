@@ -3,7 +3,7 @@
 import pytest
 
 from tests.codemode.harness import START_MS, MemoryJournal, failure_of, result_of, run
-from turnwheel_worker.codemode import Finished, NestedCall, Sandbox
+from turnwheel_worker.tools.codemode import Finished, NestedCall, Sandbox
 from turnwheel_worker.tools.spec import ToolSpec
 
 SLEEP = "const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));"

@@ -1,7 +1,7 @@
 import pytest
 from jsonschema import Draft202012Validator
 
-from turnwheel_worker.codemode import SEARCH_DEFINITION, exec_definition
+from turnwheel_worker.tools.codemode import SEARCH_DEFINITION, exec_definition
 from turnwheel_worker.tools.spec import ToolSpec
 
 

@@ -12,8 +12,8 @@ import pytest
 from tests.codemode.harness import START_MS, MemoryJournal, run
 from tests.support.forking import forked, in_fresh_process
 from turnwheel.errors import ConfigurationError
-from turnwheel_worker.codemode import Limits, Round, Sandbox, Suspended
-from turnwheel_worker.interrupt import Interrupt
+from turnwheel_worker.plumbing.interrupt import Interrupt
+from turnwheel_worker.tools.codemode import Limits, Round, Sandbox, Suspended
 
 WANDER = """
     const seen = [];
@@ -196,7 +196,7 @@ def test_the_engine_loads_late_and_needs_no_cache_directory(tmp_path):
     (tmp_path / "file").touch()
     home = str(tmp_path / "file" / "home")
     script = (
-        "import sys; from turnwheel_worker.codemode import Sandbox; sandbox = Sandbox();"
+        "import sys; from turnwheel_worker.tools.codemode import Sandbox; sandbox = Sandbox();"
         "assert not {'wasmtime', 'quickjs_rs'} & set(sys.modules); sandbox.check()"
     )
     environment = {**os.environ, "HOME": home, "XDG_CACHE_HOME": home}

@@ -1,6 +1,6 @@
 import pytest
 
-from turnwheel_worker.codemode import ToolIndex
+from turnwheel_worker.tools.codemode import ToolIndex
 from turnwheel_worker.tools.spec import ToolSpec
 
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import httpx
 
 from tests.deploy.programs import CHART, Helm, Manifests, find, run
-from turnwheel_worker.local.process import Child, free_port
+from turnwheel_worker.plumbing.local.process import Child, free_port
 
 CUSTOM_KINDS = [
     ("monitoring.coreos.com", "v1", "ServiceMonitor"),

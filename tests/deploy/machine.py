@@ -11,7 +11,7 @@ import redis
 
 from tests.deploy.programs import DEPLOY
 from tests.support.monitoring import get_if_listening, http
-from turnwheel_worker.local.process import Child, free_port, until
+from turnwheel_worker.plumbing.local.process import Child, free_port, until
 from turnwheel_worker.testing import Call, Reply
 
 #: Every character that means something in a URL, a shell or a template.

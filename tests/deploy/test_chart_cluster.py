@@ -5,7 +5,7 @@ import pytest
 from tests.deploy.cluster import start_cluster
 from tests.deploy.programs import pod_of
 from tests.deploy.values import EVERYTHING, RESTRICTED, WORKSPACE
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 
 pytestmark = [pytest.mark.xdist_group("kubernetes"), pytest.mark.timeout(300)]
 

@@ -11,7 +11,7 @@ import yaml
 from tests.deploy.machine import ODD_PASSWORD, check_flower, check_redis, run_a_turn
 from tests.deploy.programs import DEPLOY, RefusedError, find, run
 from tests.support.monitoring import http
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 
 SECRETS = {
     "REDIS_PASSWORD": ODD_PASSWORD,

@@ -11,7 +11,7 @@ import pytest
 from tests.deploy.programs import find
 from tests.support.fleets import MODELS, ROOT, SHOP, make_fleet, next_event
 from turnwheel import Client
-from turnwheel_worker.local.redis import LocalRedis
+from turnwheel_worker.plumbing.local.redis import LocalRedis
 from turnwheel_worker.testing import Call, Reply
 
 BLOCKS = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/operations.md").read_text(), re.S)

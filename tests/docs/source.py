@@ -8,7 +8,7 @@ from importlib import import_module
 
 from tests.support.fleets import ROOT
 from turnwheel.settings import Settings
-from turnwheel_worker.providers import Fault
+from turnwheel_worker.outbound.providers import Fault
 
 PYTHON = [path for folder in ("shared", "workers") for path in (ROOT / folder).rglob("*.py")]
 LUA = {path.name: path.read_text() for path in (ROOT / "shared").rglob("*.lua")}
@@ -40,7 +40,9 @@ def error_codes():
 
 def stop_reasons():
     in_python = values_of("stop_reason", within="turn") | values_of("limit", within="turn")
-    limits = re.findall(r'return "(max_\w+)"', (ROOT / "workers/turnwheel_worker/turn/rules.py").read_text())
+    limits = re.findall(
+        r'return "(max_\w+)"', (ROOT / "workers/turnwheel_worker/core/turn/rules.py").read_text()
+    )
     cancels = in_lua(r"\bcancel(?:_lineup)?\(\w+, '(\w+)'\)")
     return in_python | set(limits) | in_lua(r"stop_reason = '(\w+)'") | cancels
 

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from tests.support.fleets import ROOT
-from turnwheel_worker.local.process import free_port, until
+from turnwheel_worker.plumbing.local.process import free_port, until
 from turnwheel_worker.testing import Call, Failure, Reply
 
 

@@ -14,7 +14,7 @@ from tests.docs.pages import blocks
 from tests.support.fleets import ROOT
 from tests.support.mcp_servers import entries, filesystem_command, lab_http
 from turnwheel_worker import Runtime, Tools
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
 
 

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from tests.support.fleets import MODELS, calls_of, events_of, next_event
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
 
 

@@ -12,9 +12,9 @@ from kombu.transport.virtual import Message
 
 from tests.support.fleets import SHOP, calls_of, events_of
 from turnwheel_worker import Runtime
-from turnwheel_worker.celery_app.app import App
-from turnwheel_worker.local.process import until
-from turnwheel_worker.settings import WorkerSettings
+from turnwheel_worker.core.celery_app.app import App
+from turnwheel_worker.core.settings import WorkerSettings
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
 
 CELERY = (sys.executable, "-m", "celery", "-A", "tests.support.apps.shop")

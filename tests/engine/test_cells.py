@@ -1,7 +1,7 @@
 """Code Mode through real workers."""
 
 from tests.support.fleets import SHOP, calls_of, events_of
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
 
 

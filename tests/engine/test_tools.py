@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.fleets import MODELS, calls_of, events_of
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.fleets import make_fleet
 from tests.support.proxy import Proxy
-from turnwheel_worker.local.redis import LocalRedis
+from turnwheel_worker.plumbing.local.redis import LocalRedis
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.fleets import SHOP, calls_of, events_of, next_event
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
 
 OLD, NEW = "tests.support.apps.releases:old", "tests.support.apps.releases:new"

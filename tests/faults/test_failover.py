@@ -11,7 +11,7 @@ from tests.support.proxy import Proxy
 from tests.support.sentinel import Replicated, ask
 from turnwheel import UnavailableError
 from turnwheel.store.keys import Keys
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
 
 

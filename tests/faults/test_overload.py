@@ -8,7 +8,7 @@ import redis
 
 from tests.support.fleets import SHOP, calls_of, events_of, next_event
 from turnwheel import OverloadedError, Usage
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Failure, Reply
 
 

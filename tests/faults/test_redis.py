@@ -10,9 +10,9 @@ from tests.support.fleets import SHOP, calls_of, events_of
 from tests.support.proxy import Proxy
 from turnwheel import Client, ConfigurationError, UnavailableError
 from turnwheel_worker import Runtime
-from turnwheel_worker.celery_app.app import App
-from turnwheel_worker.local.process import free_port, until
-from turnwheel_worker.settings import WorkerSettings
+from turnwheel_worker.core.celery_app.app import App
+from turnwheel_worker.core.settings import WorkerSettings
+from turnwheel_worker.plumbing.local.process import free_port, until
 from turnwheel_worker.testing import Call, Reply
 
 HELD = [Reply(calls=[Call("refund", {"key": "a"}), Call("hold", {"key": "k"})]), Reply(["o", "k"], pace=0.05)]

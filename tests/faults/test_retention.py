@@ -6,7 +6,7 @@ from PIL import Image
 
 from tests.support.fleets import SHOP, next_event
 from turnwheel import image_block
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
 
 # The fleet's own keys. Their size follows the workers and the work in hand, not the turns that have ended.

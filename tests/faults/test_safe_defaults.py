@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.fleets import SHOP
 from turnwheel import ConfigurationError, TurnwheelError
-from turnwheel_worker.local.process import free_port
+from turnwheel_worker.plumbing.local.process import free_port
 
 HIDDEN_CONFIG = ("--rename-command", "CONFIG", "")
 EVICTING = ("--maxmemory", "100mb", "--maxmemory-policy", "volatile-lru")

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.support.fleets import SHOP, calls_of, events_of
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
 
 FRAGILE = "tests.support.apps.fragile:runtime"

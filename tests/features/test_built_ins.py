@@ -13,7 +13,7 @@ from tests.support.features import afresh, new_session, run_calls, running, stri
 from tests.support.fleets import calls_of
 from tests.support.replay import ReplayServer
 from turnwheel import TurnwheelError
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call
 
 EQUIPPED = "tests.support.apps.equipped:runtime"

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.features import cell, told, waiting
 from tests.support.fleets import SHOP, calls_of
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Reply
 
 ENDLESS = {

@@ -26,7 +26,7 @@ from tests.support.mcp_servers import (
     lab_command,
     png,
 )
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
 
 

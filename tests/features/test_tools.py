@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.features import STUDIO, cell, run_calls, submit_calls, told
 from tests.support.fleets import MODELS, calls_of
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call
 
 

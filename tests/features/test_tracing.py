@@ -123,7 +123,7 @@ def test_nothing_is_imported_or_stored_while_tracing_is_off(fleet, raw_redis):
         return set(re.findall(r"opentelemetry\S*", process.output))
 
     for process in (worker, backend):
-        assert "turnwheel.tracing" in process.output
+        assert "turnwheel.plumbing.tracing" in process.output
         assert loaded(process) == loaded(baseline)
     [turn_id] = fleet.client.session_turn_ids("s")
     fields = raw_redis.hgetall(f"{fleet.prefix}:turn:{turn_id}")

@@ -7,8 +7,8 @@ import pytest
 from tests.support.features import cell, run_calls, submit_calls, told, waiting
 from tests.support.fleets import SHOP, calls_of, events_of, make_fleet, next_event
 from turnwheel import AdmissionError, ConflictError, NotFoundError
-from turnwheel_worker.local.process import until
-from turnwheel_worker.local.redis import LocalRedis
+from turnwheel_worker.plumbing.local.process import until
+from turnwheel_worker.plumbing.local.redis import LocalRedis
 from turnwheel_worker.testing import Call
 
 WIRE = Call("wire", {"key": "a"})

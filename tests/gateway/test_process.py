@@ -10,8 +10,8 @@ import pytest
 
 from tests.support.fleets import SHOP, make_fleet
 from tests.support.gateways import API_TOKEN, SERVE, TOKENS, Gateway, bearer, events_in, problem_of
-from turnwheel_worker.cli.common import ExitCode
-from turnwheel_worker.local.redis import LocalRedis
+from turnwheel_worker.inbound.cli.common import ExitCode
+from turnwheel_worker.plumbing.local.redis import LocalRedis
 from turnwheel_worker.testing import Call, Reply
 
 REQUEST = {"input": "Go.", "model": "anthropic/claude-sonnet-5"}
@@ -45,7 +45,9 @@ def test_it_listens_on_loopback_and_says_when_its_port_is_taken(gateway, fleet):
 
 
 def test_without_the_extra_it_says_what_to_install(fleet):
-    program = "import sys; sys.modules['fastapi'] = None; from turnwheel_worker.cli import main; main()"
+    program = (
+        "import sys; sys.modules['fastapi'] = None; from turnwheel_worker.inbound.cli import main; main()"
+    )
     assert "pip install '.[gateway]'" in refusal(fleet.spawn(sys.executable, "-c", program, "serve"))
 
 

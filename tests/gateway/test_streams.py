@@ -7,7 +7,7 @@ from http.client import HTTPResponse
 import psutil
 
 from tests.support.gateways import API_TOKEN, bearer, events_in
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
 
 

@@ -19,7 +19,8 @@ def test_loading_the_plugin_imports_next_to_nothing():
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == [
         "turnwheel_worker",
-        "turnwheel_worker.lazy",
+        "turnwheel_worker.plumbing",
+        "turnwheel_worker.plumbing.lazy",
         "turnwheel_worker.testing",
         "turnwheel_worker.testing.plugin",
     ]

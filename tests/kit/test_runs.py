@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from tests.support.fleets import MODELS
 from turnwheel import Client, ConfigurationError, TurnwheelError
 from turnwheel_worker import Runtime, ToolContext, Tools, tool
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Kit, Reply
 
 

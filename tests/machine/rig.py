@@ -7,17 +7,17 @@ import redis
 from tests.machine.model import MISSING
 from turnwheel.admission import admit
 from turnwheel.catalog import Catalog
-from turnwheel.jsontext import dumps, loads
+from turnwheel.plumbing.jsontext import dumps, loads
 from turnwheel.settings import Settings
 from turnwheel.store import scripts
-from turnwheel.store.grants import PlannedCall
-from turnwheel.store.journal import CellJournal
 from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE, TOOLS_QUEUE
 from turnwheel.store.link import Link
-from turnwheel.store.membership import Membership, Offer
 from turnwheel.store.submitting import store_turn
 from turnwheel.store.turns import TurnStore
-from turnwheel.store.work import WorkStore
+from turnwheel_worker.store.grants import PlannedCall
+from turnwheel_worker.store.journal import CellJournal
+from turnwheel_worker.store.membership import Membership, Offer
+from turnwheel_worker.store.work import WorkStore
 
 QUEUES = [STEPS_QUEUE, TOOLS_QUEUE, NEW_TURNS_QUEUE]
 

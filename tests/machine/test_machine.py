@@ -9,7 +9,7 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from tests.machine.machine import Machine
 from tests.machine.rig import Rig
-from turnwheel_worker.local.redis import LocalRedis
+from turnwheel_worker.plumbing.local.redis import LocalRedis
 
 EXAMPLES = int(os.environ.get("MACHINE_EXAMPLES", 100))
 

@@ -9,10 +9,10 @@ from tests.machine import model
 from tests.machine.checks import check_history
 from tests.machine.rig import planned
 from turnwheel.errors import AdmissionError, ConflictError
-from turnwheel.jsontext import dumps, loads
-from turnwheel.results import fit
-from turnwheel.store.grants import CallEnding, Delta, Refusal, Vacancy, turn_of
+from turnwheel.plumbing.jsontext import dumps, loads
 from turnwheel.store.keys import STEPS_QUEUE, TOOLS_QUEUE
+from turnwheel.transcript.results import fit
+from turnwheel_worker.store.grants import CallEnding, Delta, Refusal, Vacancy, turn_of
 
 #: It never falls silent, and it finishes what the others leave.
 SURVIVOR = "survivor#0"
@@ -170,7 +170,7 @@ class World:
             calls = [(tool, key) for tool, key in calls if tool is not model.CELL]
             # With no call left, it waits for a timer.
             wake_at, plans = self.rig.pass_time(0) + 500, [planned(*call) for call in calls]
-            send = partial(work.suspend_cell, claim, plans, wake_at, "trail", None)
+            send = partial(work.suspend_cell, claim, plans, wake_at, "checkpoint", None)
             self._fenced(claim, send, partial(model.suspend, receipt, calls))
         else:
             outcome = CallEnding("failed" if ending else "completed", fit(text), stored={"kept": b"1"})

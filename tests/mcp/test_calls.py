@@ -4,7 +4,7 @@ import re
 import pytest
 
 from tests.support.mcp_servers import entries, png
-from turnwheel_worker.providers.messages import Media
+from turnwheel_worker.outbound.providers.messages import Media
 from turnwheel_worker.tools import Exposure, OutcomeUnknownError, ToolError, WithMedia
 
 OBJECT = {"type": "object"}

@@ -9,9 +9,9 @@ import pytest
 from tests.support.fleets import SHOP, calls_of, make_fleet
 from tests.support.monitoring import get_if_listening, http
 from turnwheel_worker import Runtime
-from turnwheel_worker.celery_app.app import App
-from turnwheel_worker.local.process import free_port, until
-from turnwheel_worker.settings import WorkerSettings
+from turnwheel_worker.core.celery_app.app import App
+from turnwheel_worker.core.settings import WorkerSettings
+from turnwheel_worker.plumbing.local.process import free_port, until
 from turnwheel_worker.testing import Call, Failure, Reply
 
 if not os.environ.get("CI"):

@@ -8,8 +8,8 @@ import pytest
 
 from tests.support.fleets import SHOP, make_fleet
 from tests.support.monitoring import TURNWHEEL, Watched, http
-from turnwheel_worker.local.process import until
-from turnwheel_worker.local.redis import LocalRedis
+from turnwheel_worker.plumbing.local.process import until
+from turnwheel_worker.plumbing.local.redis import LocalRedis
 from turnwheel_worker.testing import Call, Reply
 
 FRAIL = "tests.support.apps.frail:runtime"

@@ -4,7 +4,7 @@ import json
 import sys
 
 from tests.support.fleets import calls_of, make_fleet
-from turnwheel_worker.local.redis import LocalRedis
+from turnwheel_worker.plumbing.local.redis import LocalRedis
 from turnwheel_worker.testing import Call, Failure, Reply
 
 CHATTY = "tests.support.apps.chatty"

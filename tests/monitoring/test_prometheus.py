@@ -9,8 +9,8 @@ import yaml
 
 from tests.support.fleets import ROOT, make_fleet
 from tests.support.monitoring import Watched, get_if_listening, http, program
-from turnwheel_worker.local.process import free_port, until
-from turnwheel_worker.local.redis import LocalRedis
+from turnwheel_worker.plumbing.local.process import free_port, until
+from turnwheel_worker.plumbing.local.redis import LocalRedis
 from turnwheel_worker.testing import Call, Failure, Reply
 
 RULES = ROOT / "deploy/prometheus/rules.yml"

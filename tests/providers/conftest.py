@@ -5,7 +5,7 @@ import pytest
 from tests.providers.conversation import Conversation
 from tests.providers.synthetic import PROVIDERS
 from tests.support.replay import ReplayServer
-from turnwheel_worker.providers import Providers
+from turnwheel_worker.outbound.providers import Providers
 
 
 @pytest.fixture(params=PROVIDERS)

@@ -3,14 +3,14 @@
 import json
 from dataclasses import replace
 from itertools import count
+from unittest.mock import Mock
 
 import pytest
 
 from tests.providers import synthetic
 from tests.support.replay import Reply
 from turnwheel.catalog import ModelDescriptor
-from turnwheel_worker.interrupt import Interrupt
-from turnwheel_worker.providers import (
+from turnwheel_worker.outbound.providers import (
     CallResult,
     Prompt,
     ProviderError,
@@ -18,6 +18,7 @@ from turnwheel_worker.providers import (
     ToolDefinition,
     UserMessage,
 )
+from turnwheel_worker.plumbing.interrupt import Interrupt
 
 ADD = ToolDefinition("add", "Add one.", {"type": "object", "properties": {"x": {"type": "integer"}}})
 
@@ -51,7 +52,7 @@ class Conversation:
         response = self.providers.respond(
             Prompt(self.model, "session-1", **settings),
             [self.providers.render(self.model, message) for message in self.messages],
-            lambda kind, text: self.deltas.append((kind, text)),
+            Mock(add=lambda kind, text: self.deltas.append((kind, text))),
             self.interrupt,
         )
         message = response.message

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tests.providers.conversation import Conversation
 from tests.providers.synthetic import saying, stream
 from tests.support.replay import ReplayServer, Reply
-from turnwheel_worker.providers import Fault
+from turnwheel_worker.outbound.providers import Fault
 from turnwheel_worker.testing import Reply as ScriptedReply
 from turnwheel_worker.testing import ScriptedProvider
 
@@ -213,5 +213,5 @@ def pump(source, sink):
 
 
 def test_importing_the_adapters_does_not_load_httpx():
-    check = "import sys, turnwheel_worker.providers; sys.exit('httpx' in sys.modules)"
+    check = "import sys, turnwheel_worker.outbound.providers; sys.exit('httpx' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

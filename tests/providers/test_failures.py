@@ -10,7 +10,7 @@ import pytest
 
 from tests.providers.synthetic import json_reply, responses, saying
 from tests.support.replay import KEY, Reply
-from turnwheel_worker.providers import Fault, Providers
+from turnwheel_worker.outbound.providers import Fault, Providers
 
 RETRIED = {Fault.RATE_LIMITED, Fault.OVERLOADED, Fault.UNAVAILABLE}
 

@@ -17,7 +17,7 @@ from tests.providers.synthetic import (
     text_block,
     tool_use,
 )
-from turnwheel_worker.providers import Media, Stop
+from turnwheel_worker.outbound.providers import Media, Stop
 
 PNG = Media("image/png", b"pixels")
 THINKING = {"type": "thinking", "thinking": "  Hmm.\n", "signature": "c2VhbGVk"}

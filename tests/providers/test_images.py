@@ -3,8 +3,8 @@
 import pytest
 
 from tests.providers.synthetic import google, json_reply, stream
-from turnwheel_worker.interrupt import Interrupt
-from turnwheel_worker.providers import Fault, Media, ProviderError
+from turnwheel_worker.outbound.providers import Fault, Media, ProviderError
+from turnwheel_worker.plumbing.interrupt import Interrupt
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.support.recordings import DIRECTORY, load, read, structure
-from turnwheel_worker.interrupt import Interrupt
-from turnwheel_worker.providers import Media
+from turnwheel_worker.outbound.providers import Media
+from turnwheel_worker.plumbing.interrupt import Interrupt
 
 pytestmark = pytest.mark.skipif(not DIRECTORY.is_dir(), reason="the provider recordings are not here")
 

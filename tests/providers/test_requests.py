@@ -10,7 +10,7 @@ from tests.providers.conversation import ADD
 from tests.providers.synthetic import PROVIDERS, calling, saying
 from tests.support.replay import KEY
 from turnwheel.request import Reasoning, ToolChoice, WebSearch
-from turnwheel_worker.providers import Media, history_limits
+from turnwheel_worker.outbound.providers import Media, Providers
 
 PNG, PDF = Media("image/png", b"pixels"), Media("application/pdf", b"pages")
 NAMED = ToolChoice(mode="named", name="add")
@@ -187,6 +187,6 @@ def test_a_model_id_is_only_text_in_a_url(converse, server):
 
 
 def test_history_limits_leave_room_for_the_largest_admitted_request(provider):
-    limits = history_limits(provider)
+    limits = Providers({}, stall_timeout=1).routes[provider].limits
     assert limits.media_count >= 8
     assert limits.request_bytes > (4 + 16 * 4 / 3) * 1024 * 1024

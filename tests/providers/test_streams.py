@@ -22,8 +22,8 @@ from tests.providers.synthetic import (
 )
 from tests.support.replay import Reply, sse
 from turnwheel.usage import Usage
-from turnwheel_worker.providers import Fault, ProviderError, Stop, endpoint
-from turnwheel_worker.providers import sse as splitting
+from turnwheel_worker.outbound.providers import Fault, ProviderError, Stop, endpoint
+from turnwheel_worker.outbound.providers import sse as splitting
 
 AWKWARD = "a\u2028b\u2029c\u0085d\x0be é 🌊"
 quick = settings(

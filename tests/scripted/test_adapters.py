@@ -2,13 +2,13 @@
 
 from contextlib import closing
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
 from turnwheel.catalog import Catalog
 from turnwheel.usage import Usage
-from turnwheel_worker.interrupt import Interrupt
-from turnwheel_worker.providers import (
+from turnwheel_worker.outbound.providers import (
     CallResult,
     Fault,
     Media,
@@ -18,6 +18,7 @@ from turnwheel_worker.providers import (
     ResultsMessage,
     UserMessage,
 )
+from turnwheel_worker.plumbing.interrupt import Interrupt
 from turnwheel_worker.testing.scripted import Call, Failure, Reply
 
 MODELS = ["anthropic/claude-sonnet-5", "openai/gpt-5.5", "xai/grok-4.3", "google/gemini-3.8-flash"]
@@ -30,7 +31,7 @@ def respond(provider, request):
 
     def respond(*messages):
         history = [providers.render(model, message) for message in messages]
-        return providers.respond(Prompt(model, "key"), history, lambda *delta: None, Interrupt())
+        return providers.respond(Prompt(model, "key"), history, Mock(), Interrupt())
 
     with closing(Providers(provider.environ, stall_timeout=30)) as providers:
         yield respond

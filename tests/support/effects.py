@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 
 VARIABLE = "TEST_EFFECTS_DIR"
 

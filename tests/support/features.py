@@ -5,7 +5,7 @@ import os
 from contextlib import contextmanager
 
 from tests.support.fleets import make_fleet
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
 
 STUDIO = "tests.support.apps.studio"

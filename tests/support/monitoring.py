@@ -10,7 +10,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.fleets import SHOP
-from turnwheel_worker.local.process import free_port, until
+from turnwheel_worker.plumbing.local.process import free_port, until
 
 TURNWHEEL = (sys.executable, "-m", "turnwheel_worker")
 http = httpx.Client(trust_env=False, timeout=30, limits=httpx.Limits(max_keepalive_connections=0))

@@ -6,7 +6,7 @@ import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
 
 SECRET, NEXT_SECRET = (f"whsec_{base64.b64encode(byte * 32).decode()}" for byte in (b"\xfb", b"\xff"))
 

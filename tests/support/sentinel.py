@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 import redis
 
-from turnwheel_worker.local.process import Child, free_port, until
-from turnwheel_worker.local.redis import LocalRedis, find_server
+from turnwheel_worker.plumbing.local.process import Child, free_port, until
+from turnwheel_worker.plumbing.local.redis import LocalRedis, find_server
 
 SERVICE = "turns"
 _QUICK_SYNC = ("--repl-diskless-sync-delay", "0")

@@ -5,7 +5,7 @@ from uuid import UUID
 import pytest
 from pydantic import BaseModel, Field
 
-from turnwheel_worker.providers.messages import Media
+from turnwheel_worker.outbound.providers.messages import Media
 from turnwheel_worker.tools import ToolContext, ToolError, WithMedia, tool
 
 CTX = ToolContext("receipt-1", "turn-1")

@@ -8,8 +8,8 @@ from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.support.fleets import SHOP
 from tests.support.receivers import NEXT_SECRET, SECRET
-from turnwheel.store.outbox import LEASE_SECONDS
-from turnwheel_worker.local.process import until
+from turnwheel_worker.plumbing.local.process import until
+from turnwheel_worker.store.outbox import LEASE_SECONDS
 from turnwheel_worker.testing import Call, Reply
 
 

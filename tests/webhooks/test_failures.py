@@ -8,9 +8,9 @@ import pytest
 from tests.support.fleets import SHOP
 from tests.support.receivers import SECRET
 from turnwheel import ConfigurationError
-from turnwheel_worker.cli.common import ExitCode
-from turnwheel_worker.local.process import free_port, until
-from turnwheel_worker.webhooks.settings import WebhookSettings
+from turnwheel_worker.inbound.cli.common import ExitCode
+from turnwheel_worker.outbound.webhooks.settings import WebhookSettings
+from turnwheel_worker.plumbing.local.process import free_port, until
 
 
 def command(fleet, *arguments, exit_code=0):

@@ -1,3 +1,3 @@
-from turnwheel_worker.cli import main
+from turnwheel_worker.inbound.cli import main
 
 main(prog_name="turnwheel")

@@ -9,8 +9,8 @@ from turnwheel.errors import ConfigurationError
 from turnwheel_worker.tools import Tools
 
 if TYPE_CHECKING:
-    from turnwheel_worker.celery_app.app import App
-    from turnwheel_worker.engine.hooks import AroundCall, Lifespan
+    from turnwheel_worker.core.celery_app.app import App
+    from turnwheel_worker.core.engine.hooks import AroundCall, Lifespan
 
 
 class Runtime:
@@ -40,7 +40,7 @@ class Runtime:
     @cached_property
     def celery(self) -> App:
         """The Celery app, for `celery -A module worker`, `inspect` and `flower`. It reads the settings."""
-        from turnwheel_worker.celery_app.app import App
-        from turnwheel_worker.settings import WorkerSettings
+        from turnwheel_worker.core.celery_app.app import App
+        from turnwheel_worker.core.settings import WorkerSettings
 
         return App(self, WorkerSettings.from_environ())

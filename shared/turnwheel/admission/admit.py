@@ -13,11 +13,11 @@ from turnwheel.admission.consistency import check_consistency
 from turnwheel.admission.content import decode_media, media_types, parse_input, text_bytes
 from turnwheel.catalog import Catalog
 from turnwheel.errors import AdmissionError
-from turnwheel.explain import explain
-from turnwheel.fields import MAX_TEXT_BYTES
-from turnwheel.jsontext import JsonObject, dumps, loads
-from turnwheel.output import check_schema, schema_for
+from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 from turnwheel.request import StructuredOutput, TurnOptions, TurnRequest
+from turnwheel.schemas.explain import explain
+from turnwheel.schemas.fields import MAX_TEXT_BYTES
+from turnwheel.schemas.output import check_schema, schema_for
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """The rules between a request's own fields, which hold for every model."""
 
 from turnwheel.errors import AdmissionError
-from turnwheel.fields import brief
-from turnwheel.jsonvalues import first_repeat
 from turnwheel.request import ToolChoice, TurnOptions
-from turnwheel.tool_rules import check_input_schema, check_tool_name
+from turnwheel.schemas.fields import brief
+from turnwheel.schemas.jsonvalues import first_repeat
+from turnwheel.schemas.tool_rules import check_input_schema, check_tool_name
 
 
 def check_consistency(options: TurnOptions) -> None:

@@ -10,10 +10,10 @@ from pydantic import ValidationError
 from turnwheel.blocks import MAX_BLOCKS, DocumentBlock, ImageBlock, TextBlock
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.errors import AdmissionError
-from turnwheel.explain import explain
-from turnwheel.fields import clean_text
-from turnwheel.jsontext import JsonObject
 from turnwheel.media.formats import MIB, check_size, inspect_media, media_type_of
+from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.schemas.explain import explain
+from turnwheel.schemas.fields import clean_text
 
 MAX_MEDIA_BLOCKS = 8
 MAX_MEDIA_BYTES = 16 * MIB

@@ -6,8 +6,8 @@ from pydantic import StrictBool, model_validator
 
 from turnwheel.blocks import MediaType
 from turnwheel.catalog.pricing import Pricing
-from turnwheel.fields import Count, Frozen, Identifier, Number, refusal
 from turnwheel.request import Effort, ToolChoiceMode
+from turnwheel.schemas.fields import Count, Frozen, Identifier, Number, refusal
 
 Provider: TypeAlias = Literal["anthropic", "openai", "xai", "google"]
 PROVIDERS: tuple[Provider, ...] = get_args(Provider)

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from turnwheel.catalog.descriptor import ModelDescriptor
 from turnwheel.catalog.names import check_model_id, split_model
 from turnwheel.errors import AdmissionError, ConfigurationError
-from turnwheel.explain import explain
-from turnwheel.jsontext import JsonObject
+from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.schemas.explain import explain
 
 BUNDLED = Path(__file__).with_name("models.json")
 

@@ -4,9 +4,17 @@ import re
 
 from turnwheel.catalog.descriptor import PROVIDERS, Provider
 from turnwheel.errors import AdmissionError
-from turnwheel.fields import brief
+from turnwheel.schemas.fields import brief
 
 MAX_ID_LENGTH = 256
+
+#: Where a worker finds each built-in provider's key.
+KEY_VARIABLES = {
+    "anthropic": "ANTHROPIC_API_KEY",
+    "openai": "OPENAI_API_KEY",
+    "xai": "XAI_API_KEY",
+    "google": "GEMINI_API_KEY",
+}
 
 _LOOKS_LIKE = {
     "anthropic": r"anthropic|claude",

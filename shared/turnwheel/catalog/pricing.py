@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import StrictStr, model_validator
 
-from turnwheel.fields import Count, Dollars, Frozen, refusal
+from turnwheel.schemas.fields import Count, Dollars, Frozen, refusal
 from turnwheel.usage import Usage
 
 # Our own context, since the host's may round; no rate times a token count comes near this many digits.

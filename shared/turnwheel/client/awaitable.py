@@ -8,8 +8,8 @@ from typing import Any, Self, TypeVar, Unpack
 
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.client.core import CONNECTIONS, Core, TurnHandle, completed
-from turnwheel.forks import reset_after_fork
-from turnwheel.jsontext import JsonObject
+from turnwheel.plumbing.forks import reset_after_fork
+from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.report import Event, Receipt, StoredMedia, TurnReport
 from turnwheel.request import SubmitInput, SubmitOptions
 

@@ -5,7 +5,7 @@ from typing import Any, Self, Unpack
 
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.client.core import Core, TurnHandle, completed
-from turnwheel.jsontext import JsonObject
+from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.report import Event, Receipt, StoredMedia, TurnReport
 from turnwheel.request import SubmitInput, SubmitOptions
 

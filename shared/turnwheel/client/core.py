@@ -7,20 +7,20 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from turnwheel import tracing
 from turnwheel.admission import admit
 from turnwheel.catalog import Catalog
 from turnwheel.client.following import EndingFollower, EventFollower
 from turnwheel.client.inbox import Inbox
 from turnwheel.errors import TurnError, TurnwheelError
-from turnwheel.jsontext import JsonObject, well_formed
-from turnwheel.output import parse_output
+from turnwheel.plumbing import tracing
+from turnwheel.plumbing.jsontext import JsonObject, well_formed
 from turnwheel.report import ErrorDetail, TurnReport, TurnStatus
-from turnwheel.results import fit
+from turnwheel.schemas.output import parse_output
 from turnwheel.settings import Settings
 from turnwheel.store.link import Link
 from turnwheel.store.submitting import new_turn_id, store_turn
 from turnwheel.store.turns import TurnStore
+from turnwheel.transcript.results import fit
 
 CONNECTIONS = 6
 _PATIENCE_SECONDS = 1.0

@@ -10,8 +10,8 @@ from contextlib import suppress
 from redis.connection import AbstractConnection
 from redis.exceptions import RedisError
 
-from turnwheel.forks import reset_after_fork
-from turnwheel.jsontext import JsonObject, loads
+from turnwheel.plumbing.forks import reset_after_fork
+from turnwheel.plumbing.jsontext import JsonObject, loads
 from turnwheel.report import Event, EventType
 from turnwheel.store.link import Link
 

@@ -11,7 +11,7 @@ from redis import exceptions
 from redis.connection import AbstractConnection
 
 from turnwheel.errors import ConfigurationError, OverloadedError, TurnwheelError, UnavailableError
-from turnwheel.forks import reset_after_fork
+from turnwheel.plumbing.forks import reset_after_fork
 from turnwheel.settings import Settings
 from turnwheel.store.address import Address
 from turnwheel.store.keys import Keys

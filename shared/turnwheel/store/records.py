@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-from turnwheel.jsontext import JsonObject, loads
+from turnwheel.plumbing.jsontext import JsonObject, loads
 from turnwheel.report import Decision, ErrorDetail, Event, Receipt, ReceiptStatus, TurnReport, TurnStatus
 from turnwheel.usage import Usage
 

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from turnwheel.jsontext import dumps
+from turnwheel.plumbing.jsontext import dumps
 from turnwheel.store import keys
 
 _LUA = Path(__file__).with_name("lua")

@@ -5,10 +5,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from turnwheel.admission import Admitted
+from turnwheel.catalog.names import KEY_VARIABLES
 from turnwheel.errors import AdmissionError, ConfigurationError, OverloadedError, TurnwheelError
-from turnwheel.fields import brief
-from turnwheel.jsontext import JsonObject, dumps
+from turnwheel.plumbing.jsontext import JsonObject, dumps
 from turnwheel.request import TurnOptions
+from turnwheel.schemas.fields import brief
 from turnwheel.settings import Settings, milliseconds
 from turnwheel.store.keys import FORMAT
 from turnwheel.store.link import Link
@@ -19,13 +20,6 @@ _ADMIT = Script("admit", durable=True, admits=True)
 _FIND_ADMITTED = Script("admit", durable=True)
 _NAMES_SHOWN = 30
 _BYTES_PER_TOKEN = 4
-
-KEY_VARIABLES = {
-    "anthropic": "ANTHROPIC_API_KEY",
-    "openai": "OPENAI_API_KEY",
-    "xai": "XAI_API_KEY",
-    "google": "GEMINI_API_KEY",
-}
 
 
 class StoredTurn(NamedTuple):

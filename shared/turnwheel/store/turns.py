@@ -6,13 +6,13 @@ import re
 from typing import Any, Literal
 
 from turnwheel.errors import ConflictError, NotFoundError
-from turnwheel.fields import brief
-from turnwheel.jsontext import JsonObject, loads
+from turnwheel.plumbing.jsontext import JsonObject, loads
 from turnwheel.report import Event, Receipt, StoredMedia, TurnReport
-from turnwheel.results import SizedResult
+from turnwheel.schemas.fields import brief
 from turnwheel.store.link import Link
 from turnwheel.store.records import event_from, receipt_from, report_from, split_media
 from turnwheel.store.scripts import Script
+from turnwheel.transcript.results import SizedResult
 
 _FOLLOW = Script("follow")
 _READ_RECEIPTS = Script("read_receipts")

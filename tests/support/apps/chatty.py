@@ -4,7 +4,7 @@ import logging
 
 from tests.support.apps import shop
 from turnwheel_worker import Runtime, Tools, tool
-from turnwheel_worker.turn import decide
+from turnwheel_worker.core.turn import decide
 
 log = logging.getLogger("chatty")
 

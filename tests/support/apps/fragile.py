@@ -6,9 +6,9 @@ import os
 import signal
 
 from tests.support.apps.shop import TOOLS, effects, hold_deaf
-from turnwheel.store.work import WorkStore
 from turnwheel_worker import Runtime, Tools, tool
-from turnwheel_worker.celery_app.consumer import LaneSlots
+from turnwheel_worker.core.celery_app.consumer import LaneSlots
+from turnwheel_worker.store.work import WorkStore
 
 
 @tool

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 from tests.support.apps import shop
 from turnwheel_worker import Runtime, Tools, tool
-from turnwheel_worker.celery_app.lanes import Lane
-from turnwheel_worker.engine.keeper import Keeper
-from turnwheel_worker.local.process import until
-from turnwheel_worker.monitoring import health
+from turnwheel_worker.core.celery_app.lanes import Lane
+from turnwheel_worker.core.engine.keeper import Keeper
+from turnwheel_worker.inbound.monitoring import health
+from turnwheel_worker.plumbing.local.process import until
 
 health.STALL_SECONDS = 1.0
 

@@ -3,7 +3,7 @@
 import json
 
 from tests.support.apps.shop import effects, runtime
-from turnwheel_worker.celery_app.consumer import LaneConsumer, LaneSlots
+from turnwheel_worker.core.celery_app.consumer import LaneConsumer, LaneSlots
 
 __all__ = ["runtime"]
 

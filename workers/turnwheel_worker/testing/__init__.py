@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from turnwheel_worker import lazy
+from turnwheel_worker.plumbing import lazy
 
 __all__ = [
     "Call",

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-from turnwheel.jsontext import JsonObject
-from turnwheel_worker.engine.hooks import Manager
+from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel_worker.core.engine.hooks import Manager
 from turnwheel_worker.runtime import Runtime
 from turnwheel_worker.tools import ToolContext
 

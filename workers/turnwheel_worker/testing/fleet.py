@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from turnwheel import Client, Turn
 from turnwheel.request import SubmitInput
-from turnwheel_worker.local.process import Child
+from turnwheel_worker.plumbing.local.process import Child
 from turnwheel_worker.testing.scripted import Script, ScriptedProvider
 
 DEFAULT_MODEL = "anthropic/claude-sonnet-5"

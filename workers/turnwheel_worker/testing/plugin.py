@@ -21,7 +21,7 @@ def pytest_enter_pdb(config: pytest.Config) -> None:
 @pytest.fixture(scope="session")
 def turnwheel_redis_url(tmp_path_factory: pytest.TempPathFactory) -> Iterator[str]:
     """A Redis for the whole session. Override this fixture to use a server of your own."""
-    from turnwheel_worker.local.redis import start_redis
+    from turnwheel_worker.plumbing.local.redis import start_redis
 
     with start_redis(tmp_path_factory.mktemp("turnwheel-redis")) as server:
         yield server.url

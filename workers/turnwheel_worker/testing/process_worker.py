@@ -6,9 +6,9 @@ import signal
 import sys
 from pathlib import Path
 
-from turnwheel_worker import logs
-from turnwheel_worker.celery_app.native import serve
+from turnwheel_worker.core.celery_app.native import serve
 from turnwheel_worker.loading import load_runtime
+from turnwheel_worker.plumbing import logs
 from turnwheel_worker.testing.crashes import Crashes
 from turnwheel_worker.testing.fleet import OWN_PREFIXES
 from turnwheel_worker.tools import ToolContext

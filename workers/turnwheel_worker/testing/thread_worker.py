@@ -4,13 +4,13 @@ import threading
 from functools import partial
 from typing import NoReturn
 
-from turnwheel.jsontext import loads
+from turnwheel.plumbing.jsontext import loads
 from turnwheel.store.keys import STEP_TASK
-from turnwheel_worker.celery_app.lanes import Job, Lane
-from turnwheel_worker.engine.claims import Stopped
-from turnwheel_worker.engine.engine import Engine, known_queues
+from turnwheel_worker.core.celery_app.lanes import Job, Lane
+from turnwheel_worker.core.engine.claims import Stopped
+from turnwheel_worker.core.engine.engine import Engine, known_queues
+from turnwheel_worker.core.settings import WorkerSettings
 from turnwheel_worker.runtime import Runtime
-from turnwheel_worker.settings import WorkerSettings
 from turnwheel_worker.testing.crashes import Crashes
 from turnwheel_worker.tools import ToolContext
 

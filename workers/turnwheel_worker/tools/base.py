@@ -7,9 +7,9 @@ from decimal import Decimal
 from typing import Any
 
 from turnwheel.errors import TurnwheelError
-from turnwheel.jsontext import JsonObject
-from turnwheel_worker.interrupt import Interrupt
-from turnwheel_worker.providers.messages import Media
+from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel_worker.outbound.providers.messages import Media
+from turnwheel_worker.plumbing.interrupt import Interrupt
 from turnwheel_worker.tools.spec import Exposure, ToolSpec
 
 
@@ -56,6 +56,7 @@ class ToolContext:
     record_payment: Callable[[Payment], None] = _no_ledger
     #: Safe as a file name, and unique to this incarnation of the session, or to the turn if it has none.
     scope: str = ""
+    tenant: str | None = None
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,12 @@ import asyncio
 import copy
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from importlib import import_module
 from itertools import chain
 from typing import Self
 
 from turnwheel.errors import ConfigurationError
 from turnwheel_worker.tools.base import Tool, ToolSource
-from turnwheel_worker.tools.decorator import TypedTool
+from turnwheel_worker.tools.functions.decorator import TypedTool
 from turnwheel_worker.tools.options import checked, flag, unusable
 from turnwheel_worker.tools.spec import Exposure, ToolSpec
 
@@ -56,10 +55,14 @@ class Tools:
         exposure: Exposure | str | None = None,
     ) -> Self:
         """Your tools and the built-in groups. A group is on, off, or a configured instance."""
+        # Imported late, since most runtimes have neither.
+        from turnwheel_worker.tools.builtins.images import ImageGeneration
+        from turnwheel_worker.tools.builtins.workspace import Workspace
+
         items = [
             *_checked_items(tools),
-            *_built_in("workspace", workspace, "Workspace"),
-            *_built_in("image_generation", image_generation, "ImageGeneration"),
+            *_built_in("workspace", workspace, Workspace),
+            *_built_in("image_generation", image_generation, ImageGeneration),
         ]
         collection = cls(items, exposure=exposure)
         collection.web_search = checked("Tools.defaults", "web_search", web_search, rule=flag)
@@ -148,10 +151,7 @@ def _checked_items(items: Iterable[Tool | ToolSource]) -> tuple[Tool | ToolSourc
     return listed
 
 
-def _built_in(option: str, choice: bool | ToolSource, class_name: str) -> list[ToolSource]:
+def _built_in(option: str, choice: bool | ToolSource, default: type[ToolSource]) -> list[ToolSource]:
     if isinstance(choice, ToolSource):
         return [choice]
-    if not checked("Tools.defaults", option, choice, rule=flag):
-        return []
-    # Imported late: the built-ins are themselves made with this package.
-    return [getattr(import_module("turnwheel_worker.builtins"), class_name)()]
+    return [default()] if checked("Tools.defaults", option, choice, rule=flag) else []

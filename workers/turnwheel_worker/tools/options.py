@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypedDict
 
 from turnwheel.errors import ConfigurationError
-from turnwheel.jsontext import JsonObject, dumps, loads
-from turnwheel.tool_rules import check_input_schema, check_tool_name
+from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
+from turnwheel.schemas.tool_rules import check_input_schema, check_tool_name
 from turnwheel_worker.tools.base import Tool
 from turnwheel_worker.tools.spec import Exposure, ToolSpec
 

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
-from turnwheel.jsontext import dumps, loads, well_formed
+from turnwheel.plumbing.jsontext import dumps, loads, well_formed
 from turnwheel_worker.tools.base import ToolError, WithMedia
 
 

@@ -1,10 +1,12 @@
 """What the engine knows of a tool, apart from its code."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 
-from turnwheel.jsontext import JsonObject
+from turnwheel.plumbing.jsontext import JsonObject, dumps
 
 DEFAULT_QUEUE = "tools"
 
@@ -51,7 +53,12 @@ class ToolSpec:
 
     @property
     def stored(self) -> JsonObject:
-        return {name: value for name, value in vars(self).items() if name != "check"}
+        return {name: value for name, value in vars(self).items() if name not in ("check", "version")}
+
+    @cached_property
+    def version(self) -> str:
+        """Changes with what a call may rely on, so that in a rollout it finds the code it was made for."""
+        return hashlib.sha256(dumps([self.parameters, self.approval, self.idempotent])).hexdigest()[:8]
 
     @property
     def route(self) -> str:

@@ -3,7 +3,7 @@ local turn, cell = fence(args)
 if not turn then return conclude(cell) end
 
 leave_phase(turn, cell)
-cell.trail, cell.losses = args.trail, nil
+cell.checkpoint, cell.losses = args.checkpoint, nil
 if args.snapshot then
   cell.snapshot_rounds = cell.round + 1
   set_field(turn, 'snapshot', payload(args.snapshot))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from itertools import count
 
-from turnwheel.jsontext import JsonObject
+from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.usage import Usage
 from turnwheel_worker.testing.scripted.conversation import Conversation, RefusedError, require
 from turnwheel_worker.testing.scripted.dialect import Cue, Dialect, Stream, halves, new_id, paced

@@ -2,7 +2,7 @@
 
 import re
 
-from turnwheel.jsontext import JsonObject
+from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel_worker.testing.scripted.request import ToolResult
 
 

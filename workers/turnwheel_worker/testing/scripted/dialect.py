@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum, auto
 from typing import Any, TypeAlias
 
-from turnwheel.jsontext import JsonObject
+from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.usage import Usage
 from turnwheel_worker.testing.scripted.conversation import Conversation
 from turnwheel_worker.testing.scripted.request import ScriptedRequest

@@ -5,7 +5,7 @@ from base64 import b64encode
 from collections.abc import Mapping
 from urllib.parse import unquote
 
-from turnwheel.jsontext import JsonObject, dumps
+from turnwheel.plumbing.jsontext import JsonObject, dumps
 from turnwheel.usage import Usage
 from turnwheel_worker.testing.scripted.conversation import Conversation, RefusedError, require
 from turnwheel_worker.testing.scripted.dialect import Cue, Dialect, Stream, as_object, encode, new_id, paced

@@ -2,7 +2,7 @@
 
 from itertools import count, takewhile
 
-from turnwheel.jsontext import JsonObject
+from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel_worker.testing.scripted.dialect import Cue, Dialect, encode
 from turnwheel_worker.testing.scripted.request import ScriptedRequest
 from turnwheel_worker.testing.scripted.script import Failure, Reply, estimate_usage

@@ -4,7 +4,7 @@ import logging
 import threading
 from typing import Self
 
-from turnwheel.jsontext import loads
+from turnwheel.plumbing.jsontext import loads
 from turnwheel_worker.testing.scripted.anthropic import Anthropic
 from turnwheel_worker.testing.scripted.conversation import RefusedError
 from turnwheel_worker.testing.scripted.dialect import Dialect

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from turnwheel.jsontext import JsonObject, loads
+from turnwheel.plumbing.jsontext import JsonObject, loads
 
 
 @dataclass(frozen=True)

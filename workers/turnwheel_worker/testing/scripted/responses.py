@@ -3,9 +3,9 @@
 import time
 from collections.abc import Mapping
 
-from turnwheel.jsontext import JsonObject
+from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.usage import Usage
-from turnwheel_worker.providers.responses import ERROR_MARK
+from turnwheel_worker.outbound.providers.responses import ERROR_MARK
 from turnwheel_worker.testing.scripted.conversation import Conversation, require
 from turnwheel_worker.testing.scripted.dialect import Cue, Dialect, Stream, as_object, new_id
 from turnwheel_worker.testing.scripted.request import ScriptedRequest

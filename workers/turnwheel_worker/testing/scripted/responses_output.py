@@ -1,6 +1,6 @@
 """The events that build up a Responses API output, one item at a time."""
 
-from turnwheel.jsontext import JsonObject
+from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel_worker.testing.scripted.dialect import Stream, halves, new_id, paced
 from turnwheel_worker.testing.scripted.script import Call
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
-from turnwheel.jsontext import JsonObject
+from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.usage import Usage
 from turnwheel_worker.testing.scripted.request import ScriptedRequest
 

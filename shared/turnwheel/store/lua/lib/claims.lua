@@ -43,7 +43,7 @@ local function grant(turn, receipt, waited, known_entries)
   if turn.context == nil then turn.context = call('HGET', turn.key, 'context') end
   if receipt.kind ~= 'step' then
     header.nested, header.approved = receipt.nested, receipt.decision ~= nil
-    header.round, header.trail = receipt.round, receipt.trail
+    header.round, header.checkpoint = receipt.round, receipt.checkpoint
     return {'claimed', encode(header), turn.context, event_data(turn, receipt.call_event)}
   end
   header.history_from, header.turn_from, header.known_entries = state.history_from, state.turn_from, known_entries

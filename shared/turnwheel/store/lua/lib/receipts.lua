@@ -95,7 +95,7 @@ local function close_call(turn, receipt, status, result, whole_result, media)
     call('RPUSH', key.transcript .. turn.state.scope, '{"role":"tool","receipt_id":"' .. receipt.id .. '",' .. outcome)
   end
   if receipt.kind == 'cell' then
-    receipt.trail = nil
+    receipt.checkpoint = nil
     call('UNLINK', key.journal .. turn.id)
     call('HDEL', turn.key, 'snapshot')
   end

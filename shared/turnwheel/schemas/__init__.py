@@ -1,0 +1,1 @@
+"""Checking data against schemas: the fields of a request, the input of a tool, and structured output."""

@@ -1,0 +1,110 @@
+"""The two Celery tasks. A task's id is its receipt's, and its one argument names the turn for Flower."""
+
+import logging
+from functools import partial
+from typing import Any
+
+from celery import Task
+from celery.concurrency.prefork import TaskPool as PreforkPool
+from celery.exceptions import Ignore, Retry
+from celery.worker.request import Request
+
+from turnwheel.errors import TurnwheelError
+from turnwheel.store.keys import CALL_TASK, STEP_TASK
+from turnwheel_worker.core.engine.claims import Stopped, TaskResult
+from turnwheel_worker.plumbing.logs import current_receipt, withhold_exception_text
+
+log = logging.getLogger("turnwheel.worker")
+log.addFilter(withhold_exception_text)
+
+#: The attribute of a request that holds its claim, if the worker made that before the task began.
+CLAIM = "turnwheel_claim"
+
+
+class Unsuccessful(Exception):
+    """Shows a receipt that did not complete as a failure. Its only text is the receipt's status."""
+
+
+_NEVER_STARTED = repr(Unsuccessful("cancelled"))
+
+
+class ReceiptRequest(Request):
+    def send_event(self, type: str, **fields: Any) -> None:
+        """The script that closes a receipt announces its ending, unless no worker had ever claimed it."""
+        if type == "task-started":
+            super().send_event(type, **fields)
+        elif type == "task-retried":
+            super().send_event(type, exception=fields["exception"])
+        elif self._was_cancelled_unclaimed(type, fields):
+            super().send_event("task-failed", name=self.name, args=self.argsrepr, exception=_NEVER_STARTED)
+
+    def _was_cancelled_unclaimed(self, type: str, fields: dict[str, Any]) -> bool:
+        if type == "task-revoked":
+            return not self.time_start and not self.request_dict.get("retries")
+        return fields.get("exception") == _NEVER_STARTED
+
+    def terminate(self, pool: Any, signal: Any = None) -> None:
+        if isinstance(pool, PreforkPool):
+            super().terminate(pool, signal)
+            return
+        # A thread cannot be killed, so it is signalled, and keeps its slot until it returns.
+        if engine := self.app.running_engine:
+            engine.claims.stop(self.id, Stopped("an operator revoked it", final=True))
+        self._settle()
+
+    def _announce_revoked(self, *args: Any) -> None:
+        super()._announce_revoked(*args)
+        self._settle()
+
+    def _settle(self) -> None:
+        """When the revoke came from a cancel, the receipt is closed already and this does nothing."""
+        revoke, engine = partial(self.app.control_store.revoke, self.id), self.app.running_engine
+        try:
+            engine.loop.aside(revoke) if engine else revoke()
+        except TurnwheelError as error:
+            log.warning("A revoke was not recorded: %s", error, extra={"receipt_id": self.id})
+
+
+class _ReceiptTask(Task):
+    Request = "turnwheel_worker.core.celery_app.tasks:ReceiptRequest"
+    throws = (Unsuccessful,)
+    typing = False
+    is_step: bool
+
+    def run(self, turn_id: str) -> str:
+        outcome = self._run_receipt(self.request.id)
+        if outcome.retried:
+            # Only for the record: the script has already arranged the next attempt.
+            raise Retry("sent again by turnwheel")
+        if outcome.status == "completed":
+            return outcome.status
+        if outcome.status in ("failed", "cancelled", "unknown"):
+            raise Unsuccessful(outcome.status)
+        # A duplicate of a task that is running elsewhere, or a cell that now waits for its calls.
+        raise Ignore
+
+    def _run_receipt(self, receipt_id: str) -> TaskResult:
+        entered = current_receipt.set(receipt_id)
+        try:
+            outcome: TaskResult = self.app.engine.run(
+                receipt_id, is_step=self.is_step, claim=self.request.get(CLAIM)
+            )
+            log.debug("The task is over, and its receipt is %s.", outcome.status)
+        except Exception as error:
+            # Celery would log and publish the error's text, which may quote a prompt.
+            code = error.code if isinstance(error, TurnwheelError) else "internal_error"
+            log.exception("A task broke off (%s). Its receipt will be recovered.", code)
+            raise Unsuccessful("unknown") from None
+        finally:
+            current_receipt.reset(entered)
+        return outcome
+
+
+class StepTask(_ReceiptTask):
+    name = STEP_TASK
+    is_step = True
+
+
+class CallTask(_ReceiptTask):
+    name = CALL_TASK
+    is_step = False

@@ -1,0 +1,196 @@
+"""One worker process's engine: starting it, running receipts on it, draining it and stopping it."""
+
+import logging
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from typing import Protocol, TypeVar
+
+from turnwheel.catalog import Catalog
+from turnwheel.errors import TurnwheelError
+from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE, TOOLS_QUEUE
+from turnwheel.store.link import Link
+from turnwheel_worker.core.engine.calls import CallRunner
+from turnwheel_worker.core.engine.cells import CellRunner
+from turnwheel_worker.core.engine.claims import Claim, Claims, Stopped, TaskResult
+from turnwheel_worker.core.engine.commits import Committer
+from turnwheel_worker.core.engine.deltas import DeltaFlusher
+from turnwheel_worker.core.engine.hooks import AroundCall, Lifespan, entered
+from turnwheel_worker.core.engine.janitor import Janitor
+from turnwheel_worker.core.engine.keeper import Keeper
+from turnwheel_worker.core.engine.loop import SharedLoop
+from turnwheel_worker.core.engine.services import Services
+from turnwheel_worker.core.engine.steps import StepRunner
+from turnwheel_worker.core.engine.toolsets import Toolsets
+from turnwheel_worker.core.engine.vacancies import Vacancies
+from turnwheel_worker.core.metrics import Metrics
+from turnwheel_worker.core.settings import WorkerSettings
+from turnwheel_worker.outbound.providers import Providers
+from turnwheel_worker.outbound.webhooks import webhooks_running
+from turnwheel_worker.store.work import WorkStore
+from turnwheel_worker.tools import Tools
+
+log = logging.getLogger("turnwheel.worker")
+
+_CONNECTIONS = 16
+#: How long a stopping worker waits for model responses alone. Another worker can ask for them again.
+_STEP_GRACE = 5.0
+#: How long work has to react to its signal once the grace is over.
+_LAST_WORDS = 1.0
+
+
+class _Closable(Protocol):
+    def close(self) -> None: ...
+
+
+class _Service(_Closable, Protocol):
+    def run(self) -> None: ...
+
+
+C = TypeVar("C", bound=_Closable)
+S = TypeVar("S", bound=_Service)
+
+
+def known_queues(tools: Tools) -> list[str]:
+    """Started turns go ahead of new ones, so new turns' queue is last."""
+    return list(dict.fromkeys([STEPS_QUEUE, TOOLS_QUEUE, *tools.queues, NEW_TURNS_QUEUE]))
+
+
+class Engine:
+    """Starts when it is made. Use it in one process only."""
+
+    def __init__(
+        self,
+        settings: WorkerSettings,
+        tools: Tools,
+        lifespan: Lifespan | None,
+        around_call: AroundCall | None,
+        *,
+        node: str,
+        queues: list[str],
+    ) -> None:
+        self.settings = settings
+        self.tools = tools
+        self.metrics = Metrics()
+        self.claims = Claims(on_timeout=self._release)
+        # Unique to this life of the process, which Celery's node name is not.
+        self._worker = f"{node}#{os.urandom(4).hex()}"
+        self.vacancies = Vacancies(self._worker, self.claims)
+        catalog = Catalog.load(settings.catalog)
+
+        with ExitStack() as self._resources:
+            self.link = self._closed_at_end(
+                Link(settings, name="worker", size=_CONNECTIONS, patience=math.inf)
+            )
+            impatient = self._closed_at_end(Link(settings, name="worker", size=_CONNECTIONS, patience=0))
+            store, self._impatient_store = WorkStore(self.link), WorkStore(impatient)
+            self.loop = self._closed_at_end(SharedLoop())
+            deps = self._resources.enter_context(entered(lifespan, self.loop))
+            self._open_tools(queues)
+            providers = self._closed_at_end(Providers(os.environ, stall_timeout=settings.stall_seconds))
+            self.providers = providers.configured
+
+            self._in_background("timeouts", self.claims)
+            flusher = self._in_background("deltas", DeltaFlusher(self._impatient_store))
+            committer = self._in_background(
+                "commits", Committer(store, self.claims, self.vacancies, self.loop)
+            )
+            toolsets = Toolsets(tools, store, self.providers if STEPS_QUEUE in queues else None)
+            store_id = self._join_fleet(toolsets, queues)
+
+            services = Services(
+                settings=settings,
+                worker=self._worker,
+                link=self.link,
+                store=store,
+                committer=committer,
+                vacancies=self.vacancies,
+                catalog=catalog,
+                toolsets=toolsets,
+                metrics=self.metrics,
+                expect_timer=self.keeper.expect_timer,
+            )
+            self._steps = StepRunner(services, providers, flusher)
+            self._calls = CallRunner(
+                services, tools, CellRunner(services), self.loop, around_call, deps, store_id
+            )
+            self.vacancies.known_entries = self._steps.known_entries
+            self._resources = self._resources.pop_all()
+
+    def claim_calls(self, receipt_ids: Sequence[str]) -> list[Claim]:
+        """Claim calls that are about to start, in one round trip. End each with `claims.leave_task`."""
+        claims = [self.claims.add(receipt_id, is_step=False) for receipt_id in receipt_ids]
+        # If Redis is away, each task asks again with the same token, and waits for it on its own thread.
+        with suppress(TurnwheelError):
+            answers = self._impatient_store.claim_calls(claims, self._worker) if claims else ()
+            for claim, answer in zip(claims, answers, strict=True):
+                claim.answered_early(answer)
+        return claims
+
+    def suits_loop(self, claim: Claim) -> bool:
+        """Whether the task of this claim may be given to `loop.host`."""
+        return self._calls.suits_loop(claim)
+
+    def run(self, receipt_id: str, *, is_step: bool, claim: Claim | None = None) -> TaskResult:
+        claim = claim or self.claims.add(receipt_id, is_step=is_step)
+        try:
+            outcome = self._steps.run(claim) if is_step else self._calls.run(claim)
+            if outcome is None:
+                self._release(claim)
+            return outcome or TaskResult("unknown")
+        finally:
+            self.claims.leave_task(claim)
+
+    def drain(self, is_idle: Callable[[], bool], hurry: threading.Event) -> None:
+        """Let running work finish within the grace period, or until `hurry`, and hand back the rest."""
+        timeouts = (spec.timeout for spec in self.tools.specs)
+        grace = self.settings.grace_seconds or max(timeouts, default=_STEP_GRACE) + _LAST_WORDS
+        began = time.monotonic()
+        while not is_idle() and not hurry.wait(0.02):
+            waited = time.monotonic() - began
+            only_steps = all(claim.is_step for claim in self.claims.live())
+            if waited >= grace or (only_steps and waited >= _STEP_GRACE):
+                break
+
+        self.link.patience = _LAST_WORDS
+        for claim in self.claims.live():
+            claim.stop(Stopped("its worker was stopped", blameless=True))
+        deadline = time.monotonic() + _LAST_WORDS
+        while self.claims.all() and time.monotonic() < deadline:
+            time.sleep(0.02)
+
+    def close(self) -> None:
+        """Leave the fleet. Claims that are still held are recovered by other workers at once."""
+        self._resources.close()
+
+    def _release(self, claim: Claim) -> None:
+        self._calls.release(claim)
+
+    def _open_tools(self, queues: list[str]) -> None:
+        self.loop.run(self.tools.open(queues))
+        self._resources.callback(lambda: self.loop.run(self.tools.close()))
+        for problem in self.tools.problems():
+            log.warning("%s", problem)
+
+    def _join_fleet(self, toolsets: Toolsets, queues: list[str]) -> str:
+        """Gives the store's id."""
+        settings, tools = self.settings, self.tools
+        self.keeper = Keeper(settings, self._worker, self.claims, toolsets, known_queues(tools), queues)
+        store_id = self._closed_at_end(self.keeper).start()
+        retention = settings.turn_retention_seconds
+        self._in_background(
+            "janitor", Janitor(tools.sources_for(queues), self.keeper.membership, store_id, retention)
+        )
+        self._resources.enter_context(webhooks_running(settings))
+        return store_id
+
+    def _closed_at_end(self, resource: C) -> C:
+        self._resources.callback(resource.close)
+        return resource
+
+    def _in_background(self, name: str, service: S) -> S:
+        threading.Thread(target=service.run, name=f"turnwheel-{name}", daemon=True).start()
+        return self._closed_at_end(service)

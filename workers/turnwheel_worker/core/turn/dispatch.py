@@ -1,0 +1,114 @@
+"""Deciding what becomes of a call: its queue and its rules, or the error that the model gets instead."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
+from turnwheel.request import TurnOptions
+from turnwheel.schemas.fields import brief
+from turnwheel.schemas.tool_rules import input_checker
+from turnwheel.store.keys import TOOLS_QUEUE
+from turnwheel_worker.core.turn.toolset import EXEC, TOOL_SEARCH, Toolset
+from turnwheel_worker.store.grants import PlannedCall
+from turnwheel_worker.tools.spec import Exposure, ToolSpec
+
+_LONGEST_NAME = 128
+_NAMES_SHOWN = 40
+
+
+def closed_call(name: str, input: Any, status: str, result: Any) -> PlannedCall:
+    """A call that is recorded with its result and never runs."""
+    return PlannedCall({"kind": "call", "name": name[:_LONGEST_NAME]}, dumps(input), status, dumps(result))
+
+
+class Dispatcher:
+    """The one gate between a name that a model utters and a tool."""
+
+    def __init__(self, toolset: Toolset, options: TurnOptions) -> None:
+        exposure = Exposure.DIRECT_AND_CODE_MODE if toolset.allows_code_mode else Exposure.DIRECT_ONLY
+        client_tools = [
+            ToolSpec(tool.name, tool.description, tool.parameters, parallel=True, exposure=exposure)
+            for tool in options.client_tools
+        ]
+        self.tools = toolset.select(options.tools, client_tools)
+        self._client_tools = {spec.name for spec in client_tools}
+
+    def plan(self, name: str, input: Any, *, nested: bool = False) -> PlannedCall:
+        try:
+            return PlannedCall(
+                {"kind": "call", "name": name, **self._rules(name, input, nested)}, dumps(input)
+            )
+        except _RefusedError as refusal:
+            return closed_call(name, input, "failed", str(refusal))
+
+    def _rules(self, name: str, input: Any, nested: bool) -> JsonObject:
+        if not isinstance(input, dict):
+            raise _RefusedError("A tool's input must be a JSON object.")
+        if name == EXEC and self.tools.in_cells and not nested:
+            if not isinstance(input.get("code"), str):
+                raise _RefusedError('exec takes {"code": "<JavaScript>"}.')
+            return {"kind": "cell", "queue": TOOLS_QUEUE, "fingerprint": _fingerprint(name, input)}
+        if name == TOOL_SEARCH and self.tools.has_deferred:
+            return {"queue": TOOLS_QUEUE, "parallel": True, "idempotent": True}
+
+        spec = self._reachable(name, nested)
+        waits_for = "answer" if name in self._client_tools else "approval" if spec.approval else None
+        # Nobody should be asked about a call that could not run.
+        if waits_for and (problem := (spec.check or checker_for(spec.parameters))(input)):
+            raise _RefusedError(f"Invalid arguments: {problem}")
+        if waits_for == "answer":
+            return {"parallel": True, "waits_for": waits_for}
+        return {
+            "queue": spec.route,
+            "version": spec.version,
+            "parallel": spec.parallel or None,
+            "idempotent": spec.idempotent or None,
+            "fingerprint": None if spec.idempotent else _fingerprint(name, input),
+            "waits_for": waits_for,
+        }
+
+    def _reachable(self, name: str, nested: bool) -> ToolSpec:
+        spec = self.tools.specs.get(name)
+        if spec is None:
+            # A hidden tool gets the same answer as one that does not exist.
+            offered = self.tools.in_cells if nested else self.tools.definitions
+            names = ", ".join(each.name for each in offered[:_NAMES_SHOWN]) or "none"
+            more = ", ..." if len(offered) > _NAMES_SHOWN else ""
+            raise _RefusedError(f"Unknown tool {brief(name)}. The tools here are: {names}{more}.")
+        if nested and not spec.exposure.in_cells:
+            raise _RefusedError(f"{name} is not available in a cell. Call it directly.")
+        if not nested and not spec.exposure.direct:
+            raise _RefusedError(f"{name} is not available directly. Call it from exec.")
+        return spec
+
+
+class _RefusedError(Exception):
+    pass
+
+
+def checker_for(schema: JsonObject) -> Callable[[JsonObject], str | None]:
+    return _checker(dumps(schema))
+
+
+@lru_cache(maxsize=256)
+def _checker(schema: bytes) -> Callable[[JsonObject], str | None]:
+    return input_checker(loads(schema))
+
+
+_canonical = json.JSONEncoder(sort_keys=True).encode
+
+
+def _fingerprint(name: str, input: JsonObject) -> str:
+    """The same for the same call, however its keys are ordered and its numbers spelled."""
+    return hashlib.sha256(_canonical([name, _whole_numbers(input)]).encode()).hexdigest()[:24]
+
+
+def _whole_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

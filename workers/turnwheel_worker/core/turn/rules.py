@@ -1,0 +1,136 @@
+"""What stays fixed through a turn, and the prompt that each of its steps sends."""
+
+import hashlib
+from collections.abc import Iterable
+from decimal import Decimal
+
+from turnwheel.admission import check_against_model, least_output_tokens
+from turnwheel.catalog import Catalog, Pricing
+from turnwheel.errors import AdmissionError
+from turnwheel.request import TurnOptions, WebSearch
+from turnwheel.schemas.fields import brief
+from turnwheel_worker.core.turn.dispatch import Dispatcher
+from turnwheel_worker.core.turn.progress import Progress
+from turnwheel_worker.core.turn.toolset import Toolset
+from turnwheel_worker.outbound.providers import Prompt, ToolDefinition
+
+SUBMIT_OUTPUT = "submit_output"
+
+# The name of the provider's own search, which Anthropic lets no other tool have.
+_WEB_SEARCH = "web_search"
+_SUBMIT_DESCRIPTION = (
+    "Submit the result of this task as one object. You must call this once before you finish: text in your "
+    "reply, JSON included, does not count as a submission. If the object is rejected, call again."
+)
+
+
+class TurnRules:
+    """Instructions and tools never change inside a turn: prompt caches and signed thinking depend on it."""
+
+    def __init__(self, options: TurnOptions, catalog: Catalog, toolset: Toolset, scope: str) -> None:
+        self.options = options
+        self.model = catalog.find(options.model)
+        self.dispatcher = Dispatcher(toolset, options)
+        self._catalog = catalog
+        self._toolset = toolset
+        self._cache_key = hashlib.sha256(scope.encode()).hexdigest()[:32]
+        self._definitions = self.dispatcher.tools.definitions if self.model.tools else ()
+        if output := options.structured_output:
+            self._definitions += (ToolDefinition(SUBMIT_OUTPUT, _SUBMIT_DESCRIPTION, output.json_schema),)
+
+    def check(self, media_types: Iterable[str]) -> None:
+        """Admit the request again, by this worker's catalog and tools. Raises `AdmissionError`."""
+        options, choice = self.options, self.options.tool_choice
+        check_against_model(options, media_types, self.model)
+        for index, name in enumerate(options.tools or ()):
+            if name not in self.dispatcher.tools.specs:
+                raise AdmissionError(
+                    "unknown_tool", f"tools[{index}]", f"the worker has no tool {brief(name)}"
+                )
+        for index, tool in enumerate(options.client_tools):
+            if any(spec.name == tool.name for spec in self._toolset.specs):
+                path = f"client_tools[{index}].name"
+                raise AdmissionError("tool_name_taken", path, "the worker has a tool of this name")
+        if options.web_search and self._has_own_search:
+            reason = f"the turn has a tool named {_WEB_SEARCH}; rename it, or leave it out of `tools`"
+            raise AdmissionError("incompatible_options", "web_search", reason)
+        if (
+            choice
+            and choice.forced
+            and not any(choice.name in (None, each.name) for each in self._definitions)
+        ):
+            raise AdmissionError("unknown_tool", "tool_choice", "the model is offered no such tool")
+
+    def first_progress(self) -> Progress:
+        return Progress(self._toolset.digest, cost=Decimal(0) if self.model.pricing.rates else None)
+
+    def pricing_of(self, answered_by: str | None) -> Pricing:
+        """A provider may answer with another model than the one asked for, and charges for that one."""
+        if not answered_by or answered_by == self.model.id:
+            return self.model.pricing
+        try:
+            return self._catalog.get_model(self.model.provider, answered_by).pricing
+        except AdmissionError:
+            return Pricing(status="unknown")
+
+    @property
+    def prompt_size(self) -> int:
+        return len(self.options.instructions or "") + self.dispatcher.tools.size
+
+    def prompt(self, progress: Progress) -> Prompt:
+        options, choice = self.options, self.options.tool_choice
+        if not self._definitions or (choice and choice.forced and progress.steps):
+            choice = None
+        search = self.searches_left(progress)
+        return Prompt(
+            model=self.model,
+            cache_key=self._cache_key,
+            instructions=options.instructions,
+            tools=self._definitions,
+            tool_choice=choice,
+            temperature=options.temperature,
+            reasoning=options.reasoning,
+            web_search=search,
+            searches_spent=search is None and options.web_search is not None,
+            max_output_tokens=self._tokens_left(progress),
+        )
+
+    def limit_reached(self, progress: Progress) -> str | None:
+        """The limit, if any, that forbids another model call."""
+        limits, cost = self.options.limits, progress.cost
+        if (
+            limits.max_estimated_cost_usd is not None
+            and cost is not None
+            and cost >= limits.max_estimated_cost_usd
+        ):
+            return "max_estimated_cost_usd"
+        if progress.steps >= limits.max_iterations:
+            return "max_iterations"
+        left = self._tokens_left(progress)
+        if left is not None and left < least_output_tokens(self.options):
+            return "max_output_tokens"
+        return None
+
+    def searches_left(self, progress: Progress) -> WebSearch | None:
+        search = self.options.web_search
+        if search is None:
+            return WebSearch() if self._toolset.web_search and self._may_search_unasked else None
+        if search.max_uses is None:
+            return search
+        left = search.max_uses - progress.usage.web_searches
+        return WebSearch(max_uses=left) if left > 0 else None
+
+    def _tokens_left(self, progress: Progress) -> int | None:
+        if (total := self.options.limits.max_output_tokens) is None:
+            return None
+        return min(total - progress.usage.output_tokens, self.model.max_output_tokens or total)
+
+    @property
+    def _may_search_unasked(self) -> bool:
+        choice = self.options.tool_choice
+        restricted = self.options.tools is not None or (choice is not None and choice.mode == "none")
+        return not restricted and not self._has_own_search and self.model.controls.web_search is not None
+
+    @property
+    def _has_own_search(self) -> bool:
+        return _WEB_SEARCH in self.dispatcher.tools.specs

@@ -1,0 +1,74 @@
+"""A runtime's tools as plain data, which a turn keeps from its first step to its last."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from functools import cached_property, lru_cache
+from typing import Self
+
+from turnwheel.plumbing.jsontext import dumps, loads
+from turnwheel_worker.outbound.providers import ToolDefinition
+from turnwheel_worker.tools.codemode import SEARCH_DEFINITION, ToolIndex, exec_definition
+from turnwheel_worker.tools.spec import Exposure, ToolSpec
+
+EXEC = "exec"
+TOOL_SEARCH = SEARCH_DEFINITION.name
+
+
+class Selection:
+    """The tools that one request may use, and how they are offered to the model."""
+
+    def __init__(self, specs: Iterable[ToolSpec]) -> None:
+        self.specs = {spec.name: spec for spec in specs if spec.exposure is not Exposure.HIDDEN}
+        self.in_cells = [spec for spec in self.specs.values() if spec.exposure.in_cells]
+        self.has_deferred = any(spec.exposure is Exposure.DEFERRED_AND_CODE_MODE for spec in self.in_cells)
+
+    @cached_property
+    def definitions(self) -> tuple[ToolDefinition, ...]:
+        direct = [spec for spec in self.specs.values() if spec.exposure.direct]
+        definitions = [ToolDefinition(spec.name, spec.description, spec.parameters) for spec in direct]
+        if self.in_cells:
+            described = [spec for spec in self.in_cells if spec.exposure is Exposure.CODE_MODE_ONLY]
+            shown = [spec for spec in direct if spec.exposure.in_cells]
+            definitions.append(exec_definition(described, shown, self.has_deferred))
+        if self.has_deferred:
+            definitions.append(SEARCH_DEFINITION)
+        return tuple(definitions)
+
+    @cached_property
+    def size(self) -> int:
+        """About how many bytes the definitions add to a request."""
+        return len(dumps([vars(definition) for definition in self.definitions]))
+
+    @cached_property
+    def index(self) -> ToolIndex:
+        return ToolIndex(self.in_cells)
+
+
+class Toolset:
+    def __init__(self, specs: Sequence[ToolSpec], web_search: bool) -> None:
+        self.specs = specs
+        #: Whether turns get the provider's search without asking for it.
+        self.web_search = web_search
+        self.encoded = dumps({"specs": [spec.stored for spec in specs], "web_search": web_search})
+        self.digest = hashlib.sha256(self.encoded).hexdigest()[:24]
+        self._selected = lru_cache(maxsize=64)(self._select)
+
+    @classmethod
+    def decode(cls, stored: bytes) -> Self:
+        fields = loads(stored)
+        specs = [ToolSpec(**spec | {"exposure": Exposure(spec["exposure"])}) for spec in fields["specs"]]
+        return cls(specs, fields["web_search"])
+
+    @cached_property
+    def allows_code_mode(self) -> bool:
+        """False when the operator has kept every tool out of cells."""
+        return not self.specs or any(spec.exposure.in_cells for spec in self.specs)
+
+    def select(self, names: tuple[str, ...] | None, extra: Sequence[ToolSpec] = ()) -> Selection:
+        """The named tools, or all of them, and then `extra`."""
+        selection = self._selected(names)
+        return Selection([*selection.specs.values(), *extra]) if extra else selection
+
+    def _select(self, names: tuple[str, ...] | None) -> Selection:
+        wanted = None if names is None else set(names)
+        return Selection(spec for spec in self.specs if wanted is None or spec.name in wanted)

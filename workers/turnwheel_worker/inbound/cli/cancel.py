@@ -1,0 +1,23 @@
+"""`turnwheel cancel`."""
+
+import click
+
+from turnwheel import Client
+from turnwheel_worker.inbound.cli import wording
+from turnwheel_worker.inbound.cli.common import json_option, print_json, print_line, redis_option
+
+
+@click.command()
+@click.argument("turn_id")
+@json_option
+@redis_option
+def cancel(turn_id: str, as_json: bool, redis_url: str | None) -> None:
+    """End a turn now. One that has ended stays as it is."""
+    with Client(redis_url) as client:
+        report = client.turn(turn_id).cancel()
+    if as_json:
+        print_json(report)
+    elif report.status == "cancelled":
+        print_line(f"{report.id} {wording.standing(report)}")
+    else:
+        print_line(f"{report.id} had already ended: {wording.standing(report)}")

@@ -1,0 +1,68 @@
+"""`turnwheel approve`, `deny` and `answer`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from turnwheel import Client, Turn
+from turnwheel_worker.inbound.cli.common import json_option, print_json, print_line, redis_option
+from turnwheel_worker.inbound.cli.reading import parse_json, read_text
+from turnwheel_worker.store.grants import turn_of
+
+_by_option = click.option("--by", metavar="NAME", envvar="USER", help="Who decided.  [default: $USER]")
+
+
+@click.command()
+@click.argument("receipt_id")
+@_by_option
+@json_option
+@redis_option
+def approve(receipt_id: str, by: str | None, as_json: bool, redis_url: str | None) -> None:
+    """Let a call that waits for approval run."""
+    with _deciding(receipt_id, "approved", as_json, redis_url) as turn:
+        turn.approve(receipt_id, by=by)
+
+
+@click.command()
+@click.argument("receipt_id")
+@click.argument("reason", required=False)
+@_by_option
+@json_option
+@redis_option
+def deny(receipt_id: str, reason: str | None, by: str | None, as_json: bool, redis_url: str | None) -> None:
+    """Refuse a waiting call. The model reads REASON."""
+    with _deciding(receipt_id, "denied", as_json, redis_url) as turn:
+        turn.deny(receipt_id, reason, by=by)
+
+
+@click.command()
+@click.argument("receipt_id")
+@click.argument("result")
+@click.option("--text", "is_text", is_flag=True, help="RESULT is plain text.")
+@_by_option
+@json_option
+@redis_option
+def answer(
+    receipt_id: str, result: str, is_text: bool, by: str | None, as_json: bool, redis_url: str | None
+) -> None:
+    """Give the result of a call to a client tool.
+
+    RESULT is JSON, or - to read it from standard input.
+    """
+    text = read_text(sys.stdin.buffer) if result == "-" else result
+    value = text if is_text else parse_json(text, "RESULT, given without --text,")
+    with _deciding(receipt_id, "answered", as_json, redis_url) as turn:
+        turn.answer(receipt_id, value, by=by)
+
+
+@contextmanager
+def _deciding(receipt_id: str, verdict: str, as_json: bool, redis_url: str | None) -> Iterator[Turn]:
+    with Client(redis_url) as client:
+        turn = client.turn(turn_of(receipt_id))
+        yield turn
+        if as_json:
+            print_json(next(receipt for receipt in turn.receipts() if receipt.id == receipt_id))
+        else:
+            print_line(f"{receipt_id} {verdict}")

@@ -1,0 +1,86 @@
+"""`turnwheel dev`."""
+
+import fcntl
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from turnwheel.errors import ConfigurationError
+from turnwheel_worker.inbound.cli.common import log_level_option, print_note
+from turnwheel_worker.loading import load_runtime
+from turnwheel_worker.plumbing import logs
+from turnwheel_worker.plumbing.local.process import interrupt_on_termination, is_free
+from turnwheel_worker.plumbing.local.redis import FALLBACK_NOTICE, LocalRedis, choose_redis
+
+_DATA = Path(".turnwheel")
+_CLIENTS_DEFAULT_PORT = 6379
+
+
+@click.command()
+@click.argument("target", metavar="MODULE:RUNTIME")
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    default=_CLIENTS_DEFAULT_PORT,
+    show_default=True,
+    help="Redis's port. If it is taken, a free one is used.",
+)
+@log_level_option
+def dev(target: str, port: int, log_level: str) -> None:
+    """Run Redis and a worker for the tools in MODULE, until Ctrl-C.
+
+    Redis keeps its data in .turnwheel/. If TURNWHEEL_REDIS_URL is set, that server is used instead.
+    """
+    from turnwheel_worker.core.celery_app.native import serve
+
+    interrupt_on_termination()
+    logs.configure(log_level, "text")
+    server = None
+    if not os.environ.get("TURNWHEEL_REDIS_URL", "").strip():
+        server = choose_redis(_DATA.absolute() / "redis", port=port if is_free(port) else None)
+        # Before the import, since a module may read the settings as it loads.
+        os.environ.update(server.environ)
+    runtime = load_runtime(target)
+    with ExitStack() as stack:
+        if server:
+            stack.callback(server.stop)
+            _start_alone(server)
+            _introduce(server, port)
+        else:
+            print_note("Using the Redis that TURNWHEEL_REDIS_URL names.")
+        raise SystemExit(serve(runtime))
+
+
+def _start_alone(server: LocalRedis) -> None:
+    """Two servers would corrupt one append-only file. The lock goes to Redis, which could outlive us."""
+    try:
+        _DATA.mkdir(mode=0o700, exist_ok=True)
+        (_DATA / ".gitignore").write_text("*\n", encoding="utf-8")
+        lock = (_DATA / "redis.pid").open("a+", encoding="utf-8")
+    except OSError as error:
+        raise ConfigurationError(f"Cannot keep data in {_DATA.absolute()}: {error.strerror}.") from None
+    with lock:
+        lock.seek(0)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ConfigurationError(
+                f"{_DATA.absolute()} is in use by the Redis of another `turnwheel dev` (process "
+                f"{lock.read().strip() or 'starting'}). Stop that, or set TURNWHEEL_REDIS_URL to share it."
+            ) from None
+        lock.truncate()
+        process = server.start(pass_fds=[lock.fileno()]).process
+        print(process and process.pid, file=lock)
+
+
+def _introduce(server: LocalRedis, wanted_port: int) -> None:
+    if server.port != wanted_port:
+        print_note(f"Port {wanted_port} is taken.")
+    if server.durable:
+        print_note(f"Redis is on port {server.port}, with its data in {_DATA}/.")
+    else:
+        print_note(f"{FALLBACK_NOTICE}\nThe stand-in is on port {server.port}.")
+    if server.port != _CLIENTS_DEFAULT_PORT:
+        print_note(f"To reach it from another shell:\n  export TURNWHEEL_REDIS_URL={server.url}")

@@ -1,0 +1,92 @@
+"""`turnwheel show`."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+import click
+
+from turnwheel import Receipt, Turn, TurnReport
+from turnwheel.client.core import Core
+from turnwheel_worker.inbound.cli import wording
+from turnwheel_worker.inbound.cli.common import json_option, one_line, print_json, print_line, redis_option
+from turnwheel_worker.inbound.cli.watching import Watcher
+
+_INDENT = "  "
+
+
+@click.command()
+@click.argument("turn_id")
+@click.option("--full", is_flag=True, help="Do not shorten inputs and results.")
+@click.option("--follow", is_flag=True, help="Watch the turn to its end, as `submit` does.")
+@json_option
+@redis_option
+def show(turn_id: str, full: bool, follow: bool, as_json: bool, redis_url: str | None) -> None:
+    """Print a turn's timeline of model steps and tool calls."""
+    with closing(Core(redis_url, None)) as core:
+        turn = Turn(core.turn(turn_id))
+        if follow:
+            Watcher(turn, core.link, as_json=as_json).watch()
+        report, receipts = turn.report(), turn.receipts()
+    if as_json:
+        print_json({**vars(report), "receipts": receipts})
+        return
+    for line in _timeline(report, receipts, None if full else wording.WIDTH):
+        print_line(line)
+
+
+def _timeline(report: TurnReport, receipts: list[Receipt], width: int | None) -> Iterator[str]:
+    facts = {
+        "turn": report.id,
+        "status": wording.standing(report),
+        "model": report.model,
+        "session": report.session,
+        "request id": report.request_id,
+        "submitted": f"{report.created_at:%Y-%m-%d %H:%M:%S} UTC",
+        "took": report.ended_at and wording.duration(report.ended_at - report.created_at),
+        "usage": wording.spending(report),
+    }
+    yield from (f"{name:<11}{one_line(fact)}" for name, fact in facts.items() if fact)
+    yield ""
+    for receipt in receipts:
+        number = receipt.id.removeprefix(report.id)
+        at = wording.duration((receipt.started_at or receipt.created_at) - report.created_at)
+        indent = _INDENT * (number.count("-") - 1)
+        yield f"{at:>10}  {indent}{number} {_headline(receipt)}"
+        yield from (f"{'':>10}  {indent}{_INDENT * 2}{detail}" for detail in _details(receipt, width))
+    if report.text:
+        yield f"\n{report.text}"
+    if report.output is not None:
+        yield f"\noutput: {wording.value(report.output, None)}"
+
+
+def _headline(receipt: Receipt) -> str:
+    status = str(receipt.status)
+    if receipt.started_at and receipt.ended_at:
+        status += f" after {wording.duration(receipt.ended_at - receipt.started_at)}"
+    if receipt.worker:
+        status += f" on {one_line(receipt.worker)}"
+    if receipt.attempts > 1:
+        status += f", attempt {receipt.attempts}"
+    if receipt.usage:
+        status += f", {wording.tokens(receipt.usage)}"
+    return f"{receipt.kind} {one_line(receipt.name)}: {status}"
+
+
+def _details(receipt: Receipt, width: int | None) -> Iterator[str]:
+    if receipt.kind == "model":
+        return
+    waiting = receipt.status == "waiting"
+    # Whoever approves a call must see all of its input.
+    yield f"input: {wording.value(receipt.input, None if waiting else width)}"
+    if waiting:
+        yield wording.how_to_settle(receipt.id, receipt.waits_for)
+    if decision := receipt.decision:
+        yield decision.verdict + (f" by {one_line(decision.by)}" if decision.by else "")
+    if receipt.payment:
+        yield f"payment: {wording.value(receipt.payment, None)}"
+    if receipt.ended_at:
+        yield f"result: {wording.value(receipt.result, width)}"
+    for item in receipt.media:
+        yield f"media: {item['media_type']} {item['digest']}"
+    if late := receipt.late_result:
+        yield f"late result, unseen by the model: {late['status']}: {wording.value(late['result'], width)}"

@@ -1,0 +1,71 @@
+"""`turnwheel status`."""
+
+import time
+
+import click
+
+from turnwheel_worker.inbound.cli.common import json_option, print_json, print_line, print_table, redis_option
+from turnwheel_worker.inbound.cli.inspecting import age, connected, print_turns
+from turnwheel_worker.store.listing import Listing
+from turnwheel_worker.store.overview import Overview, Snapshot
+
+_OLDEST_SHOWN = 5
+
+
+@click.command()
+@redis_option
+@json_option
+def status(redis_url: str | None, as_json: bool) -> None:
+    """Show the workers, the queues and the oldest unfinished turns."""
+    with connected(redis_url) as link:
+        fleet, oldest = Overview(link).snapshot(), Listing(link).oldest(_OLDEST_SHOWN)
+    if as_json:
+        print_json({**vars(fleet), "oldest_turns": oldest})
+        return
+    _print_workers(fleet)
+    print_line()
+    _print_queues(fleet)
+    print_line()
+    _print_totals(fleet)
+    if oldest:
+        print_line()
+        print_turns(oldest)
+
+
+def _print_workers(fleet: Snapshot) -> None:
+    if not fleet.workers:
+        print_line("No worker is running.")
+        return
+    now = time.time()
+    print_table(
+        ("WORKER", "PID", "UP", "RUNNING", "QUEUES"),
+        (
+            (
+                each.name,
+                each.pid,
+                age(max(now - each.started_at.timestamp(), 0)),
+                each.running,
+                ",".join(each.queues),
+            )
+            for each in fleet.workers
+        ),
+    )
+
+
+def _print_queues(fleet: Snapshot) -> None:
+    print_table(
+        ("QUEUE", "DEPTH", "OLDEST", "WORKERS"),
+        (
+            (queue.name, queue.depth, age(queue.oldest_age_seconds) if queue.depth else None, queue.workers)
+            for queue in fleet.queues
+        ),
+    )
+
+
+def _print_totals(fleet: Snapshot) -> None:
+    print_line("Turns: " + ", ".join(f"{count} {status}" for status, count in fleet.turns.items()))
+    if fleet.webhook_backlog:
+        print_line(f"Webhooks: {fleet.webhook_backlog} to deliver")
+    if fleet.memory_bytes is not None:
+        share = "" if fleet.memory_ratio is None else f", {fleet.memory_ratio:.0%} of its limit"
+        print_line(f"Redis: {fleet.memory_bytes / 2**20:,.0f} MiB{share}")

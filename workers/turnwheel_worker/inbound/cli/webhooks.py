@@ -1,0 +1,51 @@
+"""`turnwheel webhooks`."""
+
+import click
+
+from turnwheel_worker.inbound.cli.common import (
+    json_option,
+    print_json,
+    print_line,
+    print_note,
+    print_table,
+    redis_option,
+)
+from turnwheel_worker.inbound.cli.inspecting import connected
+from turnwheel_worker.store.outbox import Outbox
+
+
+@click.command()
+@click.option("--retry", metavar="ID", help="Send this one again, or with `all` every one.")
+@json_option
+@redis_option
+def webhooks(retry: str | None, as_json: bool, redis_url: str | None) -> None:
+    """List the webhooks that have failed, or send them again."""
+    with connected(redis_url) as link:
+        if retry is None:
+            _list(Outbox(link), as_json)
+        else:
+            _retry(Outbox(link), retry, as_json)
+
+
+def _retry(outbox: Outbox, retry: str, as_json: bool) -> None:
+    ids = [failure.id for failure in reversed(outbox.failures())] if retry == "all" else [retry]
+    for delivery_id in ids:
+        outbox.retry(delivery_id)
+    if as_json:
+        print_json({"queued": ids})
+    else:
+        print_line(f"Queued {len(ids)} for delivery.")
+
+
+def _list(outbox: Outbox, as_json: bool) -> None:
+    failures = outbox.failures()
+    if as_json:
+        print_json(failures)
+    elif failures:
+        rows = (
+            (each.id, each.type, f"{each.failed_at:%Y-%m-%d %H:%M:%S}", each.attempts, each.error)
+            for each in failures
+        )
+        print_table(("ID", "EVENT", "FAILED (UTC)", "ATTEMPTS", "LAST ERROR"), rows)
+    else:
+        print_note("No webhook has failed.")

@@ -1,0 +1,44 @@
+"""The routes, put together behind the check of tokens."""
+
+from functools import cache
+from importlib.metadata import version
+
+from fastapi import FastAPI, Response
+from starlette.types import ASGIApp
+
+from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.request import TurnRequest
+from turnwheel_worker.inbound.gateway import openapi
+from turnwheel_worker.inbound.gateway.access import Authenticate
+from turnwheel_worker.inbound.gateway.backend import Backend
+from turnwheel_worker.inbound.gateway.paths import RouteEncodedPaths
+from turnwheel_worker.inbound.gateway.problems import answer_errors_with_problems
+from turnwheel_worker.inbound.gateway.replies import json_reply
+from turnwheel_worker.inbound.gateway.routes import decisions, health, models, sessions, turns
+from turnwheel_worker.inbound.gateway.settings import GatewaySettings
+
+
+def create_app(settings: GatewaySettings, backend: Backend) -> ASGIApp:
+    """An application for HTTP scopes only."""
+    app = FastAPI(
+        title="turnwheel",
+        summary="Durable LLM agent turns on Celery and Redis",
+        version=version("turnwheel"),
+        openapi_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.settings, app.state.backend = settings, backend
+    answer_errors_with_problems(app)
+    for routes in (turns, decisions, sessions, models, health):
+        app.include_router(routes.router)
+
+    @cache
+    def document() -> JsonObject:
+        return openapi.document(app, TurnRequest, *decisions.BODIES)
+
+    @app.get("/openapi.json", include_in_schema=False)
+    async def get_document() -> Response:
+        return json_reply(document())
+
+    return Authenticate(RouteEncodedPaths(app), settings)

@@ -1,0 +1,98 @@
+"""`AsyncClient` as a server needs it: quick to report an outage, and sparing with round trips."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+from fastapi import Depends, Request
+
+from turnwheel import AsyncClient, AsyncTurn, Event
+from turnwheel.client.awaitable import Offload
+from turnwheel.client.core import TurnHandle
+from turnwheel.client.following import EventFollower
+from turnwheel.errors import OverloadedError, UnavailableError
+from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.settings import Settings
+from turnwheel_worker.inbound.gateway.holds import Holds
+
+T = TypeVar("T")
+
+log = logging.getLogger("turnwheel.gateway")
+
+_DEADLINE = 10.0
+
+
+class _BoundedOffload(Offload):
+    """While Redis is silent, requests would otherwise queue for its few connections without end."""
+
+    _away = False
+
+    async def __call__(self, operation: Callable[..., T], *arguments: Any) -> T:
+        try:
+            async with asyncio.timeout(_DEADLINE):
+                result = await super().__call__(operation, *arguments)
+        except OverloadedError:
+            raise
+        except UnavailableError as error:
+            raise self._noted(error) from None
+        except TimeoutError:
+            raise self._noted(UnavailableError(f"Redis did not answer in {_DEADLINE:g} s.")) from None
+        # A follower's read gives False where other operations raise.
+        if self._away and result is not False:
+            self._away = False
+            log.warning("Redis is back.")
+        return result
+
+    def _noted(self, error: UnavailableError) -> UnavailableError:
+        if not self._away:
+            self._away = True
+            log.warning("%s", error)
+        return error
+
+
+class EventBatches:
+    """A turn's events, as many at a time as are ready. An empty batch means that the turn has ended."""
+
+    def __init__(self, follower: EventFollower, offload: Offload) -> None:
+        self._follower = follower
+        self._offload = offload
+
+    async def first(self) -> list[Event] | None:
+        """What is stored already, or `None` if the next event is yet to come."""
+        if not await self._offload(self._follower.read):
+            raise UnavailableError("Redis is unreachable.")
+        return self._follower.take()
+
+    async def next(self, timeout: float) -> list[Event]:
+        return await self._follower.awaited(timeout, self._offload)
+
+
+class Backend(AsyncClient):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings.redis_url, prefix=settings.prefix)
+        self.holds = Holds()
+        self._offload = _BoundedOffload()
+        # Callers are told when to retry, so no request sits out an outage here.
+        self._core.link.patience = 0
+        # Loaded now, so that a bad catalog file stops the start.
+        self.catalog = self._core.catalog
+
+    async def submit_request(self, request: JsonObject) -> str:
+        """`submit`, for fields that may have any name. Gives the turn's id."""
+        return (await self._offload(self._core.submit, request)).id
+
+    def handle(self, turn_id: str) -> AsyncTurn:
+        """`turn`, leaving it to the first operation to find that there is none."""
+        return AsyncTurn(TurnHandle(self._core, turn_id), self._offload)
+
+    def event_batches(self, turn_id: str, after: str | None) -> EventBatches:
+        return EventBatches(TurnHandle(self._core, turn_id).events(after), self._offload)
+
+
+async def _backend_of(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
+
+
+UsesBackend: TypeAlias = Annotated[Backend, Depends(_backend_of)]

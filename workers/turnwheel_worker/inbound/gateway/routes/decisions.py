@@ -1,0 +1,86 @@
+"""Settling a call that waits. Repeating a decision is harmless, and contradicting it is a conflict."""
+
+import logging
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field, StrictStr
+
+from turnwheel import AsyncTurn, NotFoundError
+from turnwheel.schemas.fields import Frozen, Text, brief
+from turnwheel_worker.inbound.gateway.access import Role
+from turnwheel_worker.inbound.gateway.backend import UsesBackend
+from turnwheel_worker.inbound.gateway.bodies import LARGEST_DECISION, read_model
+from turnwheel_worker.inbound.gateway.openapi import operation
+from turnwheel_worker.inbound.gateway.paths import Segment
+from turnwheel_worker.inbound.gateway.problems import HttpError
+from turnwheel_worker.inbound.gateway.replies import no_content
+
+log = logging.getLogger("turnwheel.gateway")
+
+router = APIRouter(prefix="/v1/turns/{turn_id}/receipts/{receipt_id}", tags=["waiting calls"])
+
+
+class Approval(Frozen):
+    by: Annotated[StrictStr, Field(max_length=256)] | None = Field(
+        default=None, description="Who decided. The receipt records it."
+    )
+
+
+class Denial(Approval):
+    reason: Text | None = Field(default=None, description="The model reads it.")
+
+
+class Answer(Approval):
+    result: Any = Field(description="Any JSON value, of up to 8 MiB.")
+
+
+BODIES = (Approval, Denial, Answer)
+
+
+@router.post("/approve", status_code=204, **operation(404, 409, 503, role=Role.APPROVER, body=Approval))
+async def approve_call(
+    turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend
+) -> Response:
+    """Let a call that waits for approval run."""
+    approval = await read_model(request, Approval, LARGEST_DECISION)
+    await backend.handle(turn_id).approve(receipt_id, by=approval.by)
+    return _settled(receipt_id, "approved")
+
+
+@router.post("/deny", status_code=204, **operation(403, 404, 409, 503, body=Denial))
+async def deny_call(
+    turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend
+) -> Response:
+    """Fail a waiting call. An API token may fail only a call to one of the request's `client_tools`."""
+    denial = await read_model(request, Denial, LARGEST_DECISION)
+    turn = backend.handle(turn_id)
+    if Role.API.is_held_by(request):
+        await _require_client_call(turn, receipt_id)
+    await turn.deny(receipt_id, denial.reason, by=denial.by)
+    return _settled(receipt_id, "denied")
+
+
+@router.post("/answer", status_code=204, **operation(404, 409, 503, role=Role.API, body=Answer))
+async def answer_call(
+    turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend
+) -> Response:
+    """Give the result of a call to one of the request's `client_tools`."""
+    answer = await read_model(request, Answer)
+    await backend.handle(turn_id).answer(receipt_id, answer.result, by=answer.by)
+    return _settled(receipt_id, "answered")
+
+
+async def _require_client_call(turn: AsyncTurn, receipt_id: str) -> None:
+    """What a call waits for never changes. One that is not there yet is refused: it may need approval."""
+    waits_for = {receipt.id: receipt.waits_for for receipt in await turn.receipts()}
+    if receipt_id not in waits_for:
+        raise NotFoundError(f"{turn.id} has no receipt {brief(receipt_id)}.", code="receipt_not_found")
+    if waits_for[receipt_id] != "answer":
+        message = f"This is not a client tool's call, so denying it takes one of {Role.APPROVER.variable}."
+        raise HttpError(403, "forbidden", message)
+
+
+def _settled(receipt_id: str, verdict: str) -> Response:
+    log.info("A waiting call was %s.", verdict, extra={"receipt_id": receipt_id})
+    return no_content()

@@ -1,0 +1,95 @@
+"""The gateway's process: its socket, its limits and its shutdown."""
+
+import asyncio
+import logging
+import resource
+import signal
+import socket
+from contextlib import suppress
+
+import uvicorn
+
+from turnwheel.errors import ConfigurationError
+from turnwheel_worker.inbound.gateway.app import create_app
+from turnwheel_worker.inbound.gateway.backend import Backend
+from turnwheel_worker.inbound.gateway.settings import GatewaySettings
+
+log = logging.getLogger("turnwheel.gateway")
+
+_OPEN_FILES = 65_536
+_SHORTEST_SAFE_TOKEN = 16
+#: Longer than a load balancer's usual minute, so that it never reuses a connection as we close it.
+_IDLE_SECONDS = 75
+#: How long a stopping gateway waits for callers that are slow to send or to read.
+_GRACE_SECONDS = 3.0
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, settings: GatewaySettings, *, access_log: bool) -> None:
+        self._backend = Backend(settings)
+        config = uvicorn.Config(
+            create_app(settings, self._backend),
+            # Unlike httptools, h11 bounds a request's head, which anyone may send.
+            http="h11",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=access_log,
+            server_header=False,
+            proxy_headers=False,
+            timeout_keep_alive=_IDLE_SECONDS,
+        )
+        super().__init__(config)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        for listener in sockets or ():
+            host, port, *_ = listener.getsockname()
+            log.info("The gateway is ready at http://%s:%d", f"[{host}]" if ":" in host else host, port)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        log.info("The gateway is stopping.")
+        self._backend.holds.release_all()
+        asyncio.get_running_loop().call_later(_GRACE_SECONDS, self._hang_up)
+        await super().shutdown(sockets)
+        await self._backend.close()
+
+    def _hang_up(self) -> None:
+        for connection in tuple(self.server_state.connections):
+            connection.transport.abort()
+
+
+def serve(host: str, port: int, *, access_log: bool) -> None:
+    """Run until SIGTERM or SIGINT. Raises `ConfigurationError` if the gateway must not start."""
+    settings = GatewaySettings.from_environ()
+    if min(map(len, settings.api_tokens + settings.approver_tokens)) < _SHORTEST_SAFE_TOKEN:
+        log.warning("A token is short enough to guess. `openssl rand -hex 32` makes a safe one.")
+    # Its warnings are of callers' requests, such as the offer of HTTP/2 that Java makes with every one.
+    logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
+    _allow_many_connections()
+    server = _Server(settings, access_log=access_log)
+    # uvicorn raises the signal again once it has stopped, which must not make a clean stop look like a kill.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+    with _listen(host, port) as listener:
+        server.run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+    except (OSError, ValueError, TypeError) as error:
+        raise ConfigurationError(f"Cannot listen on {host!r}, port {port}: {error}") from None
+    # Connections inherit this. Without it, small events would wait for one another's acknowledgements.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _allow_many_connections() -> None:
+    """Each reader is an open file, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

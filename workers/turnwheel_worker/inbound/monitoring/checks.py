@@ -1,0 +1,160 @@
+"""What `turnwheel doctor` looks at. One failed check hides no other, and no finding holds a secret."""
+
+import asyncio
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TypeAlias
+
+from turnwheel.catalog import Catalog
+from turnwheel.catalog.names import KEY_VARIABLES
+from turnwheel.errors import TurnwheelError
+from turnwheel.store.link import Link
+from turnwheel_worker.core.settings import WorkerSettings
+from turnwheel_worker.loading import load_runtime
+from turnwheel_worker.mcp import McpServer
+from turnwheel_worker.outbound.providers import Providers
+from turnwheel_worker.outbound.webhooks.settings import WebhookSettings
+from turnwheel_worker.store.overview import Overview, Snapshot
+from turnwheel_worker.store.safety import check_server
+from turnwheel_worker.tools.base import ToolSource
+from turnwheel_worker.tools.codemode import Sandbox
+
+#: Admission stops at 85%.
+_NEARLY_FULL = 0.75
+
+
+class Verdict(StrEnum):
+    OK = "ok"
+    SKIPPED = "skipped"
+    WARNING = "warning"
+    PROBLEM = "problem"
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    verdict: Verdict
+    detail: str
+
+
+_Results: TypeAlias = Iterator[tuple[Verdict, str]]
+
+
+def examine(target: str | None, redis_url: str | None) -> Iterator[Finding]:
+    try:
+        settings = WorkerSettings.from_environ(redis_url=redis_url)
+        link = Link(settings, name="doctor", size=1, patience=0)
+    except TurnwheelError as error:
+        yield Finding("settings", Verdict.PROBLEM, error.message)
+    else:
+        with closing(link):
+            yield from _run("redis", _redis(link, settings))
+            yield from _run("queues", _queues(link))
+        yield from _run("catalog", _catalog(settings))
+        yield from _run("webhooks", _webhooks(redis_url))
+    yield from _run("keys", _keys(needed=target is not None))
+    yield from _run("code mode", _code_mode())
+    yield from _tools(target)
+
+
+def _run(check: str, results: Iterable[tuple[Verdict, str]]) -> Iterator[Finding]:
+    try:
+        for verdict, detail in results:
+            yield Finding(check, verdict, detail)
+    except TurnwheelError as error:
+        yield Finding(check, Verdict.PROBLEM, error.message)
+
+
+def _redis(link: Link, settings: WorkerSettings) -> _Results:
+    warnings = check_server(link, disposable=settings.redis_disposable)
+    if (ratio := Overview(link).snapshot().memory_ratio or 0) >= _NEARLY_FULL:
+        warnings.append(f"Redis uses {ratio:.0%} of maxmemory. New turns are refused from 85%.")
+    if settings.redis_disposable:
+        warnings.append("TURNWHEEL_REDIS_DISPOSABLE is set, so a restart of Redis may lose turns.")
+    yield from ((Verdict.WARNING, warning) for warning in warnings)
+    if not warnings:
+        yield Verdict.OK, f"Redis at {link.address} answers, and none of its settings is unsafe."
+
+
+def _queues(link: Link) -> _Results:
+    try:
+        fleet = Overview(link).snapshot()
+    except TurnwheelError:
+        yield Verdict.SKIPPED, "Redis cannot be read."
+    else:
+        yield from _unserved(fleet)
+
+
+def _unserved(fleet: Snapshot) -> _Results:
+    unserved = [queue for queue in fleet.queues if not queue.workers]
+    waiting = sum(queue.depth for queue in unserved)
+    if not fleet.workers:
+        yield (
+            Verdict.PROBLEM if waiting else Verdict.WARNING,
+            f"No worker is running. Tasks waiting: {waiting}.",
+        )
+    elif unserved:
+        for queue in unserved:
+            yield Verdict.PROBLEM, f"No worker serves the queue {queue.name!r}. Tasks waiting: {queue.depth}."
+    else:
+        yield Verdict.OK, f"Every queue is served. Workers: {len(fleet.workers)}."
+
+
+def _catalog(settings: WorkerSettings) -> _Results:
+    models = Catalog.load(settings.catalog).list_models()
+    yield Verdict.OK, f"{len(models)} models" + (f", with {settings.catalog}." if settings.catalog else ".")
+
+
+def _webhooks(redis_url: str | None) -> _Results:
+    is_set = WebhookSettings.from_environ(redis_url=redis_url).webhook_url is not None
+    yield Verdict.OK, "The settings are valid. Nothing was sent." if is_set else "No URL is set here."
+
+
+def _keys(*, needed: bool) -> _Results:
+    """Away from a worker, as on an operator's laptop, no key is needed."""
+    with closing(Providers(os.environ, stall_timeout=1)) as providers:
+        providers.check()
+    if configured := providers.configured:
+        yield Verdict.OK, f"Set: {', '.join(KEY_VARIABLES[name] for name in configured)}."
+    else:
+        detail = f"A worker needs one of {', '.join(KEY_VARIABLES.values())}, and none is set here."
+        yield Verdict.PROBLEM if needed else Verdict.WARNING, detail
+
+
+def _code_mode() -> _Results:
+    Sandbox().check()
+    yield Verdict.OK, "A cell ran in the sandbox."
+
+
+def _tools(target: str | None) -> Iterator[Finding]:
+    if target is None:
+        yield Finding("tools", Verdict.SKIPPED, "Give MODULE:RUNTIME to check its workspace and MCP servers.")
+        return
+    try:
+        tools = load_runtime(target).tools
+    except TurnwheelError as error:
+        yield Finding("tools", Verdict.PROBLEM, error.message)
+        return
+    yield Finding("tools", Verdict.OK, f"{target} imports.")
+    yield from asyncio.run(_try_all(tools.sources))
+
+
+async def _try_all(sources: list[ToolSource]) -> list[Finding]:
+    """At once, since each server that is down may take its whole startup timeout."""
+    return [finding for found in await asyncio.gather(*map(_try_source, sources)) for finding in found]
+
+
+async def _try_source(source: ToolSource) -> list[Finding]:
+    check = f"mcp {source.name}" if isinstance(source, McpServer) else source.name or type(source).__name__
+    try:
+        await source.open(lambda: None)
+        problems, count = source.problems(), len(source.tools)
+    except TurnwheelError as error:
+        problems, count = [error.message], 0
+    finally:
+        await source.close()
+    found = [Finding(check, Verdict.PROBLEM, problem) for problem in problems]
+    return found or [Finding(check, Verdict.OK if count else Verdict.WARNING, f"Tools offered: {count}.")]

@@ -1,0 +1,1 @@
+"""The ways out: model providers and webhooks."""

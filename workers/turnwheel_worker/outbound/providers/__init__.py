@@ -1,0 +1,45 @@
+"""Streaming adapters for the model providers."""
+
+from turnwheel_worker.outbound.providers.exchange import (
+    DeltaKind,
+    Fault,
+    HistoryLimits,
+    Listener,
+    ModelResponse,
+    Prompt,
+    ProviderError,
+    Stop,
+    ToolDefinition,
+)
+from turnwheel_worker.outbound.providers.messages import (
+    AssistantMessage,
+    Call,
+    CallResult,
+    Media,
+    Message,
+    ResultsMessage,
+    UserMessage,
+)
+from turnwheel_worker.outbound.providers.registry import Providers
+from turnwheel_worker.outbound.providers.routes import Route
+
+__all__ = [
+    "AssistantMessage",
+    "Call",
+    "CallResult",
+    "DeltaKind",
+    "Fault",
+    "HistoryLimits",
+    "Listener",
+    "Media",
+    "Message",
+    "ModelResponse",
+    "Prompt",
+    "ProviderError",
+    "Providers",
+    "ResultsMessage",
+    "Route",
+    "Stop",
+    "ToolDefinition",
+    "UserMessage",
+]

@@ -1,0 +1,111 @@
+"""What each provider's adapter supplies, and the rendering rules that they share."""
+
+import re
+from abc import ABC, abstractmethod
+from base64 import b64encode
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from turnwheel.catalog import ModelDescriptor
+from turnwheel.plumbing.jsontext import JsonObject, dumps
+from turnwheel_worker.outbound.providers.exchange import Prompt
+from turnwheel_worker.outbound.providers.messages import (
+    AssistantMessage,
+    Call,
+    Media,
+    Message,
+    ResultsMessage,
+    UserMessage,
+)
+from turnwheel_worker.outbound.providers.reader import StreamReader
+
+Headers: TypeAlias = tuple[tuple[str, str], ...]
+
+_NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+
+
+@dataclass(frozen=True)
+class Request:
+    #: Appended to the base URL.
+    path: str
+    #: A JSON object.
+    body: bytes
+    headers: Headers = ()
+
+
+class Adapter(ABC):
+    """One dialect: it translates to and from a provider's API, and does no I/O."""
+
+    reader: type[StreamReader]
+
+    def __init__(self, name: str) -> None:
+        #: Its route's. Only what that route said is sent back verbatim.
+        self.name = name
+
+    @abstractmethod
+    def headers(self, key: str) -> Headers:
+        """The headers of every request."""
+
+    @abstractmethod
+    def request(self, prompt: Prompt, history: Sequence[bytes]) -> Request: ...
+
+    def render(self, model: ModelDescriptor, message: Message) -> list[JsonObject]:
+        match message:
+            case UserMessage():
+                return self._user(presentable(model, message.content) or ["[empty message]"])
+            case ResultsMessage():
+                return self._results(model, message)
+            case AssistantMessage() if message.provider == self.name:
+                return self._own(model, message)
+            case AssistantMessage():
+                return self._foreign(message)
+
+    @abstractmethod
+    def _user(self, content: Sequence[str | Media]) -> list[JsonObject]: ...
+
+    @abstractmethod
+    def _own(self, model: ModelDescriptor, message: AssistantMessage) -> list[JsonObject]: ...
+
+    @abstractmethod
+    def _foreign(self, message: AssistantMessage) -> list[JsonObject]: ...
+
+    @abstractmethod
+    def _results(self, model: ModelDescriptor, message: ResultsMessage) -> list[JsonObject]: ...
+
+    def _call_id(self, message: ResultsMessage, call: Call) -> str | None:
+        """The id under which the history shows the call."""
+        return call.provider_id if message.provider == self.name else call.receipt_id
+
+
+def presentable(model: ModelDescriptor, content: Iterable[str | Media]) -> list[str | Media]:
+    """Drop blank text, which providers reject, and put a note in place of media the model cannot take."""
+    return [
+        placeholder(part) if isinstance(part, Media) and part.media_type not in model.input_media else part
+        for part in content
+        if isinstance(part, Media) or part.strip()
+    ]
+
+
+def placeholder(media: Media) -> str:
+    return f"[{media.media_type} left out: this model cannot read it]"
+
+
+def portable_name(name: str) -> str:
+    """Models invent tool names, such as `web.run`, that providers then reject in history."""
+    return _NOT_IN_A_NAME.sub("_", name[:64]) or "_"
+
+
+def base64(media: Media) -> str:
+    return b64encode(media.data).decode()
+
+
+def present(**fields: object) -> JsonObject:
+    """The fields that are set."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def with_history(settings: JsonObject, field: bytes, history: Sequence[bytes]) -> bytes:
+    """The settings as a JSON object, with the already encoded history as its array `field`."""
+    rest = b"," + dumps(settings)[1:] if settings else b"}"
+    return b'{"%b":[%b]%b' % (field, b",".join(filter(None, history)), rest)

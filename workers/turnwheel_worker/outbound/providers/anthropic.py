@@ -1,0 +1,147 @@
+"""Requests to Anthropic's Messages API."""
+
+from collections.abc import Sequence
+
+from turnwheel.catalog import ModelDescriptor
+from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.request import ToolChoice
+from turnwheel_worker.outbound.providers.adapter import (
+    Adapter,
+    Headers,
+    Request,
+    base64,
+    placeholder,
+    portable_name,
+    present,
+    presentable,
+    with_history,
+)
+from turnwheel_worker.outbound.providers.anthropic_stream import AnthropicReader, without_open_searches
+from turnwheel_worker.outbound.providers.exchange import Prompt
+from turnwheel_worker.outbound.providers.messages import AssistantMessage, Media, ResultsMessage
+
+UNCATALOGED_MAX_TOKENS = 4096
+
+_MAX_IMAGE_BYTES = 5 * 1024 * 1024
+_CACHED = {"type": "ephemeral"}
+_BINDING_BETA = (("anthropic-beta", "thinking-binding-controls-2026-08-01"),)
+_CHOICES = {"auto": "auto", "none": "none", "required": "any", "named": "tool"}
+
+
+class Anthropic(Adapter):
+    reader = AnthropicReader
+
+    def headers(self, key: str) -> Headers:
+        return ("x-api-key", key), ("anthropic-version", "2023-06-01")
+
+    def request(self, prompt: Prompt, history: Sequence[bytes]) -> Request:
+        tools = _tools(prompt)
+        system = [_block(prompt.instructions)] if prompt.instructions and prompt.instructions.strip() else []
+        # This breakpoint lets sessions share their common prefix. The top-level one follows the history.
+        if prefix := system or tools:
+            prefix[-1]["cache_control"] = _CACHED
+        thinking = _thinking(prompt, history)
+        effort = prompt.reasoning and prompt.reasoning.effort
+        settings = present(
+            model=prompt.model.id,
+            max_tokens=prompt.max_output_tokens or prompt.model.max_output_tokens or UNCATALOGED_MAX_TOKENS,
+            stream=True,
+            cache_control=_CACHED,
+            system=system or None,
+            tools=tools or None,
+            tool_choice=_tool_choice(prompt.tool_choice) if tools and prompt.tool_choice else None,
+            temperature=prompt.temperature,
+            thinking=thinking,
+            output_config={"effort": effort} if effort and effort != "none" else None,
+        )
+        headers = _BINDING_BETA if thinking and "block_binding" in thinking else ()
+        return Request("/v1/messages", with_history(settings, b"messages", history), headers)
+
+    def _user(self, content: Sequence[str | Media]) -> list[JsonObject]:
+        return [{"role": "user", "content": [_block(part) for part in content]}]
+
+    def _own(self, model: ModelDescriptor, message: AssistantMessage) -> list[JsonObject]:
+        blocks = [block for block in message.native if _is_replayable(block)]
+        # A search left open beside a call is rejected once anything but results follows it,
+        # and a turn can end at any moment.
+        if message.abandoned or message.calls:
+            blocks = without_open_searches(blocks)
+        while blocks and blocks[-1]["type"] in ("thinking", "redacted_thinking"):
+            blocks.pop()  # A message may not end on thinking, as one cut short does.
+        return _assistant(blocks)
+
+    def _foreign(self, message: AssistantMessage) -> list[JsonObject]:
+        text = [_block(message.text)] if message.text.strip() else []
+        uses = [
+            {"type": "tool_use", "id": call.receipt_id, "name": portable_name(call.name), "input": call.input}
+            for call in message.calls
+        ]
+        return _assistant([*text, *uses])
+
+    def _results(self, model: ModelDescriptor, message: ResultsMessage) -> list[JsonObject]:
+        blocks = []
+        for result in message.results:
+            content = presentable(model, (result.text, *result.media))
+            if result.is_error and not content:
+                content = ["The tool failed."]  # An error result may not be empty.
+            blocks.append(
+                present(
+                    type="tool_result",
+                    tool_use_id=self._call_id(message, result.call),
+                    content=[_block(part) for part in content] or None,
+                    is_error=result.is_error or None,
+                )
+            )
+        return [{"role": "user", "content": blocks}]
+
+
+def _assistant(blocks: list[JsonObject]) -> list[JsonObject]:
+    return [{"role": "assistant", "content": blocks}] if blocks else []
+
+
+def _is_replayable(block: JsonObject) -> bool:
+    """The API sends blank text and unsigned thinking, but does not take them back."""
+    if block["type"] == "text":
+        return bool(block["text"].strip())
+    return block["type"] != "thinking" or bool(block.get("signature"))
+
+
+def _block(part: str | Media) -> JsonObject:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    kind = "image" if part.media_type.startswith("image/") else "document"
+    if kind == "image" and len(part.data) > _MAX_IMAGE_BYTES:
+        return _block(placeholder(part))
+    return {"type": kind, "source": {"type": "base64", "media_type": part.media_type, "data": base64(part)}}
+
+
+def _tools(prompt: Prompt) -> list[JsonObject]:
+    tools: list[JsonObject] = [
+        {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+        for tool in prompt.tools
+    ]
+    if prompt.web_search:
+        tools.append(
+            present(type="web_search_20250305", name="web_search", max_uses=prompt.web_search.max_uses)
+        )
+    return tools
+
+
+def _tool_choice(choice: ToolChoice) -> JsonObject:
+    return present(type=_CHOICES[choice.mode], name=choice.name)
+
+
+def _thinking(prompt: Prompt, history: Sequence[bytes]) -> JsonObject | None:
+    reasoning = prompt.reasoning
+    if reasoning and reasoning.budget_tokens:
+        return {"type": "enabled", "budget_tokens": reasoning.budget_tokens}
+    if reasoning and reasoning.effort == "none":
+        return {"type": "disabled"}
+    thinking: JsonObject = {}
+    if reasoning and prompt.model.thinking == "adaptive":
+        thinking["display"] = "summarized"
+    if prompt.model.binds_thinking and any(b'thinking"' in fragment for fragment in history):
+        # Otherwise new instructions, new tools or a trimmed history make earlier thinking a 400.
+        # These models think adaptively by default, so naming the type changes nothing.
+        thinking["block_binding"] = {"prefix_mismatch_behavior": "drop_block"}
+    return {"type": "adaptive", **thinking} if thinking else None

@@ -1,0 +1,162 @@
+"""Reads a Messages API stream."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from turnwheel.plumbing.jsontext import JsonObject, dumps
+from turnwheel.usage import Usage
+from turnwheel_worker.outbound.providers.exchange import ModelResponse, Stop
+from turnwheel_worker.outbound.providers.failures import bad_response, stream_failure
+from turnwheel_worker.outbound.providers.messages import AssistantMessage, Call
+from turnwheel_worker.outbound.providers.reader import (
+    StreamReader,
+    as_text,
+    citation,
+    count,
+    cut_short,
+    distinct,
+    make_call,
+    storable,
+)
+
+_STOPS = {
+    "end_turn": Stop.END,
+    "tool_use": Stop.END,
+    "stop_sequence": Stop.END,
+    "pause_turn": Stop.PAUSE,
+    "max_tokens": Stop.TRUNCATED,
+    "model_context_window_exceeded": Stop.CONTEXT_FULL,
+    "refusal": Stop.REFUSAL,
+}
+
+
+class AnthropicReader(StreamReader):
+    event_names = frozenset(
+        {
+            b"message_start",
+            b"content_block_start",
+            b"content_block_delta",
+            b"message_delta",
+            b"message_stop",
+            b"error",
+        }
+    )
+
+    def __init__(self, provider: str, requested_model: str) -> None:
+        super().__init__(provider, requested_model)
+        self._blocks: dict[int, JsonObject] = {}
+        #: The pieces of each block's streamed fields.
+        self._pieces: dict[int, defaultdict[str, list[str]]] = {}
+        self._counts: JsonObject = {}
+        self._stop_reason: str | None = None
+
+    def _take(self, event: JsonObject) -> None:
+        match event["type"]:
+            case "content_block_delta":
+                self._extend(event["index"], event["delta"])
+            case "content_block_start":
+                self._start(event["index"], event["content_block"])
+            case "message_start":
+                self._note_model(event["message"].get("model"))
+                self._note_usage(event["message"].get("usage"))
+            case "message_delta":
+                self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
+                self._note_usage(event.get("usage"))
+            case "message_stop":
+                self.ended = True
+            case "error":
+                raise stream_failure(event)
+
+    def _start(self, index: int, block: JsonObject) -> None:
+        self._blocks[index] = block
+        self._pieces[index] = defaultdict(list)
+        if as_text(block["type"]) == "text":
+            self._emit("assistant", block["text"])
+
+    def _extend(self, index: int, delta: JsonObject) -> None:
+        pieces = self._pieces[index]
+        match delta["type"]:
+            case "text_delta":
+                pieces["text"].append(delta["text"])
+                self._emit("assistant", delta["text"])
+            case "thinking_delta":
+                pieces["thinking"].append(delta["thinking"])
+                self._emit("reasoning", delta["thinking"])
+            case "signature_delta":
+                pieces["signature"].append(delta["signature"])
+            case "input_json_delta":
+                pieces["input"].append(delta["partial_json"])
+            case "citations_delta":
+                block = self._blocks[index]
+                block["citations"] = block.get("citations") or []
+                block["citations"].append(delta["citation"])
+
+    def _note_usage(self, usage: JsonObject | None) -> None:
+        # The figures are running totals, so the latest replaces the one before.
+        counts = self._counts
+        counts.update({field: value for field, value in (usage or {}).items() if value is not None})
+        read, written = count(counts, "cache_read_input_tokens"), count(counts, "cache_creation_input_tokens")
+        self.usage = Usage(
+            input_tokens=count(counts, "input_tokens") + read + written,
+            output_tokens=count(counts, "output_tokens"),
+            cache_read_tokens=read,
+            cache_write_tokens=written,
+            reasoning_tokens=count(counts.get("output_tokens_details"), "thinking_tokens"),
+            web_searches=count(counts.get("server_tool_use"), "web_search_requests"),
+        )
+
+    def _response(self) -> ModelResponse:
+        if not self.ended:
+            raise cut_short()
+        if self._stop_reason not in _STOPS:
+            raise bad_response(f"the model stopped for an unknown reason: {self._stop_reason!r}")
+        stop = _STOPS[self._stop_reason]
+
+        last = next(reversed(self._blocks), None)
+        calls = [
+            self._assemble(index, truncated=index == last and stop not in (Stop.END, Stop.PAUSE))
+            for index in self._blocks
+        ]
+        blocks = storable(list(self._blocks.values()))
+        if stop is not Stop.PAUSE and not any(calls):
+            blocks = without_open_searches(blocks)
+        texts = [block for block in blocks if block["type"] == "text"]
+        message = AssistantMessage(
+            self.provider,
+            self.model,
+            text="".join(block["text"] for block in texts),
+            calls=tuple(filter(None, calls)),
+            native=tuple(blocks),
+        )
+        citations = distinct(
+            citation(source.get("url"), source.get("title"), source.get("cited_text"))
+            for block in texts
+            for source in block.get("citations") or ()
+        )
+        return ModelResponse(message, stop, self.usage, citations)
+
+    def _assemble(self, index: int, *, truncated: bool) -> Call | None:
+        """Join the block's pieces into it, and return the call that it makes, if any."""
+        block = self._blocks[index]
+        streamed = {field: "".join(pieces) for field, pieces in self._pieces[index].items()}
+        arguments = streamed.pop("input", "")
+        for field, text in streamed.items():
+            block[field] = (block.get(field) or "") + text
+        if block["type"] != "tool_use":
+            if arguments:
+                block["input"] = make_call("", None, arguments).input
+            return None
+        if not arguments and block.get("input"):
+            arguments = dumps(block["input"]).decode()
+        name, call_id = storable([block["name"], as_text(block["id"])])
+        call = make_call(name, call_id, arguments, truncated=truncated)
+        block["input"] = call.input
+        return call
+
+
+def without_open_searches(blocks: Sequence[JsonObject]) -> list[JsonObject]:
+    """The blocks without server tool calls that have no result among them."""
+    answered = {str(block.get("tool_use_id")) for block in blocks}
+    return [
+        block for block in blocks if block["type"] != "server_tool_use" or str(block.get("id")) in answered
+    ]

@@ -1,0 +1,125 @@
+"""What a model step asks of a provider, and what it gets back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal, Protocol, TypeAlias
+
+from turnwheel.catalog import ModelDescriptor
+from turnwheel.errors import TurnwheelError
+from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.request import Reasoning, ToolChoice, WebSearch
+from turnwheel.usage import Usage
+from turnwheel_worker.outbound.providers.messages import AssistantMessage
+
+DeltaKind: TypeAlias = Literal["assistant", "reasoning"]
+
+
+class Listener(Protocol):
+    """Hears a response as it arrives."""
+
+    def begin(self, reported: Callable[[], Usage]) -> None:
+        """The model has begun to answer. `reported` gives the usage that the provider has stated so far."""
+
+    def add(self, kind: DeltaKind, text: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class ToolDefinition:
+    name: str
+    description: str
+    parameters: JsonObject
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Everything in a request except its history. What is `None` is not sent."""
+
+    model: ModelDescriptor
+    #: Stable for a session, and safe in a header or a body.
+    cache_key: str
+    instructions: str | None = None
+    tools: Sequence[ToolDefinition] = ()
+    tool_choice: ToolChoice | None = None
+    temperature: float | None = None
+    reasoning: Reasoning | None = None
+    web_search: WebSearch | None = None
+    #: Earlier steps of the turn had the search tool, and this one must not use it.
+    searches_spent: bool = False
+    max_output_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class LargeImages:
+    """If any image has a side over `pixels`, a request may hold only `image_count` images."""
+
+    pixels: int
+    image_count: int
+
+
+@dataclass(frozen=True)
+class HistoryLimits:
+    """What one request may hold, whatever the model's context size."""
+
+    request_bytes: int
+    media_count: int
+    #: A stricter bound for requests that hold a large image.
+    large_images: LargeImages | None = None
+
+
+class Stop(StrEnum):
+    #: The model finished, with or without calls.
+    END = "end"
+    #: The provider wants the same history sent again with this response last.
+    PAUSE = "pause"
+    #: The output limit cut the response short.
+    TRUNCATED = "truncated"
+    #: The context window cut the response short.
+    CONTEXT_FULL = "context_full"
+    #: The model or a safety filter declined.
+    REFUSAL = "refusal"
+
+
+@dataclass(frozen=True)
+class ModelResponse:
+    #: Its `model` is the one that answered, which may not be the one asked for.
+    message: AssistantMessage
+    stop: Stop
+    usage: Usage
+    #: Each has `url`, and `title` and `cited_text` where the provider gives them.
+    citations: tuple[JsonObject, ...] = ()
+
+
+class Fault(StrEnum):
+    """Why a provider gave no response. The values are the error codes of failed turns."""
+
+    NOT_CONFIGURED = "provider_not_configured"
+    AUTHENTICATION = "provider_authentication"
+    QUOTA = "provider_quota_exhausted"
+    MODEL_NOT_FOUND = "model_not_found"
+    CONTEXT = "context_exceeded"
+    REJECTED = "provider_rejected"
+    RATE_LIMITED = "provider_rate_limited"
+    OVERLOADED = "provider_overloaded"
+    UNAVAILABLE = "provider_unavailable"
+    BAD_RESPONSE = "provider_bad_response"
+
+
+class ProviderError(TurnwheelError):
+    """A failed attempt. Its message is safe to store: it never holds a key or a base URL."""
+
+    def __init__(
+        self,
+        fault: Fault,
+        message: str,
+        *,
+        retryable: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message, code=fault.value)
+        self.fault = fault
+        self.retryable = retryable
+        self.retry_after = retry_after
+        #: What the attempt had reported before it failed.
+        self.usage = Usage()
+        self.model: str | None = None

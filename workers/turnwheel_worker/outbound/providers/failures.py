@@ -1,0 +1,153 @@
+"""Provider errors, classified by their body as well as their status.
+
+The status alone misleads: a spent quota is a 429 or a 400, and so is a bad key at xAI and Google.
+"""
+
+import math
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from turnwheel.plumbing.jsontext import JsonObject, loads
+from turnwheel_worker.outbound.providers.exchange import Fault, ProviderError
+
+_TRANSIENT = {Fault.RATE_LIMITED, Fault.OVERLOADED, Fault.UNAVAILABLE}
+
+_QUOTA_CODE = re.compile(
+    r"insufficient_quota|credit_balance_exhausted|billing_(error|hard_limit)|spend_limit|usage_limit|PerDay"
+)
+_QUOTA_MESSAGE = re.compile(
+    r"credit balance|api usage limits|spend(ing)? limit|(available|any) credits", re.I
+)
+_BAD_KEY_CODE = re.compile(r"authentication_error|invalid_api_key|API_KEY_INVALID")
+_CONTEXT_MESSAGE = re.compile(
+    r"prompt is too long|context (window|limit|length)|maximum (prompt length|number of tokens)"
+    r"|too many images|many-image requests|maximum of \d+ PDF pages",
+    re.I,
+)
+_NO_MODEL_MESSAGE = re.compile(r"model not found|model \S+ does not exist", re.I)
+
+#: An error inside a stream has no status, so its code stands for one.
+_STATUS_OF_CODE = (
+    (re.compile(r"overloaded"), 529),
+    (re.compile(r"rate_limit"), 429),
+    (re.compile(r"permission"), 403),
+    (re.compile(r"not_found"), 404),
+    (re.compile(r"request_too_large"), 413),
+    (re.compile(r"invalid|policy|image|mismatch|context_length"), 400),
+)
+
+
+def bad_response(reason: str, *, retryable: bool = True) -> ProviderError:
+    return ProviderError(Fault.BAD_RESPONSE, reason, retryable=retryable)
+
+
+def http_failure(status: int, headers: Mapping[str, str], body: bytes) -> ProviderError:
+    try:
+        error = _error_object(loads(body))
+    except ValueError:
+        error = {}
+    failure = _classify(status, error, f"HTTP {status}")
+    failure.retry_after = _retry_after(headers) or failure.retry_after
+    # The provider's advice can't make a spent quota or a bad key worth retrying.
+    if "x-should-retry" in headers and failure.fault in {*_TRANSIENT, Fault.REJECTED}:
+        failure.retryable = headers["x-should-retry"] == "true"
+    return failure
+
+
+def stream_failure(event: JsonObject) -> ProviderError:
+    """An error that arrived inside a 200."""
+    error = _error_object(event)
+    status = error.get("code")
+    if not isinstance(status, int):
+        codes = " ".join(_codes(error))
+        status = next((status for pattern, status in _STATUS_OF_CODE if pattern.search(codes)), 500)
+    return _classify(status, error, "error in the stream")
+
+
+def _error_object(body: Any) -> JsonObject:
+    if not isinstance(body, dict):
+        return {}
+    error = body.get("error")
+    if isinstance(error, str):  # xAI
+        return {"code": body.get("code"), "message": error}
+    return error if isinstance(error, dict) else body
+
+
+def _classify(status: int, error: JsonObject, summary: str) -> ProviderError:
+    message = error["message"] if isinstance(error.get("message"), str) else ""
+    codes = " ".join(_codes(error))
+    if status == 401 or _BAD_KEY_CODE.search(codes) or message.startswith("Incorrect API key"):
+        # These bodies quote the key, whole or in part.
+        return ProviderError(Fault.AUTHENTICATION, f"{summary}: the API key was not accepted")
+    fault = _fault(status, codes, message)
+    if fault is Fault.NOT_CONFIGURED:
+        message = "the base URL does not lead straight to the API"
+    return ProviderError(
+        fault,
+        f"{summary}: {message or codes}" if message or codes else summary,
+        retryable=fault in _TRANSIENT,
+        retry_after=_google_retry_delay(error),
+    )
+
+
+def _fault(status: int, codes: str, message: str) -> Fault:
+    if status == 402 or _QUOTA_CODE.search(codes) or _QUOTA_MESSAGE.search(message):
+        return Fault.QUOTA
+    if status == 429:
+        return Fault.RATE_LIMITED
+    if status in (503, 529):
+        return Fault.OVERLOADED
+    if status >= 500 or status in (408, 409):
+        return Fault.UNAVAILABLE
+    if "model_not_found" in codes or _NO_MODEL_MESSAGE.search(message):
+        return Fault.MODEL_NOT_FOUND
+    if status == 404 and "model" in message.lower():
+        return Fault.MODEL_NOT_FOUND
+    if status == 403:
+        return Fault.AUTHENTICATION
+    if status == 413 or "context_length_exceeded" in codes or _CONTEXT_MESSAGE.search(message):
+        return Fault.CONTEXT
+    if status < 400 or (status in (404, 405) and not message):
+        return Fault.NOT_CONFIGURED
+    return Fault.REJECTED
+
+
+def _codes(error: JsonObject) -> Iterator[str]:
+    """Every machine-readable name that the four providers give an error."""
+    details = _objects(error.get("details"))
+    violations = [violation for detail in details for violation in _objects(detail.get("violations"))]
+    for source in (error, *details, *violations):
+        for field in ("type", "code", "status", "error_code", "reason", "quotaId"):
+            if isinstance(code := source.get(field), str):
+                yield code
+
+
+def _objects(value: Any) -> list[JsonObject]:
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+
+
+def _google_retry_delay(error: JsonObject) -> float | None:
+    for detail in _objects(error.get("details")):
+        if isinstance(delay := detail.get("retryDelay"), str):
+            return _seconds(delay.removesuffix("s"))
+    return None
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    if milliseconds := _seconds(headers.get("retry-after-ms", "")):
+        return milliseconds / 1000
+    value = headers.get("retry-after", "")
+    with suppress(ValueError, OverflowError):
+        return max(parsedate_to_datetime(value).timestamp() - time.time(), 0)
+    return _seconds(value)
+
+
+def _seconds(text: str) -> float | None:
+    with suppress(ValueError):
+        if 0 <= (seconds := float(text)) < math.inf:
+            return seconds
+    return None

@@ -1,0 +1,161 @@
+"""What the three stream formats share: checked JSON, deltas and tool arguments."""
+
+import json
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+from typing import Any, ClassVar
+
+from turnwheel.plumbing.jsontext import JsonObject, dumps, loads, well_formed
+from turnwheel.usage import Usage
+from turnwheel_worker.outbound.providers.exchange import DeltaKind, ModelResponse, ProviderError
+from turnwheel_worker.outbound.providers.failures import bad_response
+from turnwheel_worker.outbound.providers.messages import Call
+from turnwheel_worker.outbound.providers.sse import Event
+
+#: What walking JSON of an unexpected shape raises.
+MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
+MAX_ARGUMENT_DEPTH = 64
+
+
+class StreamReader(ABC):
+    """Builds one response from its events. Subclasses index freely: a wrong shape is a bad response."""
+
+    #: Events with any other name are skipped unparsed.
+    event_names: ClassVar[frozenset[bytes]] = frozenset()
+
+    def __init__(self, provider: str, requested_model: str) -> None:
+        self.provider = provider
+        self.requested_model = requested_model
+        self.model = requested_model
+        self.usage = Usage()
+        #: The terminal event has arrived, so the rest of the stream holds nothing.
+        self.ended = False
+        self._deltas: list[tuple[DeltaKind, str]] = []
+        self._half_pairs: dict[DeltaKind, str] = {}
+
+    @abstractmethod
+    def _take(self, event: JsonObject) -> None: ...
+
+    @abstractmethod
+    def _response(self) -> ModelResponse: ...
+
+    def continuation(self) -> JsonObject | None:
+        """Fields to add to the same request, when the response goes on in another stream."""
+        return None
+
+    def feed(self, events: Iterable[Event]) -> list[tuple[DeltaKind, str]]:
+        """Take events in, and return the deltas among them."""
+        self._deltas = []
+        try:
+            for name, data in events:
+                if self.ended:
+                    break
+                if (name in self.event_names or name in (b"", b"message")) and data != b"[DONE]":
+                    self._take(parse(data))
+        except MISSHAPEN as error:
+            raise misshapen(error) from None
+        return self._deltas
+
+    def finish(self) -> ModelResponse:
+        try:
+            return self._response()
+        except MISSHAPEN as error:
+            raise misshapen(error) from None
+
+    def _emit(self, kind: DeltaKind, text: Any) -> None:
+        text = self._half_pairs.pop(kind, "") + as_text(text)
+        if not text.isascii():
+            if "\ud800" <= text[-1] <= "\udbff":  # Its other half may open the next delta.
+                text, self._half_pairs[kind] = text[:-1], text[-1]
+            text = well_formed(text)
+        if text:
+            self._deltas.append((kind, text))
+
+    def _note_model(self, name: Any) -> None:
+        if name and name != self.model:
+            self.model = well_formed(as_text(name))
+
+
+def misshapen(error: Exception) -> ProviderError:
+    return bad_response(f"the response has an unexpected shape ({type(error).__name__}: {error})")
+
+
+def cut_short() -> ProviderError:
+    return bad_response("the stream ended before the response did")
+
+
+def parse(text: bytes | str) -> Any:
+    try:
+        return loads(text)
+    except (ValueError, TypeError):
+        # The fast parser refuses half a surrogate pair, which a delta may end on.
+        return json.loads(text)
+
+
+def storable(value: Any) -> Any:
+    """The value as it will come back from Redis, with no lone surrogates."""
+    return loads(dumps(value))
+
+
+def as_text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"expected a string, not {type(value).__name__}")
+    return value
+
+
+def count(source: JsonObject | None, field: str) -> int:
+    """A usage figure, which providers leave out or set to null when it is zero."""
+    value = (source or {}).get(field) or 0
+    if type(value) is not int or not 0 <= value < 2**40:
+        raise ValueError(f"{field} is not a count")
+    return value
+
+
+def citation(url: Any, title: Any = None, cited_text: Any = None) -> JsonObject:
+    fields = {"url": url, "title": title, "cited_text": cited_text}
+    return {name: well_formed(as_text(value)) for name, value in fields.items() if value}
+
+
+def distinct(citations: Iterable[JsonObject]) -> tuple[JsonObject, ...]:
+    return tuple({tuple(each.items()): each for each in citations if "url" in each}.values())
+
+
+def make_call(name: Any, provider_id: Any, arguments: str, *, truncated: bool = False) -> Call:
+    """A call, marked malformed unless its arguments are a whole JSON object. Nothing is repaired."""
+    name = as_text(name)
+    if provider_id is not None:
+        provider_id = as_text(provider_id)
+    try:
+        value = parse(arguments or "{}")
+        has_floats = _count_floats(value, MAX_ARGUMENT_DEPTH)
+    except (ValueError, RecursionError):
+        value = None
+    if truncated or not isinstance(value, dict):
+        return Call(name, {}, provider_id, malformed=well_formed(arguments))
+    if has_floats and (unrounded := json.loads(arguments, parse_float=_float_or_digits)) != value:
+        return Call(name, storable(value), provider_id, unrounded=storable(unrounded))
+    return Call(name, storable(value), provider_id)
+
+
+def _count_floats(value: Any, levels: int) -> int:
+    """Raises `ValueError` for a value that is nested too deeply, or holds an infinity."""
+    if isinstance(value, dict | list):
+        if not levels:
+            raise ValueError("nested too deeply")
+        members = value.values() if isinstance(value, dict) else value
+        return sum([_count_floats(member, levels - 1) for member in members])
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("not a finite number")
+    return isinstance(value, float)
+
+
+def _float_or_digits(literal: str) -> float | str:
+    number = float(literal)
+    with suppress(InvalidOperation):  # An exponent beyond even a Decimal's range.
+        if Decimal(repr(number)) == Decimal(literal):
+            return number
+    return literal

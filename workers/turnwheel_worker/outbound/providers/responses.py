@@ -1,0 +1,184 @@
+"""Requests to the Responses API, which OpenAI and xAI both serve."""
+
+import re
+from collections.abc import Sequence
+
+from turnwheel.catalog import ModelDescriptor
+from turnwheel.plumbing.jsontext import JsonObject, dumps
+from turnwheel_worker.outbound.providers.adapter import (
+    Adapter,
+    Headers,
+    Request,
+    base64,
+    portable_name,
+    present,
+    presentable,
+    with_history,
+)
+from turnwheel_worker.outbound.providers.exchange import Prompt
+from turnwheel_worker.outbound.providers.messages import (
+    AssistantMessage,
+    Call,
+    CallResult,
+    Media,
+    ResultsMessage,
+)
+from turnwheel_worker.outbound.providers.responses_stream import REQUESTED_MODEL, ResponsesReader, text_of
+
+#: These reject a request for encrypted reasoning.
+_NEVER_REASONS = re.compile(r"gpt-[34]|chatgpt|-chat")
+#: The protocol has no flag for a failed call, so the text says it.
+ERROR_MARK = "Error: "
+
+
+class Responses(Adapter):
+    reader = ResponsesReader
+
+    def headers(self, key: str) -> Headers:
+        return (("authorization", f"Bearer {key}"),)
+
+    def request(self, prompt: Prompt, history: Sequence[bytes]) -> Request:
+        tools = _tools(prompt)
+        settings = present(
+            model=prompt.model.id,
+            stream=True,
+            store=False,
+            include=None if _NEVER_REASONS.search(prompt.model.id) else ["reasoning.encrypted_content"],
+            prompt_cache_key=prompt.cache_key,
+            instructions=prompt.instructions or None,
+            tools=tools or None,
+            tool_choice=_tool_choice(prompt) if tools else None,
+            temperature=prompt.temperature,
+            reasoning=self._reasoning(effort)
+            if (effort := prompt.reasoning and prompt.reasoning.effort)
+            else None,
+            max_output_tokens=prompt.max_output_tokens,
+            max_tool_calls=prompt.web_search.max_uses if prompt.web_search else None,
+        )
+        return Request("/responses", with_history(settings, b"input", history))
+
+    def _reasoning(self, effort: str) -> JsonObject:
+        return {"effort": effort}
+
+    def _user(self, content: Sequence[str | Media]) -> list[JsonObject]:
+        return [{"role": "user", "content": [_part(part) for part in content]}]
+
+    def _own(self, model: ModelDescriptor, message: AssistantMessage) -> list[JsonObject]:
+        made_by = {message.model, *(item["id"] for item in message.native if item["type"] == REQUESTED_MODEL)}
+        calls = iter(message.calls)
+        items = [
+            _acceptable(item, next(calls)) if item["type"] == "function_call" else item
+            for item in message.native
+            if item["type"] != REQUESTED_MODEL
+        ]
+        while items and items[-1]["type"] == "reasoning":
+            items.pop()  # Reasoning is rejected without the item that follows it.
+        reasoning = [item for item in items if item["type"] == "reasoning"]
+        if reasoning and not (
+            model.id in made_by and all(item.get("encrypted_content") for item in reasoning)
+        ):
+            return _without_reasoning(items)
+        return items
+
+    def _foreign(self, message: AssistantMessage) -> list[JsonObject]:
+        text = [{"role": "assistant", "content": message.text}] if message.text.strip() else []
+        calls = [
+            {
+                "type": "function_call",
+                "call_id": call.receipt_id,
+                "name": portable_name(call.name),
+                "arguments": dumps(call.input).decode(),
+            }
+            for call in message.calls
+        ]
+        return [*text, *calls]
+
+    def _output(self, message: ResultsMessage, result: CallResult, output: object) -> JsonObject:
+        call_id = self._call_id(message, result.call)
+        return {"type": "function_call_output", "call_id": call_id, "output": output}
+
+
+class OpenAI(Responses):
+    def _reasoning(self, effort: str) -> JsonObject:
+        # OpenAI streams no reasoning text unless a summary is asked for.
+        return present(effort=effort, summary=None if effort == "none" else "auto")
+
+    def _results(self, model: ModelDescriptor, message: ResultsMessage) -> list[JsonObject]:
+        items = []
+        for result in message.results:
+            output: object = _marked(result)
+            if result.media:
+                output = [_part(part) for part in presentable(model, (_marked(result), *result.media))]
+            items.append(self._output(message, result, output))
+        return items
+
+
+class XAI(Responses):
+    def _results(self, model: ModelDescriptor, message: ResultsMessage) -> list[JsonObject]:
+        # xAI is only known to take text as a call's output, so media follows in a user message.
+        items = [self._output(message, result, _marked(result)) for result in message.results]
+        attachments: list[str | Media] = []
+        for result in message.results:
+            if result.media:
+                attachments.append(f"Returned by tool call {self._call_id(message, result.call)}:")
+                attachments += presentable(model, result.media)
+        return items + self._user(attachments) if attachments else items
+
+
+def _acceptable(item: JsonObject, call: Call) -> JsonObject:
+    """A function call item, changed only where the API would reject what the model sent."""
+    item = {**item, "name": portable_name(call.name)}
+    if call.malformed is not None or not item.get("arguments"):
+        item.update(arguments="{}", status="completed")
+    return item
+
+
+def _without_reasoning(items: Sequence[JsonObject]) -> list[JsonObject]:
+    """The text and the calls, without the item ids that tie them to their reasoning."""
+    kept = []
+    for item in items:
+        if item["type"] == "function_call":
+            kept.append({field: item[field] for field in ("type", "call_id", "name", "arguments")})
+        elif item["type"] == "message" and (text := text_of(item)):
+            kept.append(present(role="assistant", content=text, phase=item.get("phase")))
+    return kept
+
+
+def _part(part: str | Media) -> JsonObject:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    url = f"data:{part.media_type};base64,{base64(part)}"
+    if part.media_type.startswith("image/"):
+        return {"type": "input_image", "image_url": url, "detail": "auto"}
+    return {"type": "input_file", "file_data": url, "filename": "document.pdf"}
+
+
+def _tools(prompt: Prompt) -> list[JsonObject]:
+    # Left unset, `strict` turns on and makes every optional parameter required.
+    tools: list[JsonObject] = [
+        {
+            "type": "function",
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": tool.parameters,
+            "strict": False,
+        }
+        for tool in prompt.tools
+    ]
+    if prompt.web_search or prompt.searches_spent:
+        tools.append({"type": "web_search"})
+    return tools
+
+
+def _tool_choice(prompt: Prompt) -> str | JsonObject | None:
+    if prompt.searches_spent:
+        # The search stays in the tool list, which is the start of the cached prefix.
+        functions = [{"type": "function", "name": tool.name} for tool in prompt.tools]
+        return {"type": "allowed_tools", "mode": "auto", "tools": functions} if functions else "none"
+    if (choice := prompt.tool_choice) is None:
+        return None
+    return {"type": "function", "name": choice.name} if choice.mode == "named" else choice.mode
+
+
+def _marked(result: CallResult) -> str:
+    return ERROR_MARK + result.text if result.is_error else result.text

@@ -1,0 +1,99 @@
+"""Log lines for machines, as JSON, and for people at a terminal. Neither holds keys or prompts."""
+
+import json
+import logging
+import re
+import sys
+import threading
+import traceback
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+from turnwheel_worker.store.grants import turn_of
+
+# These log whole messages and URLs at their lower levels.
+_TALKATIVE = ("amqp", "celery", "httpcore", "httpcore2", "httpx", "httpx2", "kombu", "mcp", "redis")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+#: The receipt that this thread or coroutine is working on. Whatever it logs, a tool included, carries the id.
+current_receipt: ContextVar[str | None] = ContextVar("turnwheel_receipt", default=None)
+
+
+def printable(text: str) -> str:
+    """Escape what a terminal would obey rather than show. Newlines and tabs stay."""
+    return _CONTROL_CHARACTERS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def withhold_exception_text(record: logging.LogRecord) -> bool:
+    """A filter that leaves our own tracebacks only frames and types, as their messages may quote a prompt."""
+    if record.exc_info and record.exc_info[1] and _receipt_of(record):
+        record.exc_text = _bare_traceback(record.exc_info[1])
+    return True
+
+
+def _bare_traceback(last: BaseException) -> str:
+    chain = [last]
+    while (cause := _cause_of(chain[-1])) and cause not in chain:
+        chain.append(cause)
+    return "\n\nThat led to:\n\n".join(
+        "".join(["Traceback (most recent call last):\n", *traceback.format_tb(error.__traceback__)])
+        + type(error).__qualname__
+        for error in reversed(chain)
+    )
+
+
+def _cause_of(error: BaseException) -> BaseException | None:
+    if isinstance(error, BaseExceptionGroup):
+        return error.exceptions[0]
+    return error.__cause__ if error.__suppress_context__ else error.__context__
+
+
+def _receipt_of(record: logging.LogRecord) -> str | None:
+    # A tool may log a `receipt_id` of its own kind, such as a number.
+    given = getattr(record, "receipt_id", None)
+    return given if isinstance(given, str) and given.startswith("turn_") else current_receipt.get()
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if receipt_id := _receipt_of(record):
+            line |= {"turn_id": turn_of(receipt_id), "receipt_id": receipt_id}
+        if record.exc_info:
+            line["traceback"] = record.exc_text or self.formatException(record.exc_info)
+        return json.dumps(line)
+
+
+class TextFormatter(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S")
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        receipt_id = _receipt_of(record)
+        return super().formatMessage(record) + (f" [{receipt_id}]" if receipt_id else "")
+
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+def configure(level: str = "info", format: str | None = None) -> None:
+    """Send all logging to stderr: by default as text on a terminal, and as JSON anywhere else."""
+    as_text = format == "text" if format else sys.stderr.isatty()
+    handler = logging.StreamHandler()
+    handler.setFormatter(TextFormatter() if as_text else JsonFormatter())
+    logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    threading.excepthook = _log_death
+    for name in _TALKATIVE:
+        logging.getLogger(name).setLevel(logging.WARNING)
+
+
+def _log_death(death: threading.ExceptHookArgs) -> None:
+    if death.exc_type is not SystemExit:
+        name = death.thread and death.thread.name
+        logging.getLogger("turnwheel.worker").error("The thread %s died.", name, exc_info=death.exc_value)

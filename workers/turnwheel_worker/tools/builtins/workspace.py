@@ -1,0 +1,101 @@
+"""`Workspace`: a sandboxed shell and file tools, over one directory for each session."""
+
+import asyncio
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from turnwheel.errors import ConfigurationError
+from turnwheel_worker.tools.base import Tool, ToolSource
+from turnwheel_worker.tools.builtins.directories import Directories, default_root
+from turnwheel_worker.tools.builtins.limits import ShellLimits
+from turnwheel_worker.tools.builtins.sandbox import Sandbox, SandboxError
+from turnwheel_worker.tools.builtins.workspace_tools import WorkspaceTools
+from turnwheel_worker.tools.functions.decorator import tool
+from turnwheel_worker.tools.options import ToolOptions
+from turnwheel_worker.tools.spec import Exposure
+
+# The sandbox's limit should come first: it ends in a result with output, not in an unknown outcome.
+_TIMEOUT_MARGIN = 30
+_SANDBOX_HELP = (
+    "It needs Linux with user namespaces, bubblewrap 0.8 or later, bash, GNU grep and util-linux: on Debian"
+    " or Ubuntu, `apt-get install bubblewrap`. In a container, the seccomp and AppArmor profiles must allow"
+    " user namespaces, and /proc must be unmasked."
+    " To do without it, use Tools.defaults(..., workspace=False)."
+)
+
+
+class Workspace(ToolSource):
+    """All workers that serve `queue` must share `root`.
+
+    `read_only` lists host directories that commands see besides the system's programs and libraries.
+    """
+
+    name = "workspace"
+    static = True
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str] | None = None,
+        queue: str | None = None,
+        *,
+        limits: ShellLimits | None = None,
+        read_only: Iterable[str | os.PathLike[str]] = (),
+        exposure: Exposure | str | None = None,
+    ) -> None:
+        if isinstance(read_only, str):
+            raise ConfigurationError(f"Workspace: read_only takes a list of paths, not {read_only!r}.")
+        self.root = Path(default_root() if root is None else root).resolve()
+        limits = limits or ShellLimits()
+        self._directories = Directories(self.root)
+        self._sandbox = Sandbox(
+            limits, [Path(path).resolve() for path in read_only], self._directories.parent
+        )
+        functions = WorkspaceTools(self._directories, self._sandbox)
+        writing = ToolOptions(queue=queue, exposure=exposure, timeout=limits.seconds + _TIMEOUT_MARGIN)
+        reading = writing | ToolOptions(parallel=True, idempotent=True)
+        self._tools: Sequence[Tool] = (
+            tool(functions.shell, **writing),
+            tool(functions.read_file, **reading),
+            tool(functions.write_file, **writing | ToolOptions(idempotent=True)),
+            tool(functions.edit_file, **writing),
+            tool(functions.list_files, **reading),
+            tool(functions.search_files, **reading),
+        )
+
+    @property
+    def tools(self) -> Sequence[Tool]:
+        return self._tools
+
+    async def open(self, changed: Callable[[], None]) -> None:
+        await asyncio.to_thread(self._try_sandbox)
+
+    def scopes(self) -> list[str]:
+        """The scopes that have a directory."""
+        return self._directories.scopes()
+
+    def remove(self, scope: str) -> None:
+        """Delete a scope's directory, if it has one. Several workers may do so at once."""
+        self._directories.remove(scope)
+
+    def _try_sandbox(self) -> None:
+        try:
+            self._directories.parent.mkdir(0o700, parents=True, exist_ok=True)
+            # The dot keeps it out of `scopes`.
+            with tempfile.TemporaryDirectory(prefix=".", dir=self._directories.parent) as trial:
+                directory = Directories(Path(trial)).prepare("trial")
+                command = ["bash", "-c", "echo works >file && grep -qP works file"]
+                outcome = self._sandbox.run(command, directory, threading.Event())
+            if outcome.exit_code != 0:
+                raise SandboxError(outcome.stopped or outcome.output.strip())
+        except SandboxError as error:
+            raise ConfigurationError(
+                f"The workspace's sandbox does not work ({error}). {_SANDBOX_HELP}"
+            ) from error
+        except OSError as error:
+            raise ConfigurationError(
+                f"The workspace cannot use {self.root} ({error}). Set TURNWHEEL_WORKSPACE_DIR to a writable"
+                " directory."
+            ) from error

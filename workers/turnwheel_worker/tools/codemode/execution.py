@@ -1,0 +1,172 @@
+"""A cell's event loop: it feeds rounds to a VM, and gathers the calls that the cell makes."""
+
+import hashlib
+import struct
+from dataclasses import dataclass
+from typing import Any
+
+from turnwheel.plumbing.jsontext import dumps
+from turnwheel_worker.tools.codemode import results
+from turnwheel_worker.tools.codemode.cells import Cell, Finished, Journal, NestedCall, Round
+from turnwheel_worker.tools.codemode.limits import (
+    DAMAGED,
+    MAX_CALLS,
+    MAX_GROUP_BYTES,
+    MAX_NAME_CHARS,
+    MAX_SLEEPS,
+    MAX_STORE_BYTES,
+    CellStopped,
+)
+from turnwheel_worker.tools.codemode.reports import Report, read_data, read_report, read_text
+from turnwheel_worker.tools.codemode.search import describe
+from turnwheel_worker.tools.codemode.vm import Vm
+
+_STUCK = (
+    "The cell awaits a promise that can never settle: no tool call or timer is pending. "
+    "Check that every promise you create is resolved or rejected."
+)
+
+
+class Diverged(Exception):
+    """The cell did not do what the journal says it did."""
+
+
+@dataclass
+class Position:
+    """The host's half of a cell's state. The VM's memory is the other."""
+
+    rounds: int = 0
+    #: Tells the last round run from another version of it.
+    last_round: str = ""
+    now_ms: int = 0
+    timer_due_ms: int | None = None
+    calls_made: int = 0
+    calls_settled: int = 0
+    calls_digest: str = ""
+    sleeps: int = 0
+
+
+def fingerprint(round_: Round) -> str:
+    digest = hashlib.sha256(b"%d" % round_.now_ms)
+    for settled in round_.settlements:
+        digest.update(b"\n%d %d %d " % (settled.index, settled.ok, settled.at_ms))
+        digest.update(settled.result)
+    return digest.hexdigest()
+
+
+class Execution:
+    def __init__(self, vm: Vm, position: Position) -> None:
+        self.vm = vm
+        self.position = position
+        #: The digest's running cost at this position.
+        self.spent_us = 0
+        self._calls: list[tuple[str, bytes]] = []
+
+    @property
+    def waiting(self) -> bool:
+        """Whether the cell needs another round."""
+        at = self.position
+        return at.calls_made > at.calls_settled or at.timer_due_ms is not None
+
+    def run(self, round_: Round, journal: Journal) -> list[tuple[str, bytes]]:
+        """Run the next round, and return the name and JSON input of each call made in it."""
+        at = self.position
+        answered = sorted(settled.index for settled in round_.settlements)
+        if answered != list(range(at.calls_settled + 1, at.calls_made + 1)):
+            raise Diverged
+        # The clock stands still within a round, and never runs back.
+        at.now_ms = max(at.now_ms, round_.now_ms)
+        if at.rounds == 0:
+            self._deliver("begin", _opening(journal.cell()))
+        for settled in round_.settlements:
+            self._fire_timers(min(settled.at_ms, at.now_ms))
+            body = b'{"index":%d,"value":%b}' % (settled.index, settled.result)
+            self._deliver("resolve" if settled.ok else "reject", body)
+        self._fire_timers(at.now_ms)
+
+        calls, self._calls = self._calls, []
+        self._account(round_, calls)
+        return calls
+
+    def numbered(self, calls: list[tuple[str, bytes]]) -> list[NestedCall]:
+        """The calls of the round just run, for the engine."""
+        return [
+            NestedCall(index, name, read_data(raw, f"The input of tools.{name}"))
+            for index, (name, raw) in enumerate(calls, self.position.calls_settled + 1)
+        ]
+
+    def finish(self, journal: Journal) -> Finished:
+        records = self._send("close", b"null").records
+        if not records:
+            raise CellStopped(DAMAGED)
+        (outcome, ending), *changes = records
+        writes = {key: value or None for key, value in changes}
+        if writes:
+            _check_writes(writes, journal.cell())
+        if outcome == "returned":
+            return Finished(True, results.success(ending, self.vm.output()), writes)
+        thrown, _, stack = read_text(ending).rpartition("\0") if outcome == "threw" else (_STUCK, "", "")
+        # With no room even for an Error, QuickJS throws null or drops the job that would have gone on.
+        if thrown == "InternalError: out of memory" or (
+            thrown in ("Uncaught null", _STUCK) and self.vm.nearly_full
+        ):
+            thrown = results.out_of_memory(self.vm.memory_bytes)
+        message = results.explain_exception(thrown, stack, journal.cell().code)
+        return Finished(False, results.failure(message, self.vm.output()), writes)
+
+    def _fire_timers(self, until_ms: int) -> None:
+        while (due := self.position.timer_due_ms) is not None and due <= until_ms:
+            self._deliver("timer", b"null")
+
+    def _deliver(self, kind: str, body: bytes) -> None:
+        report = self._send(kind, body)
+        self.position.timer_due_ms = report.timer_due_ms
+        self._calls += report.records
+
+    def _send(self, kind: str, body: bytes) -> Report:
+        at = self.position
+        message = b'{"kind":"%b","round":%d,"now":%d,"body":%b}' % (kind.encode(), at.rounds, at.now_ms, body)
+        return read_report(self.vm.send(message))
+
+    def _account(self, round_: Round, calls: list[tuple[str, bytes]]) -> None:
+        at = self.position
+        at.rounds += 1
+        at.last_round = fingerprint(round_)
+        at.calls_settled = at.calls_made
+        at.calls_made += len(calls)
+        # The prelude refuses all of these, unless the cell has subverted it.
+        if (
+            at.calls_made > MAX_CALLS
+            or sum(len(raw) for _, raw in calls) > MAX_GROUP_BYTES
+            or any(len(name) > MAX_NAME_CHARS for name, _ in calls)
+        ):
+            raise CellStopped(DAMAGED)
+        digest = hashlib.sha256(at.calls_digest.encode())
+        for name, raw in calls:
+            digest.update(dumps(name) + raw)
+        at.calls_digest = digest.hexdigest()[:32]
+        if self.waiting and not calls:
+            at.sleeps += 1
+            if at.sleeps > MAX_SLEEPS:
+                raise CellStopped(f"The cell waited on timers more than {MAX_SLEEPS} times.")
+
+
+def _opening(cell: Cell) -> bytes:
+    opening: dict[str, Any] = {
+        "code": cell.code,
+        "seed": struct.unpack_from("<4i", hashlib.sha256(cell.id.encode()).digest()),
+        "names": [tool.name for tool in cell.tools],
+        "entries": [(key, value.decode()) for key, value in cell.stored.items()],
+    }
+    # A thousand definitions cost far more than the rest of a cell, and few cells read them.
+    if "ALL_TOOLS" in cell.code:
+        opening["tools"] = [describe(tool) for tool in cell.tools]
+    return dumps(opening)
+
+
+def _check_writes(writes: dict[str, bytes | None], cell: Cell) -> None:
+    after = {**cell.stored, **writes}
+    if sum(len(key.encode()) + len(value) for key, value in after.items() if value) > MAX_STORE_BYTES:
+        raise CellStopped(DAMAGED)
+    for value in filter(None, writes.values()):
+        read_data(value, "A stored value")

@@ -1,0 +1,1 @@
+"""Tools that an MCP server runs. The SDK is imported only when a server opens."""

@@ -1,5 +1,0 @@
-"""Telling the operator's endpoint of `turn.waiting` and `turn.ended`, as Standard Webhooks."""
-
-from turnwheel_worker.webhooks.service import webhooks_running
-
-__all__ = ["webhooks_running"]
