@@ -28,6 +28,7 @@ def quota_failure(quota_id):
         ("anthropic", 402, {"type": "billing_error"}),
         ("anthropic", 400, {"message": "Your credit balance is too low to access the API."}),
         ("anthropic", 429, {"details": {"error_code": "enforced_spend_limit_reached"}}),
+        ("google", 429, {"status": "RESOURCE_EXHAUSTED", "message": "Your prepayment credits are depleted."}),
         ("xai", 429, "Your team has used all available credits."),
         ("google", 429, quota_failure("GenerateRequestsPerDayPerProjectPerModel")),
     ],
@@ -178,16 +179,3 @@ def test_a_refused_connection_is_retryable(converse):
         url = f"http://127.0.0.1:{unlistening.getsockname()[1]}"
         error = converse("anthropic", environ={"ANTHROPIC_BASE_URL": url}, stall_timeout=5).failure()
     assert (error.fault, error.retryable) == (Fault.UNAVAILABLE, True)
-
-
-@pytest.mark.parametrize(
-    "message",
-    [
-        "too many images and documents: 104 + 1 > 100",
-        "messages.4.content.0.pdf.source.base64.data: A maximum of 100 PDF pages may be provided.",
-        "At least one of the image dimensions exceed max allowed size for many-image requests: 2000 pixels",
-    ],
-)
-def test_too_much_media_is_a_matter_of_size_so_that_trimming_can_mend_it(converse, message):
-    reply = json_reply({"error": {"type": "invalid_request_error", "message": message}}, 400)
-    assert converse("anthropic").failure(reply).code == "context_exceeded"

@@ -13,6 +13,8 @@ from turnwheel.usage import Usage
 from turnwheel_worker.outbound.providers.messages import AssistantMessage
 
 DeltaKind: TypeAlias = Literal["assistant", "reasoning"]
+#: A part of a request: earlier reasoning or its signature, an image or a file, or anything but the history.
+Blame: TypeAlias = Literal["reasoning", "media", "settings"]
 
 
 class Listener(Protocol):
@@ -115,11 +117,14 @@ class ProviderError(TurnwheelError):
         *,
         retryable: bool = False,
         retry_after: float | None = None,
+        blames: Blame | None = None,
     ) -> None:
         super().__init__(message, code=fault.value)
         self.fault = fault
         self.retryable = retryable
         self.retry_after = retry_after
+        #: What a refusal points at, if it says. A refusal for size can blame only `media`.
+        self.blames = blames
         #: What the attempt had reported before it failed.
         self.usage = Usage()
         self.model: str | None = None

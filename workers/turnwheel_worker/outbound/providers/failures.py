@@ -12,22 +12,22 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from turnwheel.plumbing.jsontext import JsonObject, loads
+from turnwheel_worker.outbound.providers import complaints
 from turnwheel_worker.outbound.providers.exchange import Fault, ProviderError
 
 _TRANSIENT = {Fault.RATE_LIMITED, Fault.OVERLOADED, Fault.UNAVAILABLE}
+#: An error may go on to quote the request, whose words say nothing about the fault.
+_TELLING_CHARACTERS = 1000
 
 _QUOTA_CODE = re.compile(
     r"insufficient_quota|credit_balance_exhausted|billing_(error|hard_limit)|spend_limit|usage_limit|PerDay"
 )
 _QUOTA_MESSAGE = re.compile(
-    r"credit balance|api usage limits|spend(ing)? limit|(available|any) credits", re.I
+    r"credit balance|api usage limits|spend(ing)? limit|(available|any) credits|credits are depleted", re.I
 )
 _BAD_KEY_CODE = re.compile(r"authentication_error|invalid_api_key|API_KEY_INVALID")
-_CONTEXT_MESSAGE = re.compile(
-    r"prompt is too long|context (window|limit|length)|maximum (prompt length|number of tokens)"
-    r"|too many images|many-image requests|maximum of \d+ PDF pages",
-    re.I,
-)
+#: No wait lets this request through, since it alone is over the account's rate.
+_OVER_THE_RATE = re.compile(r"request too large.*tokens per", re.I)
 _NO_MODEL_MESSAGE = re.compile(r"model not found|model \S+ does not exist", re.I)
 
 #: An error inside a stream has no status, so its code stands for one.
@@ -36,8 +36,8 @@ _STATUS_OF_CODE = (
     (re.compile(r"rate_limit"), 429),
     (re.compile(r"permission"), 403),
     (re.compile(r"not_found"), 404),
-    (re.compile(r"request_too_large"), 413),
-    (re.compile(r"invalid|policy|image|mismatch|context_length"), 400),
+    (re.compile(r"too_large"), 413),
+    (re.compile(r"invalid|policy|image|mismatch|context_|above_max|limit_exceeded|validation"), 400),
 )
 
 
@@ -49,7 +49,9 @@ def http_failure(status: int, headers: Mapping[str, str], body: bytes) -> Provid
     try:
         error = _error_object(loads(body))
     except ValueError:
-        error = {}
+        # A proxy's page is not worth quoting, but it may say that the request was too large.
+        page = body[:_TELLING_CHARACTERS].decode(errors="replace")
+        error = {"message": "the request is too large"} if complaints.overflows(page) else {}
     failure = _classify(status, error, f"HTTP {status}")
     failure.retry_after = _retry_after(headers) or failure.retry_after
     # The provider's advice can't make a spent quota or a bad key worth retrying.
@@ -69,21 +71,26 @@ def stream_failure(event: JsonObject) -> ProviderError:
 
 
 def _error_object(body: Any) -> JsonObject:
-    if not isinstance(body, dict):
-        return {}
-    error = body.get("error")
-    if isinstance(error, str):  # xAI
+    body = next(iter(_objects(body)), {})  # Vertex puts its error in an array.
+    error = body.get("error") or body.get("detail") or body.get("Message")
+    if isinstance(error, str):  # xAI, Ollama and Bedrock
         return {"code": body.get("code"), "message": error}
     return error if isinstance(error, dict) else body
 
 
 def _classify(status: int, error: JsonObject, summary: str) -> ProviderError:
-    message = error["message"] if isinstance(error.get("message"), str) else ""
+    message = _text(error, "message")
+    for metadata in _objects(error.get("metadata")):  # OpenRouter has the provider's own words here.
+        message = f"{message} {_text(metadata, 'raw')}".strip()
     codes = " ".join(_codes(error))
     if status == 401 or _BAD_KEY_CODE.search(codes) or message.startswith("Incorrect API key"):
         # These bodies quote the key, whole or in part.
         return ProviderError(Fault.AUTHENTICATION, f"{summary}: the API key was not accepted")
-    fault = _fault(status, codes, message)
+    words = message[:_TELLING_CHARACTERS]
+    fault = _fault(status, codes, words)
+    blames = complaints.blame(codes, words, _text(error, "param"))
+    if fault is not Fault.REJECTED and (fault, blames) != (Fault.CONTEXT, "media"):
+        blames = None
     if fault is Fault.NOT_CONFIGURED:
         message = "the base URL does not lead straight to the API"
     return ProviderError(
@@ -91,6 +98,7 @@ def _classify(status: int, error: JsonObject, summary: str) -> ProviderError:
         f"{summary}: {message or codes}" if message or codes else summary,
         retryable=fault in _TRANSIENT,
         retry_after=_google_retry_delay(error),
+        blames=blames,
     )
 
 
@@ -98,7 +106,9 @@ def _fault(status: int, codes: str, message: str) -> Fault:
     if status == 402 or _QUOTA_CODE.search(codes) or _QUOTA_MESSAGE.search(message):
         return Fault.QUOTA
     if status == 429:
-        return Fault.RATE_LIMITED
+        return Fault.CONTEXT if _OVER_THE_RATE.search(message) else Fault.RATE_LIMITED
+    if status == 413 or complaints.overflows(message):
+        return Fault.CONTEXT
     if status in (503, 529):
         return Fault.OVERLOADED
     if status >= 500 or status in (408, 409):
@@ -109,7 +119,7 @@ def _fault(status: int, codes: str, message: str) -> Fault:
         return Fault.MODEL_NOT_FOUND
     if status == 403:
         return Fault.AUTHENTICATION
-    if status == 413 or "context_length_exceeded" in codes or _CONTEXT_MESSAGE.search(message):
+    if complaints.is_about_size(codes, message):
         return Fault.CONTEXT
     if status < 400 or (status in (404, 405) and not message):
         return Fault.NOT_CONFIGURED
@@ -124,6 +134,10 @@ def _codes(error: JsonObject) -> Iterator[str]:
         for field in ("type", "code", "status", "error_code", "reason", "quotaId"):
             if isinstance(code := source.get(field), str):
                 yield code
+
+
+def _text(source: JsonObject, field: str) -> str:
+    return value if isinstance(value := source.get(field), str) else ""
 
 
 def _objects(value: Any) -> list[JsonObject]:
