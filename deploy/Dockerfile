@@ -5,12 +5,13 @@ ARG BASE=python:3.11-slim-bookworm
 FROM ${BASE} AS build
 RUN python -m venv /opt/turnwheel
 COPY . /src
-RUN /opt/turnwheel/bin/pip install --no-cache-dir "/src[all]"
+RUN /opt/turnwheel/bin/pip install --no-cache-dir --constraint /src/constraints.txt "/src[all]"
 
 FROM ${BASE}
-# bubblewrap is the shell tool's sandbox. tini reaps the orphans of tools and MCP servers.
+# tini reaps the orphans of tools and MCP servers. bubblewrap is the shell tool's sandbox, which hides
+# /usr/local and the worker's own Python, so the shell gets Debian's.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends bubblewrap tini \
+    && apt-get install --yes --no-install-recommends bubblewrap git python3 python-is-python3 tini \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 10001 turnwheel \
     && useradd --uid 10001 --gid 10001 --no-create-home --home-dir /tmp turnwheel \

@@ -88,6 +88,11 @@ services:
       GOOGLE_GEMINI_BASE_URL:
       TURNWHEEL_WEBHOOK_URL:
       TURNWHEEL_WEBHOOK_SECRET:
+      # Never give these a default: a worker's value replaces the one that the fleet has.
+      TURNWHEEL_TURN_RETENTION_SECONDS:
+      TURNWHEEL_SESSION_RETENTION_SECONDS:
+      TURNWHEEL_MAX_BACKLOG:
+      TURNWHEEL_RATE_LIMITS:
     healthcheck:
       <<: *probe-timing
       test: [CMD, python, -c, *fetch, "http://127.0.0.1:9100/readyz"]
@@ -95,6 +100,7 @@ services:
   gateway:
     <<: *turnwheel
     command: [turnwheel, serve, --host=0.0.0.0, --port=8000]
+    mem_limit: 1g
     environment:
       <<: *redis-settings
       TURNWHEEL_API_TOKENS: ${TURNWHEEL_API_TOKENS:?set it in .env}

@@ -47,7 +47,7 @@ worker:
   # How long a stopping worker lets its tools run. Keep it at or above your longest tool timeout.
   # The pod's grace period is 30 seconds more.
   drainSeconds: 300
-  # How long importing your module and connecting its MCP servers may take.
+  # How long importing your module and connecting to Redis and its MCP servers may take.
   startupSeconds: 180
   # Mounts the workspace volume, and relaxes the pod's confinement so that the shell's sandbox can start.
   workspace: false
@@ -78,6 +78,8 @@ worker:
 
 # Used by pools with `workspace: true`.
 workspace:
+  # The queue of your Workspace. Needed only if such a pool shares another tool queue with a pool without.
+  queue: ""
   existingClaim: ""
   storageClass: ""
   # ReadWriteOnce serves only if all of those pools' pods share a node.

@@ -1,12 +1,8 @@
 """The chart's commands, variables and probes, as local processes."""
 
-import base64
-import re
-import socket
-from functools import partial
-
+from tests.deploy.kubelet import Kubelet, passes
 from tests.deploy.machine import ODD_PASSWORD, check_flower, check_redis, run_a_turn
-from tests.deploy.programs import container_of, pod_of
+from tests.deploy.programs import container_of
 
 VALUES = {
     "catalog": {"anthropic/in-house": {"like": "anthropic/claude-sonnet-5"}},
@@ -16,83 +12,6 @@ VALUES = {
         "tools": {"queues": ["tools"]},
     },
 }
-
-
-class Kubelet:
-    """Starts one pod of a workload, and probes it."""
-
-    def __init__(self, machine, chart, secrets):
-        self._machine = machine
-        self._chart = chart
-        self.secrets = secrets | {
-            secret["metadata"]["name"]: {
-                key: base64.b64decode(text).decode() for key, text in secret["data"].items()
-            }
-            for secret in chart.all("Secret")
-        }
-        self._started = []
-
-    def start(self, kind, name):
-        workload = self._chart.one(kind, name)
-        spec = container_of(workload)
-        environ = self._environ(spec)
-        command = [_expand(word, environ) for word in spec.get("command", []) + spec["args"]]
-        [port] = spec["ports"]
-        container = self._machine.start(command, environ, port["containerPort"], self._mounts(workload))
-
-        service = self._chart.one("Service", name)
-        [route] = service["spec"]["ports"]
-        assert route["targetPort"] == port["name"]
-        assert (
-            service["spec"]["selector"].items() <= workload["spec"]["template"]["metadata"]["labels"].items()
-        )
-        self._machine.services[f"{service['metadata']['name']}:{route['port']}"] = container
-        self._started.append((container, spec))
-        return container
-
-    def wait_until_ready(self):
-        for container, spec in self._started:
-            for name in ("startupProbe", "readinessProbe", "livenessProbe"):
-                if name in spec:
-                    container.process.wait_until(partial(_passes, container, spec, spec[name]), name)
-
-    def _environ(self, spec):
-        environ = {}
-        for source in spec.get("envFrom", ()):
-            environ |= self.secrets[source["secretRef"]["name"]]
-        for variable in spec["env"]:
-            if "value" in variable:
-                environ[variable["name"]] = _expand(variable["value"], environ)
-            else:
-                reference = variable["valueFrom"]["secretKeyRef"]
-                environ[variable["name"]] = self.secrets[reference["name"]][reference["key"]]
-        return environ
-
-    def _mounts(self, workload):
-        files = {
-            volume["name"]: self._chart.one("ConfigMap", volume["configMap"]["name"])["data"]
-            for volume in pod_of(workload).get("volumes", ())
-            if "configMap" in volume
-        }
-        return {
-            mount["mountPath"]: self._machine.volume(files.get(mount["name"], ()))
-            for mount in container_of(workload)["volumeMounts"]
-            if mount["mountPath"] != "/tmp"
-        }
-
-
-def _expand(text, environ):
-    return re.sub(r"\$\((\w+)\)", lambda match: environ[match[1]], text)
-
-
-def _passes(container, spec, probe):
-    if "exec" in probe:
-        return container.succeeds(probe["exec"]["command"])
-    assert (probe.get("httpGet") or probe["tcpSocket"])["port"] == spec["ports"][0]["name"]
-    if "httpGet" in probe:
-        return container.answers(probe["httpGet"]["path"])
-    with socket.socket() as connection:
-        return connection.connect_ex(("127.0.0.1", container.port)) == 0
 
 
 def test_a_turn_runs_through_the_rendered_pods(helm, machine, model):
@@ -110,3 +29,13 @@ def test_a_turn_runs_through_the_rendered_pods(helm, machine, model):
     check_flower(flower, generated["flower-password"], workers=2)
     assert all(worker.answers("/metrics") for worker in workers)
     assert [worker.process.stop() for worker in workers] == [0, 0]
+
+
+def test_a_worker_whose_import_hangs_fails_its_startup_probe(helm, machine):
+    (machine.home / "hangs.py").write_text("import time\nprint('importing', flush=True)\ntime.sleep(600)\n")
+    chart = helm.render({"module": "hangs", "redis": {"external": {"url": "redis://127.0.0.1:1"}}})
+    worker = Kubelet(machine, chart, {}).start("Deployment", "worker-default")
+    worker.process.wait_until(lambda: "importing" in worker.process.output, "the import to begin")
+    spec = container_of(chart.one("Deployment", "worker-default"))
+    assert passes(worker, spec, spec["livenessProbe"])
+    assert not passes(worker, spec, spec["startupProbe"])

@@ -7,7 +7,16 @@ import pytest
 import yaml
 
 from tests.deploy.programs import CHART, DEPLOY, RefusedError, container_of, pod_of, run
-from tests.deploy.values import AUTOSCALING, EVERYTHING, MONITORING, OWN_SECRETS, RESTRICTED, WORKSPACE
+from tests.deploy.values import (
+    AUTOSCALING,
+    EVERYTHING,
+    FILES,
+    MONITORING,
+    OWN_SECRETS,
+    POLICY,
+    RESTRICTED,
+    WORKSPACE,
+)
 from tests.support.fleets import ROOT
 
 
@@ -29,6 +38,10 @@ def test_lint(helm, values):
         ({"pools": {"default": None}}, "pools is empty"),
         ({"pools": {"default": {"queues": ["tools"]}}}, "No pool serves the queue `model`"),
         ({"pools": {"default": {"queues": ["model", "reports"]}}}, "No pool serves the queue `tools`"),
+        ({"pools": {"files": FILES}}, "default serves every queue"),
+        ({"pools": {"default": {"queues": ["model", "tools", "files"]}, "files": FILES}}, "queue `files`"),
+        ({"pools": {"default": {"queues": ["tools"]}, "files": {"workspace": True}}}, "queue `tools`"),
+        (WORKSPACE | {"workspace": {"queue": "tools"}}, "only files has the workspace volume"),
         ({"worker": {"queues": ["model,tools"]}}, "queues"),
         ({"worker": {"toolSlots": 0}}, "toolSlots"),
         ({"worker": {"maxUnavailable": 0}}, "maxUnavailable"),
@@ -50,6 +63,25 @@ def test_lint(helm, values):
 def test_a_mistake_is_refused_by_name(helm, values, cause):
     with pytest.raises(RefusedError, match=cause):
         helm.render(values)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"worker": {"workspace": True}, "pools": {"more": {}}},
+        {"pools": {"default": {"queues": ["model"]}, "files": {"workspace": True}}},
+        {
+            "pools": {"default": {"queues": ["tools"]}, "files": {"workspace": True}},
+            "workspace": {"queue": "files"},
+        },
+    ],
+)
+def test_pools_may_share_queues_that_need_no_volume(helm, values):
+    assert helm.render(values).one("PersistentVolumeClaim")
+
+
+def test_no_policy_is_passed_unless_the_operator_set_it(helm):
+    assert not any(POLICY & set(variables_of(workload)) for workload in helm.render(WORKSPACE).workloads)
 
 
 def test_the_documented_values_render(helm):

@@ -10,6 +10,7 @@ import yaml
 
 from tests.deploy.machine import ODD_PASSWORD, check_flower, check_redis, run_a_turn
 from tests.deploy.programs import DEPLOY, RefusedError, find, run
+from tests.deploy.values import POLICY
 from tests.support.monitoring import http
 from turnwheel_worker.plumbing.local.process import until
 
@@ -57,6 +58,13 @@ def test_services_are_confined_and_published_on_loopback_only(tmp_path):
         assert ("the-key" in json.dumps(service)) == (name == "worker")
     # Either would stop `--scale`.
     assert not {"ports", "container_name"} & set(services["worker"])
+
+
+def test_workers_get_only_the_policy_that_the_operator_set(tmp_path):
+    environment = compose(tmp_path, SECRETS | {"TURNWHEEL_MAX_BACKLOG": "7"})["worker"]["environment"]
+    assert {name: environment[name] for name in POLICY} == dict.fromkeys(POLICY) | {
+        "TURNWHEEL_MAX_BACKLOG": "7"
+    }
 
 
 def test_a_turn_runs_through_the_services(machine, model, tmp_path):

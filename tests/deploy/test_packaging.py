@@ -40,7 +40,8 @@ def test_the_build_context_has_all_that_the_image_needs():
     kept = set(re.findall("^!(.*)", (ROOT / ".dockerignore").read_text(), re.M))
     packages = PROJECT["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     copied = set(re.findall(r"^COPY (\w\S*)", (DEPLOY / "Dockerfile").read_text(), re.M))
-    assert {"pyproject.toml", PROJECT["project"]["readme"], *copied} <= kept
+    [constraints] = re.findall(r"--constraint /src/(\S+)", (DEPLOY / "Dockerfile").read_text())
+    assert {"pyproject.toml", constraints, PROJECT["project"]["readme"], *copied} <= kept
     assert {package.partition("/")[0] for package in packages} <= kept
     assert all((ROOT / path).exists() for path in copied)
 

@@ -59,7 +59,16 @@ WORKERS_ONLY = {
     "podSecurityContext": None,
 }
 
-WORKSPACE = {"pools": {"files": {"queues": ["files"], "workspace": True}}}
+FILES = {"queues": ["files"], "workspace": True}
+WORKSPACE = {"pools": {"default": {"queues": ["model", "tools"]}, "files": FILES}}
+
+#: What a worker replaces for the whole fleet, if it is given a value.
+POLICY = {
+    "TURNWHEEL_TURN_RETENTION_SECONDS",
+    "TURNWHEEL_SESSION_RETENTION_SECONDS",
+    "TURNWHEEL_MAX_BACKLOG",
+    "TURNWHEEL_RATE_LIMITS",
+}
 
 RESTRICTED = {
     "defaults": {},

@@ -119,10 +119,10 @@ securityContext: {{- include "turnwheel.confinement" . | nindent 2 }}
 {{- end }}
 {{- end -}}
 
-{{/* Takes the paths `live` and `ready`, and `startupSeconds`. */}}
+{{/* Takes the paths `started`, `live` and `ready`, and `startupSeconds`. */}}
 {{- define "turnwheel.probes" -}}
 startupProbe:
-  httpGet: {path: {{ .live }}, port: http}
+  httpGet: {path: {{ .started }}, port: http}
   periodSeconds: 2
   timeoutSeconds: 2
   failureThreshold: {{ div (add1 .startupSeconds) 2 }}

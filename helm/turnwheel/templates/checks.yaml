@@ -26,6 +26,25 @@
 {{- if not (has "model" $served) }}{{ fail "No pool serves the queue `model`, so no turn would start." }}{{ end }}
 {{- if not (has "tools" $served) }}{{ fail "No pool serves the queue `tools`, so its calls would never run." }}{{ end }}
 
+{{- /* Unless workspace.queue says which it is, any tool queue of a workspace pool may be the workspace's. */}}
+{{- range $name, $pool := $pools }}
+{{- if $pool.workspace }}
+{{- $needVolume := compact (list $.Values.workspace.queue) | default $pool.queues }}
+{{- range $otherName, $other := $pools }}
+{{- if not $other.workspace }}
+{{- if not $other.queues }}
+{{- fail (printf "Pool %s serves every queue, the workspace's too, but has no workspace volume. List its queues." $otherName) }}
+{{- end }}
+{{- range without $other.queues "model" }}
+{{- if or (not $needVolume) (has . $needVolume) }}
+{{- fail (printf "Pools %s and %s both serve the queue `%s`, but only %s has the workspace volume. Serve the workspace's queue only from pools that have it, and name that queue in workspace.queue." $name $otherName . $name) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{- if and .Values.redis.external.url .Values.redis.external.urlSecret.name }}
 {{- fail "Set redis.external.url or redis.external.urlSecret.name, not both." }}
 {{- end }}

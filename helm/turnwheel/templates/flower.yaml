@@ -31,7 +31,7 @@ spec:
               {{- include "turnwheel.fromSecret" (list . $flower.passwordSecret) | nindent 14 }}
             - name: FLOWER_BASIC_AUTH
               value: {{ printf "%s:$(LOGIN_PASSWORD)" $flower.user | quote }}
-          {{- include "turnwheel.probes" (dict "live" "/healthcheck" "ready" "/healthcheck" "startupSeconds" .Values.worker.startupSeconds) | nindent 10 }}
+          {{- include "turnwheel.probes" (dict "started" "/healthcheck" "live" "/healthcheck" "ready" "/healthcheck" "startupSeconds" .Values.worker.startupSeconds) | nindent 10 }}
           volumeMounts: {{- include "turnwheel.volumeMounts" $part | nindent 12 }}
       volumes: {{- include "turnwheel.volumes" $part | nindent 8 }}
 ---

@@ -27,7 +27,7 @@ spec:
             - name: TURNWHEEL_APPROVER_TOKENS
               {{- include "turnwheel.fromSecret" (list . $gateway.approverTokensSecret) | nindent 14 }}
             {{- end }}
-          {{- include "turnwheel.probes" (dict "live" "/healthz" "ready" "/readyz" "startupSeconds" 60) | nindent 10 }}
+          {{- include "turnwheel.probes" (dict "started" "/healthz" "live" "/healthz" "ready" "/readyz" "startupSeconds" 60) | nindent 10 }}
           lifecycle:
             # Requests keep arriving until every node has dropped this pod from the Service.
             preStop:

@@ -8,6 +8,7 @@ spec:
   {{- if not $pool.autoscaling.enabled }}
   replicas: {{ $pool.replicas }}
   {{- end }}
+  # Old workers stop as new ones report ready, which a worker that waits to upgrade the store does.
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
   selector:
@@ -55,7 +56,8 @@ spec:
             - name: TURNWHEEL_WORKSPACE_DIR
               value: /var/lib/turnwheel/workspace
             {{- end }}
-          {{- include "turnwheel.probes" (dict "live" "/healthz" "ready" "/readyz" "startupSeconds" $pool.startupSeconds) | nindent 10 }}
+          {{- /* /healthz passes while the import hangs, so only /readyz shows that a worker has started. */}}
+          {{- include "turnwheel.probes" (dict "started" "/readyz" "live" "/healthz" "ready" "/readyz" "startupSeconds" $pool.startupSeconds) | nindent 10 }}
           volumeMounts:
             {{- include "turnwheel.volumeMounts" $part | nindent 12 }}
             {{- if $pool.workspace }}
