@@ -5,13 +5,19 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 	$$name -c '$(RECENT)' 2>/dev/null && echo $$name && break; done)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# Outside the clone, so that the next clone finds the live model built.
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/turnwheel
+LLAMA := $(CACHE)/llama.cpp-9222
+LIVE_MODEL := $(CACHE)/model-$(firstword $(shell cksum scripts/build_live_model.py)).gguf
 
-.PHONY: help demo test lint chaos bench constraints
+.PHONY: help demo test test-install test-live lint chaos bench constraints
 
 help:
 	@echo "make demo         kill a worker inside a tool, and watch the turn finish"
 	@echo "make test         lint, then run the tests"
-	@echo "make lint         ruff and mypy"
+	@echo "make test-install install each way that the docs give, and run what was installed"
+	@echo "make test-live    run turns on a small real model; needs micromamba and 2 GB of downloads"
+	@echo "make lint         ruff, mypy, the layers of imports, and the Lua"
 	@echo "make chaos        kill workers and Redis at random, and check the guarantees"
 	@echo "make bench        run the benchmarks"
 	@echo "make constraints  pin new dependencies; with ARGS=--upgrade, move every pin forward"
@@ -22,6 +28,12 @@ demo: .venv/.base
 
 test: lint $(if $(shell command -v npm),node_modules/.installed)
 	$(BIN)/python -m pytest --numprocesses 3 $(ARGS)
+
+test-install: .venv/.dev
+	$(BIN)/python -m pytest tests/install $(ARGS)
+
+test-live: .venv/.dev $(LLAMA)/.installed $(LIVE_MODEL)
+	LLAMA_SERVER='$(LLAMA)/bin/llama-server' LIVE_MODEL='$(LIVE_MODEL)' $(BIN)/python -m pytest tests/live $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -58,6 +70,16 @@ constraints: .venv/.pip
 	$(BIN)/python -m pip --python .venv-bench install --quiet --disable-pip-version-check \
 		--constraint constraints.txt --editable '.[gateway]' --group bench
 	@touch $@
+
+$(LLAMA)/.installed:
+	rm -rf '$(LLAMA)'
+	micromamba create --yes --quiet --prefix '$(LLAMA)' --override-channels --channel conda-forge 'llama.cpp=9222=cpu*'
+	@touch $@
+
+$(LIVE_MODEL): | .venv/.pip
+	$(INSTALL) --group live
+	mkdir -p '$(CACHE)'
+	$(BIN)/python scripts/build_live_model.py $@
 
 # The reference MCP servers. Without npm, the tests that need them skip.
 node_modules/.installed: package.json
