@@ -30,15 +30,17 @@ def bubblewrap():
 
 
 @pytest.fixture
-def session(tmp_path):
-    """A session for the file tools, which need no sandbox."""
+def session(bubblewrap, tmp_path):
+    """A session of a workspace that has not been opened."""
     return Session(Workspace(tmp_path / "root"), "one")
 
 
 @pytest.fixture
 def sandboxed(bubblewrap, tmp_path):
-    def open_session(scope="one", read_only=(), **limits):
-        workspace = Workspace(tmp_path / "root", limits=ShellLimits(**limits), read_only=read_only)
+    def open_session(scope="one", read_only=(), path=(), env=None, **limits):
+        workspace = Workspace(
+            tmp_path / "root", limits=ShellLimits(**limits), read_only=read_only, path=path, env=env
+        )
         asyncio.run(workspace.open(lambda: None))
         return Session(workspace, scope)
 

@@ -47,10 +47,12 @@ def test_a_binary_file_is_not_read_as_text(session):
 
 
 def test_paths_mean_what_they_do_in_the_shell(session):
-    session("write_file", path="~/note", content="")
+    session("write_file", path="/workspace/note", content="")
+    with pytest.raises(ToolError, match="the shell's home"):
+        session("write_file", path="~/note", content="")
     with pytest.raises(ToolError, match="names a directory"):
         session("write_file", path="folder/", content="")
-    assert session("list_files", path="~") == ["note"]
+    assert session("list_files", path=".") == ["note"]
 
 
 def test_an_edit_must_be_unambiguous_and_leaves_other_bytes_alone(session):
@@ -84,7 +86,7 @@ def test_paths_stay_inside(session, outside, name, input):
     (session.directory / "directory").symlink_to(outside)
     (session.directory / "file").symlink_to(outside / "file")
     os.mkfifo(session.directory / "fifo")
-    for path in ("../../../outside/file", f"{outside}/file", "directory/file", "file", "fifo", "", "a\0"):
+    for path in ("../../../../outside/file", f"{outside}/file", "directory/file", "file", "fifo", "", "a\0"):
         with pytest.raises(ToolError):
             session(name, path=path, **input)
 

@@ -69,8 +69,25 @@ def test_the_user_and_the_loopback_have_names_that_are_not_the_hosts(sandboxed):
 def test_the_workers_environment_is_out_of_sight(sandboxed, monkeypatch):
     monkeypatch.setenv("MADE_UP_SECRET", "hunter2")
     output = sandboxed().shell("env; cat /proc/*/environ")["output"]
-    assert "HOME=/workspace" in output
+    assert "HOME=/home/sandbox" in output
     assert "hunter2" not in output
+
+
+def test_home_lasts_and_is_apart_from_the_files(sandboxed):
+    session = sandboxed()
+    session.shell("mkdir ~/.cache && echo kept >~/.settings")
+    assert session.shell("cat ~/.settings; ls -A")["output"] == "kept\n"
+    assert sandboxed("other").shell("ls -A ~")["output"] == ""
+
+
+def test_the_operator_adds_programs_and_variables(sandboxed, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/greet").write_text('#!/bin/sh\necho "$GREETING"\n')
+    (tmp_path / "bin/greet").chmod(0o755)
+    session = sandboxed(path=[tmp_path / "bin", "/workspace/bin"], env={"GREETING": "a $b\nc"})
+    session.shell("mkdir bin; for name in mine setpriv prlimit sh grep; do ln -s /bin/echo bin/$name; done")
+    assert session.shell("greet; mine too")["output"] == "a $b\nc\ntoo\n"
+    assert session("search_files", pattern="absent") == "No matches."
 
 
 def test_other_sessions_and_the_workers_files_are_out_of_sight(sandboxed):

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import subprocess
 
 import pytest
 
@@ -46,6 +47,29 @@ def test_opening_reports_an_unusable_root(tmp_path):
 def test_senseless_limits_are_refused(limit):
     with pytest.raises(ConfigurationError, match="ShellLimits"):
         ShellLimits(**limit)
+
+
+@pytest.mark.parametrize(
+    "option", [{"path": "/opt"}, {"env": {"PATH": "/opt"}}, {"env": {"A=B": ""}}, {"env": {"A": 1}}]
+)
+def test_a_senseless_environment_is_refused(option):
+    with pytest.raises(ConfigurationError, match="Workspace: "):
+        Workspace(**option)
+
+
+def test_files_of_0_1_move_out_of_its_workers_reach(sandboxed, tmp_path):
+    old = tmp_path / "root/scopes"
+    for scope in ("used", "idle"):
+        (old / scope).mkdir(parents=True)
+        (old / scope / "note").write_text(scope)
+    used = sandboxed("used")
+    assert not (old / "used").is_symlink(), "Old workers may still run as a new one starts."
+    assert used("read_file", path="note") == "used"
+    assert used.workspace.scopes() == ["idle", "used"]
+
+    subprocess.run(["rm", "-rf", *old.iterdir()], check=True)
+    assert [sandboxed(scope).shell("cat note")["output"] for scope in ("used", "idle")] == ["used", "idle"]
+    assert (old / "idle/note").read_text() == "idle"
 
 
 def test_removing_a_scope_takes_all_that_it_left_and_nothing_else(sandboxed):

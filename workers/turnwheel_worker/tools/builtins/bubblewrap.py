@@ -10,6 +10,9 @@ from pathlib import Path
 from turnwheel_worker.tools.builtins.limits import ShellLimits
 
 MOUNT_POINT = "/workspace"
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+#: A session's two directories.
+FILES, HOME = "files", "home"
 #: The user and group of a root worker's commands. Real root is exempt from the limit on processes, and owns
 #: the host's device nodes even with no capabilities.
 NOBODY = 65534
@@ -24,7 +27,8 @@ _SYSTEM = (
     "/etc/alternatives",
     "/etc/ld.so.cache",
 )
-_ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": MOUNT_POINT, "LANG": "C.UTF-8"}
+_HOME_POINT = "/home/sandbox"
+_ENVIRONMENT = {"PATH": SYSTEM_PATH, "HOME": _HOME_POINT, "LANG": "C.UTF-8"}
 # Short of memory, the kernel should choose a command before the worker.
 _VOLUNTEER = "echo 1000 >/proc/self/oom_score_adj"
 # bubblewrap's own --disable-userns cannot be combined with a user map that we write.
@@ -46,7 +50,7 @@ def hand_over(descriptor: int) -> None:
         os.fchown(descriptor, NOBODY, NOBODY)
 
 
-def system_mounts(extra: Iterable[Path], private: Path) -> list[str]:
+def system_mounts(extra: Iterable[Path], private: Iterable[Path]) -> list[str]:
     """Read-only programs and libraries, with empty directories over `private` and the worker's own code."""
     arguments = []
     visible = []
@@ -59,7 +63,7 @@ def system_mounts(extra: Iterable[Path], private: Path) -> list[str]:
     for path in visible:
         # Left to bubblewrap, the parents would be closed to anyone but the worker's user.
         arguments += ["--dir", str(path.parent), "--ro-bind", str(path), str(path)]
-    hidden = {path for path in (private, *_code_directories()) if any(map(path.is_relative_to, visible))}
+    hidden = {path for path in (*private, *_code_directories()) if any(map(path.is_relative_to, visible))}
     for path in sorted(hidden):
         if path.is_dir() and hidden.isdisjoint(path.parents):
             arguments += ["--tmpfs", str(path), "--remount-ro", str(path)]
@@ -76,7 +80,7 @@ def name_files() -> Iterator[dict[str, int]]:
     """Pipes that hold the sandbox's own /etc files, by path. Programs expect a user name and `localhost`."""
     user, group = (NOBODY, NOBODY) if is_root() else (os.getuid(), os.getgid())
     contents = {
-        "/etc/passwd": f"sandbox:x:{user}:{group}::{MOUNT_POINT}:/bin/bash\n",
+        "/etc/passwd": f"sandbox:x:{user}:{group}::{_HOME_POINT}:/bin/bash\n",
         "/etc/group": f"sandbox:x:{group}:\n",
         "/etc/hosts": "127.0.0.1 localhost sandbox\n",
     }
@@ -92,10 +96,11 @@ def name_files() -> Iterator[dict[str, int]]:
 
 def command_line(
     command: Sequence[str],
-    directory: Path,
+    session: Path,
     mounts: Sequence[str],
     limits: ShellLimits,
     *,
+    largest_file: int,
     files: Mapping[str, int],
     info_fd: int,
 ) -> list[str]:
@@ -117,11 +122,13 @@ def command_line(
         *("--dir", "/etc"),
         *(word for path, fd in files.items() for word in ("--perms", "0444", "--file", str(fd), path)),
         *mounts,
-        *("--bind", str(directory), MOUNT_POINT, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"),
+        *("--bind", str(session / FILES), MOUNT_POINT),
+        *("--dir", os.path.dirname(_HOME_POINT), "--bind", str(session / HOME), _HOME_POINT),
+        *("--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/"),
         "--",
         *become_user,
         *("prlimit", f"--nproc={limits.processes}", f"--data={limits.memory_bytes}"),
-        *(f"--fsize={limits.file_bytes}", "--core=0", "--"),
+        *(f"--fsize={largest_file}", "--core=0", "--"),
         *("sh", "-c", _LAUNCH, "sh", *command),
     ]
 

@@ -5,7 +5,6 @@ So there is no moment between a check and a use in which a link could be swapped
 """
 
 import os
-import re
 import secrets
 import stat
 from collections.abc import Iterator, Sequence
@@ -27,8 +26,9 @@ def path_names(path: str) -> tuple[str, ...]:
     """Split a model's path, which is relative to the workspace or begins with its mount point."""
     if "\0" in path or len(path.encode()) > _MAX_PATH_BYTES:
         raise ToolError(f"A path has at most {_MAX_PATH_BYTES} bytes, and no NUL.")
-    # The workspace is also the shell's home.
-    full = PurePosixPath(MOUNT_POINT, re.sub(r"^~(?=/|$)", ".", path))
+    if path.partition("/")[0] == "~":
+        raise ToolError(f"~ is the shell's home, which is outside {MOUNT_POINT}. Leave it out of the path.")
+    full = PurePosixPath(MOUNT_POINT, path)
     if ".." in full.parts or not full.is_relative_to(MOUNT_POINT):
         raise ToolError(f"{path!r} must be inside {MOUNT_POINT}, and written without '..'.")
     return full.relative_to(MOUNT_POINT).parts
@@ -47,6 +47,14 @@ class Files:
                     content = file.read(MAX_FILE_BYTES + 1)
         _require_size(len(content), path)
         return content
+
+    def size(self, path: str) -> int | None:
+        """`None` if there is nothing at the path."""
+        try:
+            with self._parent(path) as (parent, name):
+                return os.stat(name, dir_fd=parent, follow_symlinks=False).st_size
+        except ToolError:
+            return None
 
     def write(self, path: str, content: bytes) -> None:
         """Replace the file in one step, so that a crash cannot leave half of it."""

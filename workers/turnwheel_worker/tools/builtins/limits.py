@@ -1,4 +1,4 @@
-"""What one command may use."""
+"""What one command may use, and what a session may keep."""
 
 from dataclasses import dataclass
 
@@ -19,6 +19,9 @@ class ShellLimits:
     file_bytes: int = 256 * MIB
     #: How much output is kept: half from the start, and half from the end.
     output_bytes: int = 64 * 1024
+    #: All that a session keeps on the volume. Directories and links count as files.
+    workspace_bytes: int = 1024 * MIB
+    workspace_files: int = 100_000
 
     def __post_init__(self) -> None:
         checked("ShellLimits", "seconds", self.seconds, rule=seconds)

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,8 +18,10 @@ from turnwheel.plumbing.jsontext import loads
 from turnwheel_worker.tools.base import ToolError
 from turnwheel_worker.tools.builtins import bubblewrap
 from turnwheel_worker.tools.builtins.limits import MIB, ShellLimits
+from turnwheel_worker.tools.builtins.quota import Quota
 
-_CHECK_INTERVAL = 0.05
+_POLL_MILLISECONDS = 10
+_MEMORY_INTERVAL = 0.05
 # Output past `ShellLimits.output_bytes` is thrown away, but reading it still costs the worker.
 _MAX_OUTPUT_READ = 64 * MIB
 _RESIDENT_KIB = re.compile(rb"^Rss(?:Anon|Shmem):\s+(\d+)", re.MULTILINE)
@@ -40,37 +42,51 @@ class CommandResult:
 
 
 class Sandbox:
-    def __init__(self, limits: ShellLimits, read_only: Sequence[Path], private: Path) -> None:
+    def __init__(self, limits: ShellLimits, read_only: Sequence[Path], private: Sequence[Path]) -> None:
         self._limits = limits
         self._read_only = read_only
         self._private = private
 
     @cached_property
     def _mounts(self) -> list[str]:
-        # Not before first use, when the import path is complete and the private directory exists.
+        # Not before first use, when the import path is complete and the private directories exist.
         return bubblewrap.system_mounts(self._read_only, self._private)
 
-    def run(self, command: Sequence[str], directory: Path, interrupt: threading.Event) -> CommandResult:
+    def run(
+        self, command: Sequence[str], session: Path, interrupt: threading.Event, quota: Quota | None = None
+    ) -> CommandResult:
+        """A command that may write to the session's directories needs its `quota`."""
+        largest_file = self._limits.file_bytes
+        if quota:
+            largest_file = 0 if quota.full else min(largest_file, self._limits.workspace_bytes)
         # The sandbox dies with the thread that started it, so that thread stays until the end.
-        process, first_pid = self._start(command, directory)
+        process, first_pid = self._start(command, session, largest_file)
         output = _Output(self._limits.output_bytes)
         with process:
             try:
-                stopped = self._watch(process, first_pid, output, interrupt)
+                stopped = self._watch(process, first_pid, output, interrupt, quota)
             finally:
                 _kill(process, first_pid)
         if stopped:
             return CommandResult(output.text, None, stopped)
         return CommandResult(output.text, process.returncode, None)
 
-    def _start(self, command: Sequence[str], directory: Path) -> tuple[subprocess.Popen[bytes], int]:
+    def _start(
+        self, command: Sequence[str], session: Path, largest_file: int
+    ) -> tuple[subprocess.Popen[bytes], int]:
         if (executable := shutil.which("bwrap")) is None:
             raise SandboxError("bwrap is not on PATH")
         info_reader, info_writer = os.pipe()
         with open(info_reader, "rb") as info:
             with open(info_writer, "wb"), bubblewrap.name_files() as files:
                 arguments = bubblewrap.command_line(
-                    command, directory, self._mounts, self._limits, files=files, info_fd=info_writer
+                    command,
+                    session,
+                    self._mounts,
+                    self._limits,
+                    largest_file=largest_file,
+                    files=files,
+                    info_fd=info_writer,
                 )
                 process = subprocess.Popen(
                     [executable, *arguments],
@@ -103,7 +119,12 @@ class Sandbox:
         return process, first_pid
 
     def _watch(
-        self, process: subprocess.Popen[bytes], first_pid: int, output: "_Output", interrupt: threading.Event
+        self,
+        process: subprocess.Popen[bytes],
+        first_pid: int,
+        output: "_Output",
+        interrupt: threading.Event,
+        quota: Quota | None,
     ) -> str | None:
         """Collect output until the command ends, or say why it must be stopped."""
         assert process.stdout
@@ -111,7 +132,7 @@ class Sandbox:
         poller.register(process.stdout, select.POLLIN)
         started = checked = time.monotonic()
         while not interrupt.is_set():
-            if poller.poll(_CHECK_INTERVAL * 1000):
+            if poller.poll(_POLL_MILLISECONDS):
                 # bubblewrap holds the pipe too, so a command cannot end the watch by closing it.
                 if not (data := process.stdout.read(MIB)):
                     process.wait()
@@ -122,7 +143,9 @@ class Sandbox:
                 return f"it ran for more than {self._limits.seconds:g} seconds"
             if output.size > _MAX_OUTPUT_READ:
                 return f"it printed more than {_MAX_OUTPUT_READ} bytes"
-            if now - checked >= _CHECK_INTERVAL:
+            if quota and quota.outgrown(_open_files(first_pid)):
+                return f"it filled the workspace. {quota.advice}"
+            if now - checked >= _MEMORY_INTERVAL:
                 checked = now
                 if _memory_in_use(first_pid) > self._limits.memory_bytes:
                     return f"it used more than {self._limits.memory_bytes} bytes of memory"
@@ -139,13 +162,29 @@ def _kill(process: subprocess.Popen[bytes], first_pid: int) -> None:
 def _memory_in_use(first_pid: int) -> int:
     """Add up the sandbox's processes, since the kernel's limit applies to each alone."""
     total = 0
-    proc = f"/proc/{first_pid}/root/proc"
-    # Any of them may exit at any moment.
-    with suppress(OSError):
-        for pid in filter(str.isdecimal, os.listdir(proc)):
-            with suppress(OSError), open(f"{proc}/{pid}/status", "rb") as status:
-                total += sum(map(int, _RESIDENT_KIB.findall(status.read())))
+    for process in _processes(first_pid):
+        with suppress(OSError), open(f"{process}/status", "rb") as status:
+            total += sum(map(int, _RESIDENT_KIB.findall(status.read())))
     return total * 1024
+
+
+def _open_files(first_pid: int) -> Iterator[os.stat_result]:
+    for process in _processes(first_pid):
+        for descriptor in _numbered(f"{process}/fd"):
+            with suppress(OSError):
+                yield os.stat(descriptor)
+
+
+def _processes(first_pid: int) -> list[str]:
+    """Their directories in /proc. Any of them may exit at any moment."""
+    return _numbered(f"/proc/{first_pid}/root/proc")
+
+
+def _numbered(directory: str) -> list[str]:
+    try:
+        return [f"{directory}/{name}" for name in os.listdir(directory) if name.isdecimal()]
+    except OSError:
+        return []
 
 
 class _Output:

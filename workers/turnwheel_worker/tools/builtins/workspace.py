@@ -4,13 +4,15 @@ import asyncio
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from turnwheel.errors import ConfigurationError
-from turnwheel_worker.tools.base import Tool, ToolSource
+from turnwheel_worker.tools.base import Tool, ToolError, ToolSource
 from turnwheel_worker.tools.builtins.directories import Directories, default_root
+from turnwheel_worker.tools.builtins.environment import Paths, ShellEnvironment, host_paths
 from turnwheel_worker.tools.builtins.limits import ShellLimits
+from turnwheel_worker.tools.builtins.quota import measure
 from turnwheel_worker.tools.builtins.sandbox import Sandbox, SandboxError
 from turnwheel_worker.tools.builtins.workspace_tools import WorkspaceTools
 from turnwheel_worker.tools.functions.decorator import tool
@@ -20,9 +22,9 @@ from turnwheel_worker.tools.spec import Exposure
 # The sandbox's limit should come first: it ends in a result with output, not in an unknown outcome.
 _TIMEOUT_MARGIN = 30
 _SANDBOX_HELP = (
-    "It needs Linux with user namespaces, bubblewrap 0.8 or later, bash, GNU grep and util-linux: on Debian"
-    " or Ubuntu, `apt-get install bubblewrap`. In a container, the seccomp and AppArmor profiles must allow"
-    " user namespaces, and /proc must be unmasked."
+    "It needs Linux with user namespaces, bubblewrap 0.8 or later, bash, GNU grep and find, and util-linux:"
+    " on Debian or Ubuntu, `apt-get install bubblewrap`."
+    " In a container, the seccomp and AppArmor profiles must allow user namespaces, and /proc must be unmasked."
     " To do without it, use Tools.defaults(..., workspace=False)."
 )
 
@@ -31,6 +33,7 @@ class Workspace(ToolSource):
     """All workers that serve `queue` must share `root`.
 
     `read_only` lists host directories that commands see besides the system's programs and libraries.
+    They see those in `path` too, which go first in the shell's PATH. `env` sets its other variables.
     """
 
     name = "workspace"
@@ -42,18 +45,18 @@ class Workspace(ToolSource):
         queue: str | None = None,
         *,
         limits: ShellLimits | None = None,
-        read_only: Iterable[str | os.PathLike[str]] = (),
+        read_only: Paths = (),
+        path: Paths = (),
+        env: Mapping[str, str] | None = None,
         exposure: Exposure | str | None = None,
     ) -> None:
-        if isinstance(read_only, str):
-            raise ConfigurationError(f"Workspace: read_only takes a list of paths, not {read_only!r}.")
+        environment = ShellEnvironment(path, env or {})
+        visible = [*host_paths("read_only", read_only), *environment.mounts]
         self.root = Path(default_root() if root is None else root).resolve()
         limits = limits or ShellLimits()
         self._directories = Directories(self.root)
-        self._sandbox = Sandbox(
-            limits, [Path(path).resolve() for path in read_only], self._directories.parent
-        )
-        functions = WorkspaceTools(self._directories, self._sandbox)
+        self._sandbox = Sandbox(limits, visible, [self._directories.sessions, self._directories.links])
+        functions = WorkspaceTools(self._directories, self._sandbox, limits, environment)
         writing = ToolOptions(queue=queue, exposure=exposure, timeout=limits.seconds + _TIMEOUT_MARGIN)
         reading = writing | ToolOptions(parallel=True, idempotent=True)
         self._tools: Sequence[Tool] = (
@@ -82,15 +85,16 @@ class Workspace(ToolSource):
 
     def _try_sandbox(self) -> None:
         try:
-            self._directories.parent.mkdir(0o700, parents=True, exist_ok=True)
+            self._directories.prepare_parents()
             # The dot keeps it out of `scopes`.
-            with tempfile.TemporaryDirectory(prefix=".", dir=self._directories.parent) as trial:
+            with tempfile.TemporaryDirectory(prefix=".", dir=self._directories.sessions) as trial:
                 directory = Directories(Path(trial)).prepare("trial")
                 command = ["bash", "-c", "echo works >file && grep -qP works file"]
                 outcome = self._sandbox.run(command, directory, threading.Event())
+                measure(directory)
             if outcome.exit_code != 0:
                 raise SandboxError(outcome.stopped or outcome.output.strip())
-        except SandboxError as error:
+        except ToolError as error:
             raise ConfigurationError(
                 f"The workspace's sandbox does not work ({error}). {_SANDBOX_HELP}"
             ) from error
