@@ -3,6 +3,9 @@
 from typing import TYPE_CHECKING
 
 from turnwheel_worker.plumbing import lazy
+from turnwheel_worker.plumbing.installation import check_installation
+
+check_installation()
 
 if TYPE_CHECKING:
     from turnwheel_worker.mcp import McpServer
