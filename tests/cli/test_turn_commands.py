@@ -90,6 +90,20 @@ def test_a_denied_call_cannot_then_be_approved(shop):
     assert not shop.effects.keys("wire")
 
 
+def test_a_turns_id_gets_its_waiting_calls_named_and_settles_none(shop):
+    turn, receipt_id = waiting(shop, Call("wire", {"key": "k" * 500}))
+    for command in (["approve"], ["deny", "No."], ["answer"], ["answer", "blue"]):
+        done = run(shop.environ, command[0], turn.id, *command[1:])
+        assert done.returncode == 2
+        assert "k" * 500 in done.stderr
+        assert f"`turnwheel approve {receipt_id}`" in done.stderr
+    assert "RESULT" in run(shop.environ, "answer", receipt_id).stderr
+    assert calls_of(turn)[0].status == "waiting"
+
+    turn.cancel()
+    assert "cancelled, and none of its calls is waiting" in refusal(run(shop.environ, "approve", turn.id), 2)
+
+
 def test_an_answer_is_json_unless_it_is_said_to_be_text(shop):
     turn, receipt_id = waiting(shop, Call("ask"), client_tools=[{"name": "ask"}])
     assert "--text" in refusal(run(shop.environ, "answer", receipt_id, "blue"), 2)

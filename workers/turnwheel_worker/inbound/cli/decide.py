@@ -7,6 +7,8 @@ from contextlib import contextmanager
 import click
 
 from turnwheel import Client, Turn
+from turnwheel.errors import TurnwheelError
+from turnwheel_worker.inbound.cli import wording
 from turnwheel_worker.inbound.cli.common import json_option, print_json, print_line, redis_option
 from turnwheel_worker.inbound.cli.reading import parse_json, read_text
 from turnwheel_worker.store.grants import turn_of
@@ -39,21 +41,23 @@ def deny(receipt_id: str, reason: str | None, by: str | None, as_json: bool, red
 
 @click.command()
 @click.argument("receipt_id")
-@click.argument("result")
+@click.argument("result", required=False, metavar="RESULT")
 @click.option("--text", "is_text", is_flag=True, help="RESULT is plain text.")
 @_by_option
 @json_option
 @redis_option
 def answer(
-    receipt_id: str, result: str, is_text: bool, by: str | None, as_json: bool, redis_url: str | None
+    receipt_id: str, result: str | None, is_text: bool, by: str | None, as_json: bool, redis_url: str | None
 ) -> None:
     """Give the result of a call to a client tool.
 
     RESULT is JSON, or - to read it from standard input.
     """
-    text = read_text(sys.stdin.buffer) if result == "-" else result
-    value = text if is_text else parse_json(text, "RESULT, given without --text,")
     with _deciding(receipt_id, "answered", as_json, redis_url) as turn:
+        if result is None:
+            raise click.MissingParameter(param_hint="'RESULT'", param_type="argument")
+        text = read_text(sys.stdin.buffer) if result == "-" else result
+        value = text if is_text else parse_json(text, "RESULT, given without --text,")
         turn.answer(receipt_id, value, by=by)
 
 
@@ -61,8 +65,22 @@ def answer(
 def _deciding(receipt_id: str, verdict: str, as_json: bool, redis_url: str | None) -> Iterator[Turn]:
     with Client(redis_url) as client:
         turn = client.turn(turn_of(receipt_id))
+        if receipt_id == turn.id:
+            raise TurnwheelError(_waiting_calls(turn), code="invalid_value")
         yield turn
         if as_json:
             print_json(next(receipt for receipt in turn.receipts() if receipt.id == receipt_id))
         else:
             print_line(f"{receipt_id} {verdict}")
+
+
+def _waiting_calls(turn: Turn) -> str:
+    """Even a sole call is only named, so that nobody approves an input that they have not seen."""
+    waiting = [receipt for receipt in turn.receipts() if receipt.status == "waiting" and receipt.waits_for]
+    if not waiting:
+        return f"{turn.id} is {turn.report().status}, and none of its calls is waiting."
+    lines = [f"{turn.id} is a turn. Give the receipt id of one of its waiting calls:"]
+    for receipt in waiting:
+        lines.append(f"  {wording.call(receipt.name, receipt.input, None)}")
+        lines.append(f"    {wording.how_to_settle(receipt.id, receipt.waits_for)}")
+    return "\n".join(lines)
