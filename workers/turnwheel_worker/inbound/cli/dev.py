@@ -2,15 +2,18 @@
 
 import fcntl
 import os
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
 
 from turnwheel.errors import ConfigurationError
-from turnwheel_worker.inbound.cli.common import log_level_option, print_note
-from turnwheel_worker.loading import load_runtime
+from turnwheel_worker.inbound.cli.common import ExitCode, log_level_option, print_note
+from turnwheel_worker.inbound.cli.dev_worker import DevWorkers
 from turnwheel_worker.plumbing import logs
+from turnwheel_worker.plumbing.local.changes import changes, no_changes
+from turnwheel_worker.plumbing.local.envfile import environ_with_file
 from turnwheel_worker.plumbing.local.process import interrupt_on_termination, is_free
 from turnwheel_worker.plumbing.local.redis import FALLBACK_NOTICE, LocalRedis, choose_redis
 
@@ -27,30 +30,51 @@ _CLIENTS_DEFAULT_PORT = 6379
     show_default=True,
     help="Redis's port. If it is taken, a free one is used.",
 )
+@click.option("--no-reload", is_flag=True, help="Keep the worker running when files change.")
 @log_level_option
-def dev(target: str, port: int, log_level: str) -> None:
+def dev(target: str, port: int, no_reload: bool, log_level: str) -> None:
     """Run Redis and a worker for the tools in MODULE, until Ctrl-C.
 
+    The worker gets the variables in .env, and is replaced when that or a Python file changes.
     Redis keeps its data in .turnwheel/. If TURNWHEEL_REDIS_URL is set, that server is used instead.
     """
-    from turnwheel_worker.core.celery_app.native import serve
-
     interrupt_on_termination()
     logs.configure(log_level, "text")
-    server = None
-    if not os.environ.get("TURNWHEEL_REDIS_URL", "").strip():
-        server = choose_redis(_DATA.absolute() / "redis", port=port if is_free(port) else None)
-        # Before the import, since a module may read the settings as it loads.
-        os.environ.update(server.environ)
-    runtime = load_runtime(target)
+    environ, redis_environ = environ_with_file(), {}
     with ExitStack() as stack:
-        if server:
+        if environ.get("TURNWHEEL_REDIS_URL", "").strip():
+            print_note("Using the Redis that TURNWHEEL_REDIS_URL names.")
+        else:
+            server = choose_redis(_DATA.absolute() / "redis", port=port if is_free(port) else None)
             stack.callback(server.stop)
             _start_alone(server)
             _introduce(server, port)
-        else:
-            print_note("Using the Redis that TURNWHEEL_REDIS_URL names.")
-        raise SystemExit(serve(runtime))
+            redis_environ = server.environ
+        saves = no_changes() if no_reload else changes(target.partition(":")[0])
+        next(saves)
+        workers = DevWorkers([target, "--log-level", log_level, "--log-format", "text"])
+        stack.callback(workers.stop)
+        with suppress(KeyboardInterrupt):
+            workers.start(environ | redis_environ)
+            _reload_on(saves, workers, redis_environ)
+
+
+def _reload_on(saves: Iterator[list[Path]], workers: DevWorkers, redis_environ: dict[str, str]) -> None:
+    """A first worker that fails ends the command. One that an edit broke waits for the next edit."""
+    edited = waiting = False
+    for saved in saves:
+        if saved:
+            print_note(f"{os.path.relpath(saved[0])} changed. Reloading.")
+            edited, waiting = True, False
+            try:
+                workers.start(environ_with_file() | redis_environ)
+            except ConfigurationError as error:
+                print_note(f"Error: {error.message}")
+        elif (code := workers.exit_code) is not None and not waiting:
+            if not edited:
+                raise SystemExit(code if code >= 0 else ExitCode.FAILED)
+            print_note("The worker has stopped. It starts again when you save a file.")
+            waiting = True
 
 
 def _start_alone(server: LocalRedis) -> None:

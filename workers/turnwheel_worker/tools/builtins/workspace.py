@@ -24,8 +24,8 @@ _TIMEOUT_MARGIN = 30
 _SANDBOX_HELP = (
     "It needs Linux with user namespaces, bubblewrap 0.8 or later, bash, GNU grep and find, and util-linux:"
     " on Debian or Ubuntu, `apt-get install bubblewrap`."
-    " In a container, the seccomp and AppArmor profiles must allow user namespaces, and /proc must be unmasked."
-    " To do without it, use Tools.defaults(..., workspace=False)."
+    " In a container, the seccomp and AppArmor profiles must allow user namespaces, and /proc must be"
+    " unmasked. To do without it, use Tools.defaults(..., workspace=False)."
 )
 
 
