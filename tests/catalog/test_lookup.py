@@ -142,3 +142,16 @@ def test_a_file_saved_on_windows_is_read(tmp_path, encoding):
     path = tmp_path / "ours.json"
     path.write_text('{\r\n"xai/é": {}}', encoding=encoding)
     assert Catalog.load(path).find("xai/é").cataloged
+
+
+def test_a_retirement_is_told_as_of_today_and_is_not_inherited(load):
+    catalog = load({"openai/own": {"like": "openai/gpt-5"}, SONNET: {"retires_on": "2999-01-01"}})
+    assert catalog.find("openai/gpt-5-2025-08-07").retirement == "retired on 2026-12-11"
+    assert catalog.find(SONNET).retirement == "retires on 2999-01-01"
+    assert catalog.find("openai/own").retirement is None
+
+
+def test_an_input_limit_leaves_room_for_the_response():
+    limited = [model for model in BUNDLED.list_models() if model.max_input_tokens]
+    assert "openai/gpt-5.4-mini" in [model.name for model in limited]
+    assert all(each.max_input_tokens + each.max_output_tokens <= each.context_tokens for each in limited)

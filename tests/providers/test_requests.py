@@ -6,6 +6,7 @@ from functools import cache
 import pytest
 from pydantic import TypeAdapter
 
+from tests.admission.helpers import picture
 from tests.providers.conversation import ADD
 from tests.providers.synthetic import PROVIDERS, calling, saying
 from tests.support.replay import KEY
@@ -190,3 +191,10 @@ def test_history_limits_leave_room_for_the_largest_admitted_request(provider):
     limits = Providers({}, stall_timeout=1).routes[provider].limits
     assert limits.media_count >= 8
     assert limits.request_bytes > (4 + 16 * 4 / 3) * 1024 * 1024
+
+
+@pytest.mark.parametrize(("size", "detail"), [((5500, 5500), "auto"), ((6000, 6000), "high")])
+def test_openai_is_told_to_scale_down_an_image_that_it_would_refuse(converse, size, detail):
+    conversation = converse("openai", input_media=["image/png"])
+    conversation.say(Media("image/png", picture(size=size, mode="L")))
+    assert conversation.next_history()[-1]["content"][0]["detail"] == detail

@@ -15,6 +15,10 @@ def least_output_tokens(options: TurnOptions) -> int:
     return budget + _LEAST_ANSWER_TOKENS.get(options.provider, 1)
 
 
+def can_force_a_tool(options: TurnOptions, model: ModelDescriptor) -> bool:
+    return "named" in model.controls.tool_choice.modes and _forcing_suits(options.reasoning, model)
+
+
 def check_against_model(options: TurnOptions, media_types: Iterable[str], model: ModelDescriptor) -> None:
     """Raise an `AdmissionError` for the first thing that the model's descriptor does not advertise.
 
@@ -85,9 +89,18 @@ def _check_tool_choice(choice: ToolChoice, reasoning: Reasoning | None, model: M
     control = model.controls.tool_choice
     if choice.mode not in control.modes:
         raise _unsupported("tool_choice", model, f"the tool choice {choice.mode!r}", control.modes)
-    if choice.forced and reasoning and reasoning.effort != "none" and not control.forced_with_reasoning:
-        reason = f'{model.name} cannot reason when a tool is forced; use "auto", or leave out `reasoning`'
+    if choice.forced and not _forcing_suits(reasoning, model):
+        setting = "take a reasoning budget" if control.forced_with_reasoning else "reason"
+        reason = f'{model.name} cannot {setting} when a tool is forced; use "auto", or leave out `reasoning`'
         raise AdmissionError("incompatible_options", "tool_choice", reason)
+
+
+def _forcing_suits(reasoning: Reasoning | None, model: ModelDescriptor) -> bool:
+    if reasoning is None or reasoning.effort == "none":
+        return True
+    return model.controls.tool_choice.forced_with_reasoning and not (
+        reasoning.budget_tokens and model.thinking
+    )
 
 
 def _check_web_search(search: WebSearch, model: ModelDescriptor) -> None:

@@ -1,5 +1,6 @@
 """What is known of one model. Every default is "not supported", so that admission fails closed."""
 
+import datetime
 from typing import Literal, Self, TypeAlias, get_args
 
 from pydantic import StrictBool, model_validator
@@ -35,6 +36,7 @@ class ReasoningControl(Frozen):
 class ToolChoiceControl(Frozen):
     modes: tuple[ToolChoiceMode, ...] = ()
     #: Whether `required` and `named` may be combined with a `reasoning` setting that turns reasoning on.
+    #: They never combine with an Anthropic model's `budget_tokens`.
     forced_with_reasoning: StrictBool = False
 
 
@@ -58,6 +60,8 @@ class ModelDescriptor(Frozen):
     aliases: tuple[Identifier, ...] = ()
     cataloged: StrictBool = True
     context_tokens: Count | None = None
+    #: For one request, where the provider takes less input than the context holds.
+    max_input_tokens: Count | None = None
     #: For one response, reasoning included. `None` if it is unknown, or only the context bounds it.
     max_output_tokens: Count | None = None
     input_media: tuple[MediaType, ...] = ()
@@ -69,12 +73,21 @@ class ModelDescriptor(Frozen):
     thinking: Literal["adaptive", "budget"] | None = None
     #: Whether an Anthropic model refuses its earlier thinking once anything before it has changed.
     binds_thinking: StrictBool = False
+    #: When its maker stops serving it. It is still admitted then, since a cloud or a proxy may go on.
+    retires_on: datetime.date | None = None
     pricing: Pricing = Pricing.model_construct(status="unpriced")
 
     @property
     def name(self) -> str:
         """`provider/id`, as `submit` takes it."""
         return f"{self.provider}/{self.id}"
+
+    @property
+    def retirement(self) -> str | None:
+        """Its retirement in words, as of today."""
+        if self.retires_on is None:
+            return None
+        return f"{'retired' if self.retires_on <= datetime.date.today() else 'retires'} on {self.retires_on}"
 
     @model_validator(mode="after")
     def _ranges_hold_a_value(self) -> Self:

@@ -15,7 +15,7 @@ from turnwheel.schemas.explain import explain
 
 BUNDLED = Path(__file__).with_name("models.json")
 
-_NOT_INHERITED = ("aliases", "pricing")
+_NOT_INHERITED = ("aliases", "pricing", "retires_on")
 
 
 def read_models(overrides: Path | None = None) -> list[ModelDescriptor]:

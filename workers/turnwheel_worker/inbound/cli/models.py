@@ -9,7 +9,7 @@ from turnwheel.catalog import Catalog, Controls, ModelDescriptor, Pricing, Rates
 from turnwheel.settings import Settings
 from turnwheel_worker.inbound.cli.common import json_option, print_json, print_line, print_table
 
-_HEADERS = ("MODEL", "CONTEXT", "MEDIA", "CONTROLS", "$/M IN", "$/M OUT")
+_HEADERS = ("MODEL", "CONTEXT", "MEDIA", "CONTROLS", "$/M IN", "$/M OUT", "NOTE")
 
 
 @click.command()
@@ -42,6 +42,7 @@ def _row(model: ModelDescriptor) -> tuple[object, ...]:
         ",".join(controls) or None,
         rates and _dollars(rates.input),
         rates and _dollars(rates.output),
+        model.retirement,
     )
 
 
@@ -49,10 +50,14 @@ def _facts(model: ModelDescriptor) -> Iterator[tuple[str, str]]:
     yield "model", model.name
     if not model.cataloged:
         yield "note", "not in the catalog: it can run text and tools, with no controls, media or cost cap"
+    if model.retirement:
+        yield "note", model.retirement
     if model.aliases:
         yield "aliases", ", ".join(model.aliases)
     for label, tokens in (("context", model.context_tokens), ("output", model.max_output_tokens)):
         yield label, f"{tokens:,} tokens" if tokens else "no known limit"
+    if model.max_input_tokens:
+        yield "input", f"{model.max_input_tokens:,} tokens"
     pages = f" (up to {model.max_pdf_pages:,} PDF pages)" if model.max_pdf_pages else ""
     yield "media", ", ".join(model.input_media) + pages or "no"
     yield "tools", "yes" if model.tools else "no"

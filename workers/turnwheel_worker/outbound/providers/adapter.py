@@ -3,13 +3,13 @@
 import re
 from abc import ABC, abstractmethod
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.plumbing.jsontext import JsonObject, dumps
-from turnwheel_worker.outbound.providers.exchange import Prompt
+from turnwheel_worker.outbound.providers.exchange import Fault, ModelResponse, Prompt, ProviderError
 from turnwheel_worker.outbound.providers.messages import (
     AssistantMessage,
     Call,
@@ -34,6 +34,9 @@ class Request:
     headers: Headers = ()
 
 
+Send: TypeAlias = Callable[[Request], ModelResponse]
+
+
 class Adapter(ABC):
     """One dialect: it translates to and from a provider's API, and does no I/O."""
 
@@ -49,6 +52,15 @@ class Adapter(ABC):
 
     @abstractmethod
     def request(self, prompt: Prompt, history: Sequence[bytes]) -> Request: ...
+
+    def respond(self, prompt: Prompt, history: Sequence[bytes], send: Send) -> ModelResponse:
+        """Have `send` make the request, and give its answer in the prompt's terms."""
+        try:
+            return send(self.request(prompt, history))
+        except ProviderError as error:
+            if error.fault is Fault.MODEL_NOT_FOUND and (retirement := prompt.model.retirement):
+                raise ProviderError(error.fault, f"{error.message} (the model {retirement})") from None
+            raise
 
     def render(self, model: ModelDescriptor, message: Message) -> list[JsonObject]:
         match message:

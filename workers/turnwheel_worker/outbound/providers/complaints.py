@@ -55,9 +55,9 @@ _BLAMES: tuple[tuple[Blame, re.Pattern[str]], ...] = (
     (
         "reasoning",
         _any_of(
-            r"encrypted[ _]content|thought[ _]?signature|reasoning_(content|details)|\brs_\w|'reasoning' item",
+            r"encrypted[ _]content|thought[ _]?signature|reasoning_(content|details)|\brs_\w",
             r"thinking`? blocks?|redacted_thinking|\.thinking\b|signature.{0,40}thinking|of type 'reasoning'",
-            r"(could not|failed to|unable to) decrypt",
+            r"(could not|failed to|unable to) decrypt|'reasoning' item",
         ),
     ),
     (

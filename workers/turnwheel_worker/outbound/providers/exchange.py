@@ -49,6 +49,8 @@ class Prompt:
     #: Earlier steps of the turn had the search tool, and this one must not use it.
     searches_spent: bool = False
     max_output_tokens: int | None = None
+    #: Whether `reasoning` also asks for summaries of it.
+    summaries: bool = True
 
 
 @dataclass(frozen=True)

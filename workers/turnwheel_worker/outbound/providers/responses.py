@@ -1,21 +1,24 @@
 """Requests to the Responses API, which OpenAI and xAI both serve."""
 
+import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from turnwheel.catalog import ModelDescriptor
-from turnwheel.plumbing.jsontext import JsonObject, dumps
+from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 from turnwheel_worker.outbound.providers.adapter import (
     Adapter,
     Headers,
     Request,
+    Send,
     base64,
     portable_name,
     present,
     presentable,
     with_history,
 )
-from turnwheel_worker.outbound.providers.exchange import Prompt
+from turnwheel_worker.outbound.providers.exchange import ModelResponse, Prompt, ProviderError
 from turnwheel_worker.outbound.providers.messages import (
     AssistantMessage,
     Call,
@@ -27,6 +30,11 @@ from turnwheel_worker.outbound.providers.responses_stream import REQUESTED_MODEL
 
 #: These reject a request for encrypted reasoning.
 _NEVER_REASONS = re.compile(r"gpt-[34]|chatgpt|-chat")
+#: OpenAI gives summaries only to organisations that it has verified.
+_NO_SUMMARIES = re.compile(r"reasoning[ .]summar")
+#: From GPT-5.6 on, the detail `auto` keeps an image's size, and one with more patches than this is refused.
+_MOST_PATCHES = 30_000
+_PATCH_PIXELS = 32
 #: The protocol has no flag for a failed call, so the text says it.
 ERROR_MARK = "Error: "
 
@@ -49,7 +57,7 @@ class Responses(Adapter):
             tools=tools or None,
             tool_choice=_tool_choice(prompt) if tools else None,
             temperature=prompt.temperature,
-            reasoning=self._reasoning(effort)
+            reasoning=self._reasoning(effort, prompt.summaries)
             if (effort := prompt.reasoning and prompt.reasoning.effort)
             else None,
             max_output_tokens=prompt.max_output_tokens,
@@ -57,7 +65,7 @@ class Responses(Adapter):
         )
         return Request("/responses", with_history(settings, b"input", history))
 
-    def _reasoning(self, effort: str) -> JsonObject:
+    def _reasoning(self, effort: str, summaries: bool) -> JsonObject:
         return {"effort": effort}
 
     def _user(self, content: Sequence[str | Media]) -> list[JsonObject]:
@@ -99,9 +107,17 @@ class Responses(Adapter):
 
 
 class OpenAI(Responses):
-    def _reasoning(self, effort: str) -> JsonObject:
+    def respond(self, prompt: Prompt, history: Sequence[bytes], send: Send) -> ModelResponse:
+        try:
+            return super().respond(prompt, history, send)
+        except ProviderError as error:
+            if error.blames != "settings" or not _NO_SUMMARIES.search(error.message):
+                raise
+        return super().respond(replace(prompt, summaries=False), history, send)
+
+    def _reasoning(self, effort: str, summaries: bool) -> JsonObject:
         # OpenAI streams no reasoning text unless a summary is asked for.
-        return present(effort=effort, summary=None if effort == "none" else "auto")
+        return present(effort=effort, summary="auto" if summaries and effort != "none" else None)
 
     def _results(self, model: ModelDescriptor, message: ResultsMessage) -> list[JsonObject]:
         items = []
@@ -128,9 +144,16 @@ class XAI(Responses):
 def _acceptable(item: JsonObject, call: Call) -> JsonObject:
     """A function call item, changed only where the API would reject what the model sent."""
     item = {**item, "name": portable_name(call.name)}
-    if call.malformed is not None or not item.get("arguments"):
-        item.update(arguments="{}", status="completed")
+    if call.malformed is not None or not _is_an_object(item.get("arguments") or ""):
+        item.update(arguments=dumps(call.input).decode(), status="completed")
     return item
+
+
+def _is_an_object(arguments: str) -> bool:
+    try:
+        return isinstance(loads(arguments), dict)
+    except (TypeError, ValueError):
+        return False
 
 
 def _without_reasoning(items: Sequence[JsonObject]) -> list[JsonObject]:
@@ -149,8 +172,21 @@ def _part(part: str | Media) -> JsonObject:
         return {"type": "input_text", "text": part}
     url = f"data:{part.media_type};base64,{base64(part)}"
     if part.media_type.startswith("image/"):
-        return {"type": "input_image", "image_url": url, "detail": "auto"}
+        return {"type": "input_image", "image_url": url, "detail": _detail(part)}
     return {"type": "input_file", "file_data": url, "filename": "document.pdf"}
+
+
+def _detail(image: Media) -> str:
+    # Pillow is slow to load, and most turns have no images.
+    from turnwheel.media.images import image_size
+    from turnwheel.media.reading import Unusable
+
+    try:
+        sides = image_size(image.data, image.media_type)
+    except Unusable as error:
+        return "high" if error.code == "limit_exceeded" else "auto"
+    patches = math.prod(math.ceil(side / _PATCH_PIXELS) for side in sides)
+    return "high" if patches > _MOST_PATCHES else "auto"
 
 
 def _tools(prompt: Prompt) -> list[JsonObject]:
