@@ -14,28 +14,32 @@ from turnwheel_worker.plumbing.local.process import interrupt_on_termination
 
 #: Each measurement, and its module.
 MEASUREMENTS = {
-    **dict.fromkeys(("cpu", "lone", "growth", "crowd"), "compare"),
-    **dict.fromkeys(("tokens", "readers", "cancel"), "latency"),
-    **dict.fromkeys(("startup", "store", "workers"), "fleet"),
+    **dict.fromkeys(("streams", "variety", "slots"), "streams"),
+    **dict.fromkeys(("tokens", "cancel", "readers"), "latency"),
+    **dict.fromkeys(("short", "lone", "growth", "crowd"), "compare"),
+    **dict.fromkeys(("startup", "workers"), "fleet"),
     "sizes": "sizes",
 }
+#: What runs unless others are named. It takes about ten minutes.
+HEADLINE = ("streams", "variety", "slots", "tokens", "cancel", "short", "lone")
 _SERVERS = {"turnwheel": "redis-server", "langgraph": "postgres", "dbos": "postgres", "temporal": "temporal"}
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("measurements", nargs="*", metavar="NAME", help=f"of: {', '.join(MEASUREMENTS)}")
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
-    parser.add_argument("--seconds", type=float, default=5, help="the length of one run")
-    parser.add_argument("--repeats", type=int, default=3, help="runs to take the median of")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=["langgraph", "sdk"])
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES)[:1], help="for `short`")
+    parser.add_argument("--turns", type=int, default=60, help="streaming turns in one run")
+    parser.add_argument("--seconds", type=float, default=5, help="the length of one run of short replies")
+    parser.add_argument("--repeats", type=int, default=3, help="such runs to take the median of")
     parser.add_argument("--json", type=Path, help="also write the rows here")
-    parser.add_argument("--chart", type=Path, help="draw the first shape's CPU here")
+    parser.add_argument("--chart", type=Path, help="draw the CPU of `streams` here")
     arguments = parser.parse_args()
     if unknown := set(arguments.measurements) - set(MEASUREMENTS):
         parser.error(f"no such measurement: {', '.join(unknown)}")
     for name in ("turnwheel", *arguments.peers):
-        if not shutil.which(_SERVERS[name]):
+        if name in _SERVERS and not shutil.which(_SERVERS[name]):
             parser.error(f"{name} needs {_SERVERS[name]} on PATH; --peers chooses which peers run")
     return arguments
 
@@ -50,9 +54,15 @@ def show(row: Row, *, first: bool) -> None:
 
 
 async def main(arguments: argparse.Namespace) -> None:
-    options = Options(("turnwheel", *arguments.peers), arguments.shapes, arguments.seconds, arguments.repeats)
+    options = Options(
+        ("turnwheel", *arguments.peers),
+        arguments.shapes,
+        arguments.seconds,
+        arguments.repeats,
+        arguments.turns,
+    )
     results: dict[str, list[Row]] = {}
-    for name in arguments.measurements or MEASUREMENTS:
+    for name in arguments.measurements or HEADLINE:
         measure = getattr(import_module(f"benchmarks.{MEASUREMENTS[name]}"), name)
         print(f"\n## {name}: {measure.__doc__}\n")
         async for row in measure(options):
@@ -60,8 +70,8 @@ async def main(arguments: argparse.Namespace) -> None:
             results.setdefault(name, []).append(row)
     if arguments.json:
         arguments.json.write_text(json.dumps(results, indent=1))
-    if arguments.chart and "cpu" in results:
-        import_module("benchmarks.chart").draw(results["cpu"], arguments.chart)
+    if arguments.chart and "streams" in results:
+        import_module("benchmarks.chart").draw(results["streams"], arguments.chart)
 
 
 if __name__ == "__main__":

@@ -31,11 +31,13 @@ class Options:
     shapes: tuple[str, ...]
     seconds: float
     repeats: int
+    #: How many turns a streaming measurement runs together.
+    turns: int
 
 
 @asynccontextmanager
 async def running(kind: type[Contender], setup: Setup, rig: Rig | None = None) -> AsyncIterator[Contender]:
-    with rig or Rig() as entered:
+    with rig or Rig(paced=setup.paced) as entered:
         contender = kind(entered, setup)
         await contender.start()
         try:
@@ -73,8 +75,8 @@ async def median_of(repeats: int, measure: Callable[[], Awaitable[dict[str, floa
     return {name: median(run[name] for run in runs) for name in runs[0]}
 
 
-async def cpu(options: Options) -> AsyncIterator[Row]:
-    """CPU per turn with the workers kept busy."""
+async def short(options: Options) -> AsyncIterator[Row]:
+    """CPU per turn when replies are a few chunks long and come at once, with the workers kept busy."""
 
     async def measure(contender: Contender, plan: Callable[[], Plan]) -> dict[str, float]:
         meter = contender.meter()
@@ -83,7 +85,7 @@ async def cpu(options: Options) -> AsyncIterator[Row]:
     for shape in options.shapes:
         setup, plan = SHAPES[shape]
         for name in options.contenders:
-            if setup.provider in find(name).providers and (name == "turnwheel" or not setup.task_events):
+            if find(name).runs(setup):
                 async with warmed(name, setup) as contender:
                     figures = await median_of(options.repeats, partial(measure, contender, plan))
                 yield {"shape": shape, "contender": name, **figures}

@@ -1,14 +1,13 @@
-"""What bounds a fleet: a worker's fixed costs, Redis's share of each turn, and scaling by adding workers."""
+"""What bounds a fleet: a worker's fixed costs, and scaling by adding workers."""
 
 import asyncio
 import subprocess
 import sys
 import time
 from collections.abc import AsyncIterator
-from functools import partial
 from statistics import median
 
-from benchmarks.compare import Options, Row, keep_busy, running, warmed
+from benchmarks.compare import Options, Row, keep_busy, running
 from benchmarks.contenders import Setup
 from benchmarks.contenders.on_turnwheel import Turnwheel
 from benchmarks.rig import cpu_seconds, memory_mib
@@ -40,32 +39,6 @@ async def startup(options: Options) -> AsyncIterator[Row]:
             "idle_percent_of_core": 100 * (cpu_seconds(turnwheel.workers) - before) / _IDLE_SECONDS,
             "worker_mib": memory_mib(turnwheel.workers),
         }
-
-
-async def store(options: Options) -> AsyncIterator[Row]:
-    """What a turn costs Redis, and so how many turns a second one core of it could carry."""
-
-    def counters(turnwheel: Turnwheel) -> list[int]:
-        info = turnwheel.redis.info()
-        return [
-            info["used_memory"],
-            info["aof_current_size"],
-            info["total_net_input_bytes"],
-            info["total_net_output_bytes"],
-        ]
-
-    for name, plan in {"small results": Plan, "2 KB results": partial(Plan, padded=True)}.items():
-        async with warmed("turnwheel", Setup()) as turnwheel:
-            # A rewrite would shrink the file while it is being measured.
-            turnwheel.redis.config_set("auto-aof-rewrite-percentage", 0)
-            before, meter = counters(turnwheel), turnwheel.meter()
-            turns = len(await keep_busy(turnwheel, plan, 64, options.seconds * 2))
-            cost = meter.per(turns)["server_ms"]
-            kept, logged, received, sent = (
-                (now - then) / turns / 1000 for now, then in zip(counters(turnwheel), before, strict=True)
-            )
-        sizes = {"kept_kb": kept, "appended_kb": logged, "network_kb": received + sent}
-        yield {"turn": name, "redis_cpu_ms": cost, "turns_a_second_a_core": round(1000 / cost), **sizes}
 
 
 class _EightSlots(Turnwheel):

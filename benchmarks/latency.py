@@ -2,27 +2,36 @@
 
 import asyncio
 import json
+import math
 import time
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from benchmarks.compare import Options, Row, running
 from benchmarks.contenders import Setup
 from benchmarks.contenders.on_turnwheel import Turnwheel
 from benchmarks.gateway import gateway
 from benchmarks.rig import ROOT, Rig, memory_mib, percentile
-from benchmarks.stamping_model import TOKEN_SECONDS
+from benchmarks.workload import TOKEN_LENGTH, Plan
 from turnwheel_worker import Runtime, Tools, tool
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.plumbing.local.redis import LocalRedis
 from turnwheel_worker.testing import Call, Fleet, Reply
 
 _STREAM_SECONDS = 10
-_TOKENS = int(_STREAM_SECONDS / TOKEN_SECONDS)
+_PACE = 50
+_TOKENS = _STREAM_SECONDS * _PACE
 _CANCELS = 100
 
 
 def _streaming():
-    return running(Turnwheel, Setup("anthropic", workers=1), Rig("benchmarks.stamping_model"))
+    return running(Turnwheel, Setup("anthropic", workers=1, paced=True))
+
+
+def _stamps(count: int) -> str:
+    """The prompt for a response of that many tokens, each of which is the time at which it was sent."""
+    plan = Plan(rounds=0, pace=_PACE, stamped=True)
+    return replace(plan, tokens=count - math.ceil(len(plan.answer) / TOKEN_LENGTH)).prompt
 
 
 def _delays(text: str) -> list[float]:
@@ -45,12 +54,12 @@ async def tokens(options: Options) -> AsyncIterator[Row]:
 
     async def read(turnwheel: Turnwheel, count: int, after: float = 0) -> list[float]:
         await asyncio.sleep(after)
-        turn = await turnwheel.client.submit(str(count), model=turnwheel.model)
+        turn = await turnwheel.client.submit(_stamps(count), model=turnwheel.model)
         deltas = (event async for event in turn.events(timeout=60) if event.type == "assistant.delta")
         return [delay async for event in deltas for delay in _delays(event.data["text"])]
 
     async with _streaming() as turnwheel:
-        await read(turnwheel, 5)
+        await read(turnwheel, 10)
         yield {"streams": 1, **_summary([await read(turnwheel, 10) for _ in range(40)], 10)}
         # They start over half of their length, so all 200 then run together for as long again.
         starts = (number * _STREAM_SECONDS / 2 / 200 for number in range(200))
@@ -62,7 +71,7 @@ async def readers(options: Options) -> AsyncIterator[Row]:
     """1,000 SSE readers on one gateway, 50 on each of 20 streaming turns. Every one must get every token."""
     async with _streaming() as turnwheel, gateway(turnwheel.rig) as (http, process):
         turnwheel.workers[0].stop()
-        turns = [await turnwheel.client.submit(str(_TOKENS), model=turnwheel.model) for _ in range(20)]
+        turns = [await turnwheel.client.submit(_stamps(_TOKENS), model=turnwheel.model) for _ in range(20)]
         responses = [await http.get(f"/v1/turns/{turn.id}/events") for turn in turns for _ in range(50)]
 
         async def read(response) -> list[float]:

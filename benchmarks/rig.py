@@ -30,15 +30,16 @@ _QUIET = {
 class Rig:
     """A scratch directory, a model, and children that are killed on the way out."""
 
-    def __init__(self, model: str = "benchmarks.model") -> None:
-        self._model = model
+    def __init__(self, *, paced: bool = False) -> None:
+        self._paced = paced
         self._scratch = tempfile.TemporaryDirectory(prefix="turnwheel-bench-")
         self.directory = Path(self._scratch.name)
         self.environ = {name: os.environ[name] for name in _INHERITED if name in os.environ} | _QUIET
         self.children: list[Child] = []
 
     def __enter__(self) -> Self:
-        self.environ |= json.loads(self.python("-m", self._model, ready="}\n").output)
+        model = self.python("-m", "benchmarks.model", *[self.directory] * self._paced, ready="}\n")
+        self.environ |= json.loads(model.output)
         return self
 
     def __exit__(self, error: object, *_: object) -> None:

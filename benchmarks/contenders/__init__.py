@@ -8,7 +8,7 @@ from benchmarks.rig import Meter, Rig
 from benchmarks.workload import Plan
 from turnwheel_worker.plumbing.local.process import Child
 
-PEERS = ("langgraph", "dbos", "temporal")
+PEERS = ("langgraph", "sdk", "dbos", "temporal")
 MODELS = {
     "openai": "gpt-4.1",
     "anthropic": "claude-sonnet-5",
@@ -25,11 +25,16 @@ class Setup:
     workers: int = 2
     #: Celery's task events, as Flower turns them on. Only turnwheel has them.
     task_events: bool = False
+    #: The model sends a token to a chunk, over TLS.
+    paced: bool = False
+    #: How each turn's tokens are read: by the contender's own "client", through the "gateway", or not at all.
+    reader: str | None = None
 
 
 class Contender(ABC):
     #: The providers for which it has been set up.
     providers: tuple[str, ...] = ("openai",)
+    readers: tuple[str | None, ...] = (None,)
     #: How many turns at once keep it busy. More make it no cheaper.
     concurrency = 16
 
@@ -38,6 +43,11 @@ class Contender(ABC):
         self.workers: list[Child] = []
         self.servers: list[Child] = []
         rig.environ |= {"BENCH_PROVIDER": setup.provider, "BENCH_TOOL": setup.tool}
+        rig.environ |= {"BENCH_READER": setup.reader or ""}
+
+    @classmethod
+    def runs(cls, setup: Setup) -> bool:
+        return setup.provider in cls.providers and setup.reader in cls.readers and not setup.task_events
 
     @abstractmethod
     async def start(self) -> None:
@@ -45,14 +55,15 @@ class Contender(ABC):
 
     @abstractmethod
     async def answer(self, plan: Plan) -> str:
-        """Submit a turn and wait for its text."""
+        """Submit a turn and wait for its text. With a reader, give all the text that was read."""
 
     async def close(self) -> None:  # noqa: B027
         """Disconnect. The rig stops the processes."""
 
     async def run(self, plan: Plan) -> None:
-        if (answer := await self.answer(plan)) != plan.answer:
-            raise AssertionError(f"{type(self).__name__} answered {answer!r}, not {plan.answer!r}")
+        expected = plan.speech if self.setup.reader else plan.answer
+        if (answer := await self.answer(plan)) != expected:
+            raise AssertionError(f"{type(self).__name__} answered {answer!r}, not {expected!r}")
 
     def meter(self) -> Meter:
         return Meter(self.workers, self.servers)

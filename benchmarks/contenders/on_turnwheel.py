@@ -1,11 +1,15 @@
 """turnwheel as shipped: default settings, metrics on, and Redis with `appendfsync always`."""
 
+import json
 import os
+import re
+from contextlib import AsyncExitStack
 
 import redis
 
 from benchmarks import workload
-from benchmarks.contenders import MODELS, READY, Contender
+from benchmarks.contenders import MODELS, READY, Contender, Setup
+from benchmarks.gateway import gateway
 from benchmarks.workload import Plan
 from turnwheel import AsyncClient
 from turnwheel_worker import Runtime, Tools, tool
@@ -18,9 +22,12 @@ runtime = Runtime(
 
 
 class Turnwheel(Contender):
-    providers = tuple(MODELS)
     target = f"{__name__}:runtime"
     worker_options: tuple[str, ...] = ()
+
+    @classmethod
+    def runs(cls, setup: Setup) -> bool:
+        return True
 
     async def start(self) -> None:
         server = LocalRedis(self.rig.directory / "redis").start()
@@ -31,6 +38,10 @@ class Turnwheel(Contender):
         self.redis, self.client = redis.Redis.from_url(self.url), AsyncClient(self.url, prefix="turnwheel")
         for _ in range(self.setup.workers):
             self.add_worker()
+        self._exits = AsyncExitStack()
+        if self.setup.reader == "gateway":
+            self._http, process = await self._exits.enter_async_context(gateway(self.rig))
+            self.servers.append(process)
         if self.setup.task_events:
             # Flower's own CPU is an observer's, and is not counted.
             self.rig.python("-m", __name__, ready=READY)
@@ -41,11 +52,24 @@ class Turnwheel(Contender):
         return self.workers[-1]
 
     async def answer(self, plan: Plan) -> str:
+        if self.setup.reader == "gateway":
+            return await self._read_through_gateway(plan)
         limits = {"max_iterations": 200} if plan.rounds >= 50 else None
         turn = await self.client.submit(plan.prompt, model=self.model, request_id=plan.id, limits=limits)
+        if self.setup.reader:
+            events = turn.events(timeout=300)
+            return "".join([event.data["text"] async for event in events if event.type == "assistant.delta"])
         return (await turn.result(timeout=300)).text
 
+    async def _read_through_gateway(self, plan: Plan) -> str:
+        request = {"input": plan.prompt, "model": self.model, "request_id": plan.id}
+        turn = await (await self._http.post("/v1/turns", json=request)).json()
+        stream = await (await self._http.get(f"/v1/turns/{turn['id']}/events")).read()
+        deltas = re.findall(rb"event: assistant.delta\ndata: (.*)", stream)
+        return "".join(json.loads(delta)["text"] for delta in deltas)
+
     async def close(self) -> None:
+        await self._exits.aclose()
         await self.client.close()
 
 
