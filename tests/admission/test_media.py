@@ -171,7 +171,9 @@ def test_base64_must_be_standard_and_padded(data):
 def test_an_image_is_at_most_8000_pixels_a_side(format):
     admitted([media_block(picture(format, (8000, 2)))])
     for size in [(8001, 2), (2, 8001)]:
-        assert "8001" in refusal("limit_exceeded", DATA, [media_block(picture(format, size))])
+        assert "8001" in refusal(
+            "limit_exceeded", DATA, [block(picture(format, size), f"image/{format.lower()}")]
+        )
 
 
 def test_the_token_estimate_grows_with_an_image_up_to_a_ceiling():
@@ -248,7 +250,7 @@ def test_helpers_read_the_format_from_the_content(tmp_path):
         (media_block, HEIC, "HEIC"),
         (media_block, "no/such.png", "no/such.png: cannot be read"),
         (media_block, "http://127.0.0.1:1/a.png", "URLs"),
-        (media_block, FILES["image/png"].ljust(5 * MIB + 1), "5 MiB"),
+        (media_block, FILES[PDF].ljust(16 * MIB + 1), "16 MiB"),
     ],
     ids=range(6),
 )

@@ -3,7 +3,8 @@ import re
 
 import pytest
 
-from tests.support.mcp_servers import entries, png
+from tests.support.mcp_servers import Lab, entries, lab_command, png
+from turnwheel_worker.mcp import McpServer
 from turnwheel_worker.outbound.providers.messages import Media
 from turnwheel_worker.tools import Exposure, OutcomeUnknownError, ToolError, WithMedia
 
@@ -48,25 +49,23 @@ def test_every_kind_of_block(lab):
         {"type": "text", "text": "Found:"},
         image(png(), "image/jpeg"),
         image(b"<svg/>", "image/svg+xml"),
-        image(png((8001, 1))),
         image(png()[:-20]),
         {"type": "audio", "mimeType": "audio/wav", "data": ""},
         {"type": "resource_link", "name": "notes", "uri": "file:///notes"},
         {"type": "resource", "resource": {"uri": "file:///a", "text": "Inside."}},
-        {"type": "resource", "resource": {"uri": "file:///b", "blob": ""}},
+        {"type": "resource", "resource": {"uri": "file:///b", "blob": "AAE="}},
     ]
     result = lab.call("reply", {"content": content})
     assert result.media == (Media("image/png", png()),)
-    assert [re.sub(r"(?<=image left out):[^\]]*", "", line) for line in result.value.split("\n")] == [
+    assert [re.sub(r"(?<=left out):[^\]]*", "", line) for line in result.value.split("\n")] == [
         "Found:",
         "[image 1]",
-        "[image left out]",
         "[image left out]",
         "[image left out]",
         "[audio left out]",
         "[resource notes: file:///notes]",
         "Inside.",
-        "[binary resource left out: file:///b]",
+        "[resource file:///b left out]",
     ]
 
 
@@ -92,6 +91,20 @@ def test_an_answered_failure_is_a_known_outcome(lab, name, input, message):
     assert not isinstance(raised.value, OutcomeUnknownError)
 
 
+def test_a_call_that_is_answered_with_a_state_is_sent_again_with_it(opened, journal):
+    host = opened(McpServer.stdio("lab", lab_command(journal)))
+    assert host.call("slow", {"rounds": 3}) == "Done after 3."
+    with pytest.raises(ToolError, match="needs more input"):
+        host.call("slow", {"rounds": 3, "ask": True})
+    assert entries(journal, "call") == ["slow"] * 5
+
+
+@pytest.mark.parametrize("meaning", ["continues", "restarts", "refused"])
+def test_an_empty_cursor_loses_no_tool_whatever_the_server_means_by_it(opened, journal, meaning):
+    host = opened(McpServer.stdio("lab", lab_command(journal, "--empty-cursor", meaning)))
+    assert (len(host.tools.specs), host.tools.problems()) == (len(Lab.TOOLS), [])
+
+
 def test_cancelling_reaches_the_server_and_spares_the_connection(lab, until):
     waiting = lab.start("wait")
     until(lambda: "wait" in entries(lab.journal, "call"))
@@ -101,18 +114,12 @@ def test_cancelling_reaches_the_server_and_spares_the_connection(lab, until):
     assert len(entries(lab.journal, "pid")) == 1
 
 
-def test_a_changed_list_brings_odd_names_and_leaves_out_only_the_bad_tools(lab, until):
+def test_a_changed_list_brings_odd_names_and_leaves_out_only_what_is_no_tool(lab, until):
     before = lab.tools.specs
     odd_names = ["a.b", "a/b", "a_b", "ünï", "x" * 100 + "1", "x" * 100 + "2"]
     nullable = {"type": "object", "properties": {"after": {"default": None}}}
     good = [{"name": name, "inputSchema": nullable, "outputSchema": OBJECT} for name in odd_names]
-    bad = [
-        {"name": "union", "inputSchema": {"anyOf": [OBJECT]}},
-        {"name": "typo", "inputSchema": OBJECT | {"properties": {"a": {"type": "text"}}}},
-        {"name": "bare"},
-        {"name": "echo", "inputSchema": OBJECT},
-        "not a tool",
-    ]
+    bad = [{"name": "echo", "inputSchema": OBJECT}, "not a tool"]
     lab.call("offer", {"tools": bad + good})
     until(lambda: lab.tools.specs is not before)
 
@@ -121,13 +128,7 @@ def test_a_changed_list_brings_odd_names_and_leaves_out_only_the_bad_tools(lab, 
     assert answers == {f"This is {name}." for name in odd_names}
     assert all((spec.parameters, spec.returns) == (nullable, OBJECT) for spec in added)
     assert "mcp__lab__a_b" in [spec.name for spec in added]
-    expected = [
-        "mcp__lab__union",
-        "mcp__lab__typo",
-        "mcp__lab__bare",
-        "second tool named 'echo'",
-        "without a name",
-    ]
+    expected = ["second tool named 'echo'", "without a name"]
     assert all(part in problem for part, problem in zip(expected, lab.tools.problems(), strict=True))
 
     lab.call("offer", {"tools": []})

@@ -7,6 +7,7 @@ import sys
 import psutil
 import pytest
 
+from tests.mcp.conftest import CTX
 from tests.support.mcp_servers import HttpServer, entries, lab_command, lab_http
 from turnwheel_worker.mcp import McpServer
 from turnwheel_worker.tools import OutcomeUnknownError, ToolError
@@ -145,6 +146,7 @@ def test_the_token_is_sent_and_appears_in_no_message_or_log(stack, opened, journ
     url = stack.enter_context(lab_http(journal, "--token", TOKEN)).url
     host = opened(
         McpServer.http("lab", f"{url}?key={TOKEN}", "RIGHT"),
+        McpServer.http("keyed", url, headers={"X-API-Key": f"{TOKEN}\n", "X-Version": "2"}),
         McpServer.http("wrong", url, "WRONG"),
         McpServer.http("split", url, "SPLIT"),
     )
@@ -155,6 +157,7 @@ def test_the_token_is_sent_and_appears_in_no_message_or_log(stack, opened, journ
     errors = [
         known_failure(host, "fail", {"text": quoted}),
         known_failure(host, "reply", {"content": [{"type": "text", "text": quoted}], "isError": True}),
+        known_failure(host, "fail", {"text": quoted}, CTX, "keyed"),
     ]
     assert all("[redacted] has expired" in error for error in errors)
     assert TOKEN not in "".join([wrong, split, caplog.text])

@@ -64,6 +64,24 @@ def test_a_bad_address_is_refused_without_being_quoted(url, variable):
     assert "hunter2" not in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("headers", "cause"),
+    [
+        (["X-Key: hunter2"], "must map"),
+        ({"X-Key: hunter2": ""}, "a name"),
+        ({"X-Key": None}, "X-Key a value"),
+        ({"X-Key": "hunter2\r\nX-Admin: 1"}, "X-Key a value"),
+        ({"Mcp-Session-Id": "hunter2"}, "the protocol sets"),
+        ({"authorization": "Basic hunter2"}, "not both"),
+    ],
+    ids=range(6),
+)
+def test_bad_headers_are_refused_without_being_quoted(headers, cause):
+    with pytest.raises(ConfigurationError, match=f"MCP server 'docs': .*{cause}") as raised:
+        McpServer.http("docs", URL, "DOCS_TOKEN", headers=headers)
+    assert "hunter2" not in str(raised.value)
+
+
 @pytest.mark.parametrize("name", ["", "a__b", "a_", "my files", "x" * 33, "docs\n", None])
 def test_bad_server_names(name):
     with pytest.raises(ConfigurationError, match="a name is"):

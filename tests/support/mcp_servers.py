@@ -129,7 +129,7 @@ def _text(text, **more):
 
 
 class Lab:
-    TOOLS = ("echo", "reply", "fail", "picture", "wait", "crash", "environment", "offer", "paid")
+    TOOLS = ("echo", "reply", "fail", "picture", "wait", "crash", "environment", "offer", "paid", "slow")
 
     def __init__(self, options):
         from mcp.server.subscriptions import InMemorySubscriptionBus
@@ -208,13 +208,34 @@ class Lab:
             await self.fail(ctx, -32042, "Payment Required", demand)
         return _text("Pay first.", isError=True, _meta={"org.paymentauth/payment-required": demand})
 
+    async def slow(self, ctx, rounds, state=None, ask=False):
+        """Answer with a state to send back, so many times over."""
+        if (done := int(state or 0)) == rounds:
+            return _text(f"Done after {done}.")
+        form = {"mode": "form", "message": "Sure?", "requestedSchema": {"type": "object", "properties": {}}}
+        asked = {"inputRequests": {"sure": {"method": "elicitation/create", "params": form}}} if ask else {}
+        return {"requestState": str(done + 1), **asked}
+
     async def on_list_tools(self, ctx, params):
         from mcp import types
 
+        if self.options.empty_cursor:
+            return await self._page_by_empty_cursor(ctx, params.cursor if params else None)
         start = int(params.cursor) if params and params.cursor else 0
         end = start + PAGE_SIZE
         cursor = "0" if self.options.endless else str(end) if end < len(self.listed) else None
         return types.ListToolsResult(tools=self.listed[start:end], next_cursor=cursor)
+
+    async def _page_by_empty_cursor(self, ctx, cursor):
+        from mcp import types
+
+        if cursor is None or self.options.empty_cursor == "restarts":
+            self.unlisted = list(self.listed)
+        elif self.options.empty_cursor == "refused":
+            await self.fail(ctx, -32602, "Invalid cursor")
+        size = 2 if self.options.empty_cursor == "continues" else PAGE_SIZE
+        page, self.unlisted = self.unlisted[:size], self.unlisted[size:]
+        return types.ListToolsResult(tools=page, next_cursor="")
 
     async def on_call_tool(self, ctx, params):
         from mcp import types
@@ -222,7 +243,10 @@ class Lab:
         self.note("call", params.name)
         if params.name not in self.TOOLS:
             return types.CallToolResult.model_validate(_text(f"This is {params.name}."))
-        return types.CallToolResult.model_validate(await getattr(self, params.name)(ctx, **params.arguments))
+        state = {"state": params.request_state} if params.request_state else {}
+        result = await getattr(self, params.name)(ctx, **params.arguments, **state)
+        kind = types.InputRequiredResult if "requestState" in result else types.CallToolResult
+        return kind.model_validate(result)
 
     async def middleware(self, ctx, call_next):
         if ctx.method == "server/discover" and self.options.legacy:
@@ -246,13 +270,14 @@ class Lab:
 
 
 def _behind_gateway(app, token):
-    """Check the bearer token, and answer a call of the tool `gateway_<status>` with that status."""
+    """Check the bearer token or the API key, and answer a call of `gateway_<status>` with that status."""
     from starlette.responses import PlainTextResponse
 
     async def gateway(scope, receive, send):
         headers = {name.decode(): value.decode() for name, value in scope.get("headers", ())}
         answer = app
-        if scope["type"] == "http" and token and headers.get("authorization") != f"Bearer {token}":
+        known = headers.get("authorization") == f"Bearer {token}" or headers.get("x-api-key") == token
+        if scope["type"] == "http" and token and not known:
             answer = PlainTextResponse("Unauthorized", 401)
         elif headers.get("mcp-name", "").startswith("gateway_"):
             answer = PlainTextResponse("", int(headers["mcp-name"].removeprefix("gateway_")))
@@ -282,6 +307,11 @@ def main():
     parser.add_argument("--token", help="the bearer token to demand")
     parser.add_argument("--legacy", action="store_true", help="speak the protocol of 2025, with sessions")
     parser.add_argument("--many", type=int, default=0, help="list this many more tools")
+    parser.add_argument(
+        "--empty-cursor",
+        choices=["continues", "restarts", "refused"],
+        help='end every page with the cursor ""',
+    )
     parser.add_argument("--endless", action="store_true", help="never list a last page")
     parser.add_argument(
         "--stubborn", action="store_true", help="start a child; ignore SIGTERM and closed input"

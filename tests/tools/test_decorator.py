@@ -235,7 +235,7 @@ def test_the_functions_own_validation_error_is_not_blamed_on_the_model():
 
 
 def takes_a_socket(connection: socket.socket): ...
-def takes_anything(**anything: int): ...
+def takes_anything(*args, **kwargs): ...
 def takes_a_stranger(who: Stranger): ...  # noqa: F821
 def takes_a_bad_pattern(code: Annotated[str, Field(pattern="(")]): ...
 def yields():
@@ -246,7 +246,7 @@ def yields():
     ("function", "reason"),
     [
         (takes_a_socket, "socket.socket"),
-        (takes_anything, "variadic keyword"),
+        (takes_anything, "functools.wraps"),
         (takes_a_stranger, "'Stranger' is not defined"),
         (takes_a_bad_pattern, "unclosed group"),
         (yields, "generator"),

@@ -6,34 +6,39 @@ from typing import TypeAlias
 
 from turnwheel.blocks import DocumentBlock, DocumentSource, ImageBlock, ImageSource
 from turnwheel.errors import AdmissionError
-from turnwheel.media.formats import MAX_PDF_BYTES, check_size, media_type_of
+from turnwheel.media.formats import MAX_SOURCE_BYTES, check_size, made_to_fit, media_type_of
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 
 def media_block(source: Source) -> ImageBlock | DocumentBlock:
     """An image or a document block, whichever suits the file at a path or in bytes."""
-    data = _read(source)
-    media_type = media_type_of(data, _label(source))
-    check_size(len(data), media_type, _label(source))
+    return _block(made_to_fit(_read(source), _label(source)), _label(source))
+
+
+def image_block(source: Source) -> ImageBlock:
+    """A block for the picture at a path or in bytes, which is converted or scaled down if it must be."""
+    if isinstance(block := media_block(source), ImageBlock):
+        return block
+    reason = "the file is a PDF, or a TIFF of several pages; use document_block"
+    raise AdmissionError("media_type_mismatch", _label(source), reason)
+
+
+def document_block(source: Source) -> DocumentBlock:
+    """A block for the PDF, or the scanned TIFF, at a path or in bytes."""
+    data = made_to_fit(_read(source), _label(source), tiff_as_pdf=True)
+    if isinstance(block := _block(data, _label(source)), DocumentBlock):
+        return block
+    raise AdmissionError("media_type_mismatch", _label(source), "the file is an image; use image_block")
+
+
+def _block(data: bytes, label: str) -> ImageBlock | DocumentBlock:
+    media_type = media_type_of(data, label)
+    check_size(len(data), media_type, label)
     encoded = base64.b64encode(data).decode()
     if media_type == "application/pdf":
         return DocumentBlock(source=DocumentSource(media_type=media_type, data=encoded))
     return ImageBlock(source=ImageSource(media_type=media_type, data=encoded))
-
-
-def image_block(source: Source) -> ImageBlock:
-    """A block for the GIF, JPEG, PNG or WebP image at a path or in bytes."""
-    if isinstance(block := media_block(source), ImageBlock):
-        return block
-    raise AdmissionError("media_type_mismatch", _label(source), "the file is a PDF; use document_block")
-
-
-def document_block(source: Source) -> DocumentBlock:
-    """A block for the PDF at a path or in bytes."""
-    if isinstance(block := media_block(source), DocumentBlock):
-        return block
-    raise AdmissionError("media_type_mismatch", _label(source), "the file is an image; use image_block")
 
 
 def _read(source: Source) -> bytes:
@@ -46,7 +51,7 @@ def _read(source: Source) -> bytes:
     try:
         with open(os.fspath(source), "rb") as file:
             # One byte past the largest limit is enough to refuse a file of any size.
-            return file.read(MAX_PDF_BYTES + 1)
+            return file.read(MAX_SOURCE_BYTES + 1)
     except OSError as error:
         raise AdmissionError("invalid_media", _label(source), f"cannot be read: {error.strerror}") from None
 

@@ -37,18 +37,18 @@ def _jpeg(data: bytes) -> tuple[int, int]:
 
 
 def _png(data: bytes) -> tuple[int, int]:
-    with reading(_without_metadata(data), "PNG") as stream, PngImagePlugin.PngImageFile(stream) as image:
+    with reading(without_metadata(data), "PNG") as stream, PngImagePlugin.PngImageFile(stream) as image:
         size = _checked_size(image)
         image.verify()
         return size
 
 
-def _without_metadata(png: bytes) -> bytes:
+def without_metadata(png: bytes, keep: tuple[bytes, ...] = ()) -> bytes:
     """Pillow refuses a PNG for a large or damaged profile or comment, where other decoders skip it."""
     kept, start = bytearray(png[:_PNG_SIGNATURE_BYTES]), _PNG_SIGNATURE_BYTES
     while (end := start + _PNG_CHUNK_OVERHEAD + int.from_bytes(png[start : start + 4])) <= len(png):
         name = png[start + 4 : start + 8]
-        if not name[:1].islower():
+        if not name[:1].islower() or name in keep:
             kept += png[start:end]
         if name == b"IEND":
             return bytes(kept)

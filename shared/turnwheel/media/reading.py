@@ -21,10 +21,10 @@ class _OutOfTime(BaseException):
 
 
 class _MeteredStream(io.BytesIO):
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, cpu_seconds: float) -> None:
         super().__init__(data)
         # This thread's CPU time, so that a busy host never turns a good file into a refused one.
-        self._deadline = time.thread_time() + MAX_CPU_SECONDS
+        self._deadline = time.thread_time() + cpu_seconds
 
     def read(self, size: int | None = -1, /) -> bytes:
         if time.thread_time() >= self._deadline:
@@ -33,10 +33,10 @@ class _MeteredStream(io.BytesIO):
 
 
 @contextmanager
-def reading(data: bytes, kind: str) -> Iterator[io.BytesIO]:
+def reading(data: bytes, kind: str, cpu_seconds: float | None = None) -> Iterator[io.BytesIO]:
     """Give a parser a stream, and turn whatever it makes of a bad file into a refusal."""
     try:
-        yield _MeteredStream(data)
+        yield _MeteredStream(data, cpu_seconds or MAX_CPU_SECONDS)
     except _OutOfTime:
         raise too_complex(kind) from None
     except Unusable:

@@ -4,13 +4,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any
+from typing import Any, Generic, cast
+
+from typing_extensions import TypeVar
 
 from turnwheel.errors import TurnwheelError
+from turnwheel.media import MediaFacts
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel_worker.outbound.providers.messages import Media
 from turnwheel_worker.plumbing.interrupt import Interrupt
 from turnwheel_worker.tools.spec import Exposure, ToolSpec
+
+Deps = TypeVar("Deps", covariant=True, default=Any)
 
 
 class ToolError(TurnwheelError):
@@ -40,8 +45,8 @@ def _no_ledger(payment: Payment) -> None:
 
 
 @dataclass(frozen=True)
-class ToolContext:
-    """What a tool may know of its call."""
+class ToolContext(Generic[Deps]):
+    """What a tool may know of its call. `ToolContext[Pool]` tells type checkers that `deps` is a `Pool`."""
 
     #: Unique to this call and the same on every attempt: pass it on as an idempotency key.
     receipt_id: str
@@ -49,7 +54,7 @@ class ToolContext:
     session: str | None = None
     metadata: JsonObject = field(default_factory=dict)
     #: The value of the runtime's `lifespan`.
-    deps: Any = None
+    deps: Deps = cast(Any, None)  # noqa: RUF009
     #: A `threading.Event`, set on cancel, on timeout, and when a stopping worker's grace ends.
     signal: Interrupt = field(default_factory=Interrupt)
     #: Blocks until the payment is on the receipt. Raises `ToolError` past the cap or if the call has paid.
@@ -61,11 +66,13 @@ class ToolContext:
 
 @dataclass(frozen=True)
 class WithMedia:
-    """A result with images, which are stored by digest and shown to models that take them."""
+    """A result with images or PDFs, which are stored by digest and shown to models that take them."""
 
     value: Any
     media: tuple[Media, ...]
     show_to_model: bool = True
+    #: One for each file, once they have been checked. What `Tool.invoke` gives always has them.
+    facts: tuple[MediaFacts, ...] = field(default=(), compare=False)
 
 
 class Tool(ABC):

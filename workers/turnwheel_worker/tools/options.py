@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from inspect import iscoroutinefunction
 from typing import Any, TypedDict
 
 from turnwheel.errors import ConfigurationError
@@ -87,6 +88,10 @@ def checked(owner: str, option: str, value: object, *, rule: Callable[[object], 
 
 def unusable(name: object, reason: object) -> ConfigurationError:
     return ConfigurationError(f"Tool {name!r}: {reason}")
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return iscoroutinefunction(function) or iscoroutinefunction(type(function).__call__)
 
 
 class DeclaredTool(Tool):

@@ -8,15 +8,14 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import update_wrapper
-from inspect import iscoroutinefunction
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, overload
 
 from turnwheel.errors import ConfigurationError
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel_worker.tools.base import ToolContext
-from turnwheel_worker.tools.functions.signature import Signature, definition_of
-from turnwheel_worker.tools.options import DeclaredTool, ToolOptions, unusable
+from turnwheel_worker.tools.functions.signature import Definition, Signature
+from turnwheel_worker.tools.options import DeclaredTool, ToolOptions, is_async, unusable
 from turnwheel_worker.tools.results import as_result
 
 P = ParamSpec("P")
@@ -35,16 +34,15 @@ class TypedTool(DeclaredTool, Generic[P, R]):
         options: ToolOptions,
         namespace: Mapping[str, Any],
     ) -> None:
-        definition = definition_of(function)
-        if not (inspect.isfunction(definition) or inspect.ismethod(definition)):
+        if not callable(function) or inspect.isclass(function):
             raise ConfigurationError(
-                f"@tool takes a function or a method, and its options by keyword, not {function!r}."
+                f"@tool takes a function or a callable object, and its options by keyword, not {function!r}."
             )
-        name = definition.__name__ if name is None else name
-        if description is None:
-            description = inspect.getdoc(definition) or ""
+        definition = Definition(function)
+        name = definition.name if name is None else name
+        description = definition.docstring if description is None else description
         try:
-            self._signature = Signature(function, namespace)
+            self._signature = Signature(function, definition, namespace)
         except ValueError as error:
             raise unusable(name, error) from error
         super().__init__(name, description, self._signature.parameters, options, self._signature.returns)
@@ -54,7 +52,7 @@ class TypedTool(DeclaredTool, Generic[P, R]):
         self._function: Callable[..., R] = function
         #: Whether this is a method as its class holds it, which cannot run without an instance.
         self.unbound = self._signature.unbound
-        self.is_async = iscoroutinefunction(function)
+        self.is_async = is_async(function)
         update_wrapper(self, function, updated=())
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -75,7 +73,8 @@ class TypedTool(DeclaredTool, Generic[P, R]):
         return update_wrapper(bound, bound._function, updated=())
 
     def invoke(self, input: JsonObject, ctx: ToolContext) -> Any:
-        return as_result(self._function(**self._signature.arguments(input, ctx)))
+        positional, keywords = self._signature.arguments(input, ctx)
+        return as_result(self._function(*positional, **keywords))
 
 
 @overload

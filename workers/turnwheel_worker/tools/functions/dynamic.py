@@ -1,14 +1,13 @@
 """Tools whose schemas are data: `FunctionTool` and `HostTools`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from inspect import iscoroutinefunction
 from typing import Any, TypeAlias, Unpack
 
 from turnwheel.errors import ConfigurationError
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.schemas.tool_rules import input_checker
 from turnwheel_worker.tools.base import Tool, ToolContext, ToolError, ToolSource
-from turnwheel_worker.tools.options import DeclaredTool, GroupOptions, ToolOptions, unusable
+from turnwheel_worker.tools.options import DeclaredTool, GroupOptions, ToolOptions, is_async, unusable
 from turnwheel_worker.tools.results import as_result
 
 #: Takes the tool's name, its input and the context, and may be async.
@@ -34,7 +33,7 @@ class FunctionTool(DeclaredTool):
             raise unusable(name, "its handler must be a function of (name, input, ctx).")
         super().__init__(name, description, schema, options)
         self._handler = handler
-        self.is_async = iscoroutinefunction(handler)
+        self.is_async = is_async(handler)
         self._mistake_in = input_checker(self.spec.parameters)
 
     def invoke(self, input: JsonObject, ctx: ToolContext) -> Any:

@@ -3,140 +3,129 @@
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Annotated, Any, get_args, get_type_hints
+from typing import Any
 
-from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError, with_config
-from pydantic.fields import FieldInfo
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
-from pydantic_core import CoreSchema, ErrorDetails, PydanticSerializationError, SchemaError
+from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
+from pydantic_core import ErrorDetails, SchemaError
 from typing_extensions import TypedDict  # Pydantic refuses the one in `typing` before Python 3.12.
 
-from turnwheel.plumbing.jsontext import JsonObject, check_readable, dumps
-from turnwheel_worker.tools.base import ToolContext, ToolError, WithMedia
+from turnwheel.plumbing.jsontext import JsonObject, dumps
+from turnwheel_worker.tools.base import ToolContext, ToolError
+from turnwheel_worker.tools.functions.descriptions import documented_parameters
+from turnwheel_worker.tools.functions.hints import Hints, admit_typed_dicts, signature_of
+from turnwheel_worker.tools.functions.parameters import Parameters
+from turnwheel_worker.tools.functions.schema import TidySchema, result_schema
 
-_BY_KEYWORD = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 _MISTAKES_SHOWN = 5
 _MISTAKE_LENGTH = 200
 
 
-class _TidySchema(GenerateJsonSchema):
-    """Leaves out the titles that only repeat a name, as the model pays for every token."""
+class Definition:
+    """What was written with `def`, found behind decorators, `partial` and a callable object."""
 
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-    def encode_default(self, dft: Any) -> Any:
-        default = super().encode_default(dft)
-        try:
-            check_readable(dumps(default))
-        except ValueError as error:  # As `math.inf` is. The schema then does without it.
-            raise PydanticSerializationError(str(error)) from None
-        return default
-
-    def generate(self, schema: CoreSchema, mode: JsonSchemaMode = "validation") -> JsonObject:
-        generated = super().generate(schema, mode)
-        for named in (generated, *generated.get("$defs", {}).values()):
-            named.pop("title", None)
-        return generated
-
-
-def definition_of(function: Callable[..., Any]) -> Any:
-    """Find what was written with `def`, which has the name, the docstring and the hints."""
-    return inspect.unwrap(function.func if isinstance(function, partial) else function)
+    def __init__(self, function: Any) -> None:
+        #: What `partial` fixed is the host's to choose, and may be a secret.
+        self.fixed: set[str] = set()
+        while isinstance(function := inspect.unwrap(function), partial):
+            self.fixed.update(function.keywords)
+            function = function.func
+        is_object = not inspect.isroutine(function)
+        self.function = inspect.unwrap(function.__call__) if is_object else function
+        self.name: str = getattr(function, "__name__", type(function).__name__)
+        # `getdoc` would give a `__call__` that has no docstring that of `type`.
+        documented = function if is_object and not self.function.__doc__ else self.function
+        self.docstring = inspect.getdoc(documented) or ""
 
 
 class Signature:
     """A function as a model sees it. Raises `ValueError` for one that a model cannot call."""
 
-    def __init__(self, function: Callable[..., Any], namespace: Mapping[str, Any]) -> None:
-        definition = definition_of(function)
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+    def __init__(
+        self, function: Callable[..., Any], definition: Definition, namespace: Mapping[str, Any]
+    ) -> None:
+        called = function if inspect.isroutine(function) else definition.function
+        if inspect.isgeneratorfunction(called) or inspect.isasyncgenfunction(called):
             raise ValueError("it is a generator, and a tool returns one result.")
-        try:
-            hints = get_type_hints(definition, localns=dict(namespace), include_extras=True)
-        except NameError as error:
-            raise ValueError(f"{error}; import or define the types in its hints above it.") from None
-
-        # What `partial` fixed is the host's to choose, and may be a secret.
-        fixed = function.keywords if isinstance(function, partial) else {}
-        parameters = [
-            each for each in inspect.signature(function).parameters.values() if each.name not in fixed
-        ]
-        if parameters and parameters[0].name == "cls" and "cls" not in hints:
+        signature = signature_of(function)
+        listed = [each for each in signature.parameters.values() if each.name not in definition.fixed]
+        if listed and listed[0].name == "cls" and listed[0].annotation is inspect.Parameter.empty:
             raise ValueError("it is a class method; leave it undecorated, and pass `tool(Class.method)`.")
         #: Whether this is a method that still lacks its instance.
-        self.unbound = bool(parameters) and parameters[0].name == "self"
-        self._contexts: list[str] = []
-        fields = {}
-        for parameter in parameters[1:] if self.unbound else parameters:
-            hint = hints.get(parameter.name, Any)
-            if parameter.kind not in _BY_KEYWORD:
-                raise ValueError(
-                    f"{parameter.name!r} is {parameter.kind.description}; a model names each argument."
-                )
-            is_bare_context = parameter.name == "ctx" and "ctx" not in hints
-            if is_bare_context or hint in (ToolContext, ToolContext | None):
-                self._contexts.append(parameter.name)
-            else:
-                fields[parameter.name] = _with_default(hint, parameter.default)
-
-        # Unlike a model class, a TypedDict reserves no field names.
-        arguments = TypedDict("Arguments", fields)  # type: ignore[misc]
+        self.unbound = bool(listed) and listed[0].name == "self"
+        hints = Hints(definition.function, namespace)
+        documented = documented_parameters(definition.docstring)
+        self._parameters = Parameters(listed[1:] if self.unbound else listed, hints, documented)
         try:
-            adapter = TypeAdapter(with_config(ConfigDict(extra="forbid", allow_inf_nan=False))(arguments))
-            self.parameters = adapter.json_schema(schema_generator=_TidySchema)
+            adapter = _adapter(self._parameters)
+            self.parameters = adapter.json_schema(schema_generator=TidySchema)
         except SchemaError as error:
             cause = str(error).rpartition("\n")[2].strip()
             raise ValueError(f"Pydantic cannot check its parameters: {cause}") from error
         except PydanticUserError as error:
             raise ValueError(f"its parameters have no JSON Schema. {_first_sentence(error)}") from error
-        self._validate = adapter.validator.validate_json
+        self._validator = adapter.validator
+        #: Names that `**kwargs` must not let the model set: the host's own, and those behind an alias.
+        self._withheld: set[str] = set()
+        if self._parameters.further is not None:
+            own = _keyword_names(definition.function) | definition.fixed
+            self._withheld = own - self.parameters.get("properties", {}).keys()
         self.takes_decimals = _has_decimal(adapter.core_schema)
-        self.returns = _result_schema(hints.get("return", Any))
-
-    def arguments(self, input: JsonObject, ctx: ToolContext) -> dict[str, Any]:
         try:
-            # As JSON text, so that strict models too take dates, enums and tuples in their JSON form.
-            arguments: dict[str, Any] = self._validate(dumps(input))
-        except ValidationError as error:
-            raise ToolError(f"Invalid arguments: {_explain(error)}") from None
-        for name in self._contexts:
-            arguments[name] = ctx
-        return arguments
+            self.returns = result_schema(hints.evaluated(signature.return_annotation))
+        except (NameError, AttributeError, TypeError):  # A hint that only a type checker can read.
+            self.returns = None
+
+    def arguments(self, input: JsonObject, ctx: ToolContext) -> tuple[list[Any], dict[str, Any]]:
+        """Those to pass by position, and by keyword."""
+        try:
+            return self._parameters.passed(self._validate(input), ctx)
+        except _Mistake as mistake:
+            raise ToolError(f"Invalid arguments: {mistake}") from None
 
     def mistake_in(self, input: JsonObject) -> str | None:
         try:
-            self._validate(dumps(input))
-        except ValidationError as error:
-            return _explain(error)
+            self._validate(input)
+        except _Mistake as mistake:
+            return str(mistake)
         except Exception:
             # The operator's validator broke, which says nothing of the input. The call itself will report it.
             return None
         return None
 
+    def _validate(self, input: JsonObject) -> dict[str, Any]:
+        if self._withheld and (forged := self._withheld.intersection(input)):
+            raise _Mistake(f"{min(forged)}: Unknown argument")
+        try:
+            # As JSON text, so that strict models too take dates, enums and tuples in their JSON form.
+            return self._validator.validate_json(dumps(input))  # type: ignore[no-any-return]
+        except ValidationError as error:
+            raise _Mistake(_explain(error)) from None
 
-def _with_default(hint: Any, default: Any) -> Any:
-    if default is inspect.Parameter.empty:
-        return hint
-    return Annotated[hint, default if isinstance(default, FieldInfo) else Field(default=default)]
+
+class _Mistake(Exception):
+    """What is wrong with the model's arguments."""
+
+
+def _adapter(parameters: Parameters) -> TypeAdapter[Any]:
+    for hint in (*parameters.fields.values(), parameters.further):
+        admit_typed_dicts(hint)
+    further = {} if parameters.further is None else {"extra_items": parameters.further}
+    # Unlike a model class, a TypedDict reserves no field names.
+    arguments = TypedDict("Arguments", parameters.fields, **further)  # type: ignore[misc]
+    config = ConfigDict(extra="allow" if further else "forbid", allow_inf_nan=False)
+    return TypeAdapter(with_config(config)(arguments))
+
+
+def _keyword_names(function: Any) -> set[str]:
+    """With `self`, and any parameter that `partial` filled by position."""
+    listed = signature_of(getattr(function, "__func__", function)).parameters.values()
+    return {each.name for each in listed if each.kind is not each.VAR_KEYWORD}
 
 
 def _has_decimal(schema: Any) -> bool:
     if isinstance(schema, dict):
         return schema.get("type") == "decimal" or any(map(_has_decimal, schema.values()))
     return isinstance(schema, list | tuple) and any(map(_has_decimal, schema))
-
-
-def _result_schema(hint: Any) -> JsonObject | None:
-    if WithMedia in (hint, *get_args(hint)):
-        return None
-    try:
-        return TypeAdapter(hint).json_schema(mode="serialization", schema_generator=_TidySchema) or None
-    except PydanticUserError:
-        # The schema only documents the result; each result is still checked to be JSON.
-        return None
 
 
 def _first_sentence(error: Exception) -> str:

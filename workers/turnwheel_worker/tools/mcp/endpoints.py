@@ -13,6 +13,13 @@ StrPath: TypeAlias = str | os.PathLike[str]
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SECRET_VARIABLE = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 _VISIBLE_ASCII = re.compile(r"[!-~]+")
+_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_HEADER_VALUE = re.compile(r"[ -~]+")
+_TRANSPORT_HEADERS = re.compile(
+    r"accept|content-(type|length)|transfer-encoding|last-event-id"
+    r"|mcp-(session-id|protocol-version|method|name)"
+)
+_SHORTEST_KEY = 6
 
 
 class StdioEndpoint:
@@ -41,27 +48,34 @@ class StdioEndpoint:
 class HttpEndpoint:
     """A Streamable HTTP URL. Raises `ValueError` for settings that could never reach one."""
 
-    def __init__(self, url: str, bearer_token_env: str | None) -> None:
+    def __init__(self, url: str, bearer_token_env: str | None, headers: Mapping[str, str] | None) -> None:
         parts = urlsplit(url if isinstance(url, str) else "")
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("url must start with http:// or https:// and name a host.")
         if "@" in parts.netloc:
-            raise ValueError("url must hold no credentials; use bearer_token_env.")
+            raise ValueError("url must hold no credentials; use bearer_token_env or headers.")
         if bearer_token_env is not None and not _VARIABLE.fullmatch(str(bearer_token_env)):
             raise ValueError("bearer_token_env must be the name of an environment variable, not its value.")
         self.url = url
         self._variable = bearer_token_env
+        self._headers = _checked_headers({} if headers is None else headers)
+        if bearer_token_env and "authorization" in self._headers:
+            raise ValueError("give bearer_token_env or an Authorization entry in headers, not both.")
 
     def headers(self) -> dict[str, str]:
         if self._variable is None:
-            return {}
+            return self._headers
         if not _VISIBLE_ASCII.fullmatch(self._token):
             flaw = "has characters that a header cannot carry" if self._token else "is not set"
             raise ConfigurationError(f"the variable {self._variable}, its bearer token, {flaw}")
-        return {"Authorization": f"Bearer {self._token}"}
+        return {**self._headers, "Authorization": f"Bearer {self._token}"}
 
     def redact(self, text: str) -> str:
-        return _without(text, [self._token, urlsplit(self.url).query])
+        # A server may quote a key without the scheme before it. A short value is no key, and hiding it
+        # would garble the message.
+        values = [part for value in self._headers.values() for part in (value, value.rpartition(" ")[2])]
+        keys = [value for value in values if len(value) >= _SHORTEST_KEY]
+        return _without(text, [self._token, urlsplit(self.url).query, *keys])
 
     @property
     def _token(self) -> str:
@@ -70,6 +84,22 @@ class HttpEndpoint:
 
 
 Endpoint: TypeAlias = StdioEndpoint | HttpEndpoint
+
+
+def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(headers, Mapping):
+        raise ValueError('headers must map names to values, as {"X-API-Key": key}.')
+    checked = {}
+    for name, value in headers.items():
+        if not isinstance(name, str) or not _HEADER_NAME.fullmatch(name):
+            raise ValueError("headers has a name that HTTP does not allow.")
+        if _TRANSPORT_HEADERS.fullmatch(name.lower()):
+            raise ValueError(f"headers cannot set {name}, which the protocol sets.")
+        # A secret read from a file often ends in a newline.
+        if not isinstance(value, str) or not _HEADER_VALUE.fullmatch(value.strip()):
+            raise ValueError(f"headers must give {name} a value, of one line of ASCII text.")
+        checked[name.lower()] = value.strip()
+    return checked
 
 
 def _is_argument(value: object) -> bool:

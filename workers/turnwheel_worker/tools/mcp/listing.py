@@ -22,13 +22,23 @@ async def list_tools(client: Client) -> list[Any]:
     cursors: set[str] = set()
     cursor = None
     while True:
-        page = await client.list_tools(cursor=cursor)
-        listed += (page.meta or {}).get(_AS_SENT, [])
+        # An empty cursor is one like any other. But some servers mean "no more" by it, and then refuse it
+        # or start again.
+        try:
+            page = await client.list_tools(cursor=cursor)
+        except MCPError as error:
+            if cursor == "" and not isinstance(error, ConnectionClosedError):
+                return listed
+            raise
+        entries = (page.meta or {}).get(_AS_SENT, [])
+        if cursor == "" and (not entries or entries[0] in listed):
+            return listed
+        listed += entries
         if len(listed) > MAX_TOOLS:
             raise ValueError(f"it lists more than {MAX_TOOLS} tools")
-        if not (cursor := page.next_cursor):
+        if (cursor := page.next_cursor) is None:
             return listed
-        if cursor in cursors:
+        if cursor and cursor in cursors:
             raise ValueError("the pages of its tool list go round in a circle")
         cursors.add(cursor)
 

@@ -50,10 +50,16 @@ class McpServer(ToolSource):
 
     @classmethod
     def http(
-        cls, name: str, url: str, bearer_token_env: str | None = None, **options: Unpack[ServerOptions]
+        cls,
+        name: str,
+        url: str,
+        bearer_token_env: str | None = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        **options: Unpack[ServerOptions],
     ) -> Self:
         """Connect over Streamable HTTP. `bearer_token_env` names the variable that holds the token."""
-        return cls._at(name, partial(HttpEndpoint, url, bearer_token_env), options)
+        return cls._at(name, partial(HttpEndpoint, url, bearer_token_env, headers), options)
 
     @classmethod
     def _at(cls, name: str, endpoint: Callable[[], Endpoint], options: ServerOptions) -> Self:
@@ -114,6 +120,11 @@ class McpServer(ToolSource):
                     tools[name] = McpTool(entry, self._settings, partial(self._call, name))
                 except ConfigurationError as error:
                     flaws.append(f"a tool was left out. {error}")
+        flaws += (
+            f"{name!r:.100} has an unusable {', '.join(tool.unchecked):.200} in its schema, which is ignored."
+            for name, tool in tools.items()
+            if tool.unchecked
+        )
         for option in SELECTIONS:
             if not isinstance(names := getattr(self._settings, option), bool):
                 flaws += (

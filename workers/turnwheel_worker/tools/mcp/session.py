@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from importlib.metadata import version
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import anyio
 from mcp import Client, MCPError, types
@@ -25,6 +25,8 @@ _UNREADABLE_BODY = "Server returned an error response"
 _UNREADABLE_REPLY = ("SSE stream failed", "Unexpected content type")
 # The engine times a call out; the socket's own limit must not get there first.
 _READ_MARGIN_SECONDS = 30
+_FIRST_POLL_SECONDS = 0.05
+_LONGEST_POLL_SECONDS = 1.0
 
 
 class Session:
@@ -57,12 +59,35 @@ class Session:
             raise NotRunError(
                 f"{self._settings.label} is unavailable, and the call was not sent: {self.failure}"
             )
-        sent = Delivery()
-        token = delivery.set(sent)
         self._calls += 1
         try:
-            result = await client.session.call_tool(
-                name, arguments, meta=cast(Any, meta), allow_input_required=True
+            result, delay = await self._send(client, name, arguments, meta), _FIRST_POLL_SECONDS
+            # A server that is still at work answers with a state alone, to be sent back. The call's timeout
+            # ends this.
+            while isinstance(result, types.InputRequiredResult) and not result.input_requests:
+                await asyncio.sleep(delay)
+                delay = min(delay * 2, _LONGEST_POLL_SECONDS)
+                try:
+                    result = await self._send(client, name, arguments, meta, result.request_state)
+                except NotRunError:
+                    # The earlier rounds did arrive, so the call must not start again on a new session.
+                    raise self._unknown(self.failure) from None
+        finally:
+            self._calls -= 1
+            if not self._calls:
+                self._idle.set()
+        if not isinstance(result, types.CallToolResult):
+            raise ToolError(f"{self._settings.label} needs more input mid-call, which cannot be given here.")
+        return result.model_dump(by_alias=True, mode="json", exclude_none=True)
+
+    async def _send(
+        self, client: Client, name: str, arguments: JsonObject, meta: Any, state: str | None = None
+    ) -> Any:
+        sent = Delivery()
+        token = delivery.set(sent)
+        try:
+            return await client.session.call_tool(
+                name, arguments, meta=meta, request_state=state, allow_input_required=True
             )
         except MCPError as error:
             raise self._failure_of(error, sent) from None
@@ -70,12 +95,6 @@ class Session:
             raise self._unknown("its reply is not a tool result") from None
         finally:
             delivery.reset(token)
-            self._calls -= 1
-            if not self._calls:
-                self._idle.set()
-        if not isinstance(result, types.CallToolResult):
-            raise ToolError(f"{self._settings.label} needs more input mid-call, which cannot be given here.")
-        return result.model_dump(by_alias=True, mode="json", exclude_none=True)
 
     def _failure_of(self, error: MCPError, sent: Delivery) -> ToolError:
         label, reason, status = self._settings.label, self._describe(error, sent), sent.status

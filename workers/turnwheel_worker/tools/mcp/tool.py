@@ -3,10 +3,11 @@
 import hashlib
 import re
 from dataclasses import replace
-from typing import Any
 
 from turnwheel.plumbing.jsontext import JsonObject, dumps
 from turnwheel_worker.tools.functions.dynamic import FunctionTool, Handler
+from turnwheel_worker.tools.mcp.content import described_result
+from turnwheel_worker.tools.mcp.schema import usable_schema
 from turnwheel_worker.tools.mcp.settings import Settings
 from turnwheel_worker.tools.spec import Exposure
 
@@ -31,14 +32,16 @@ class McpTool(FunctionTool):
         #: What the server listed, to tell whether a later list changed it.
         self.entry = entry
         name = entry["name"]
-        schema: Any = entry.get("inputSchema")
-        description = entry.get("description") or entry.get("title") or name
+        #: The keywords of its schema that could not be read, and so are left for the server to check.
+        self.unchecked: list[str]
+        schema, self.unchecked = usable_schema(entry.get("inputSchema"))
+        texts = (entry.get("description"), entry.get("title"), name)
+        description = next(text for text in texts if text and isinstance(text, str))
         super().__init__(
             portable_name(settings.name, name), description, schema, handler, **settings.options_for(name)
         )
-        returns = entry.get("outputSchema")
         self.spec = replace(
             self.spec,
-            returns=returns if isinstance(returns, dict) else None,
+            returns=described_result(entry.get("outputSchema")),
             exposure=settings.exposure or Exposure.DEFERRED_AND_CODE_MODE,
         )
