@@ -39,11 +39,8 @@ class Authenticate:
         self._known = [(_digest(token.encode()), role) for role in Role for token in tokens[role]]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers = dict(scope["headers"])
-        role = scope[_ROLE] = self._role_of(headers.get(b"authorization", b""))
-        has_body = b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0"
-        is_probe = scope["raw_path"] in _PROBES and scope["method"] in ("GET", "HEAD") and not has_body
-        if role or is_probe:
+        role = scope[_ROLE] = self._role_of(dict(scope["headers"]).get(b"authorization", b""))
+        if role or is_probe(scope):
             await self._app(scope, receive, send)
         else:
             error = HttpError(401, "unauthorized", "Send a valid token as `Authorization: Bearer TOKEN`.")
@@ -55,6 +52,12 @@ class Authenticate:
         offered = _digest(token.strip())
         roles = [role for known, role in self._known if hmac.compare_digest(known, offered)]
         return roles[0] if roles and scheme.lower() == b"bearer" else None
+
+
+def is_probe(scope: Scope) -> bool:
+    headers = dict(scope["headers"])
+    has_body = b"transfer-encoding" in headers or headers.get(b"content-length", b"0") != b"0"
+    return scope["raw_path"] in _PROBES and scope["method"] in ("GET", "HEAD") and not has_body
 
 
 def _digest(token: bytes) -> bytes:

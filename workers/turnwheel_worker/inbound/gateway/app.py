@@ -11,6 +11,7 @@ from turnwheel.request import TurnRequest
 from turnwheel_worker.inbound.gateway import openapi
 from turnwheel_worker.inbound.gateway.access import Authenticate
 from turnwheel_worker.inbound.gateway.backend import Backend
+from turnwheel_worker.inbound.gateway.memory import BoundMemory
 from turnwheel_worker.inbound.gateway.paths import RouteEncodedPaths
 from turnwheel_worker.inbound.gateway.problems import answer_errors_with_problems
 from turnwheel_worker.inbound.gateway.replies import json_reply
@@ -41,4 +42,4 @@ def create_app(settings: GatewaySettings, backend: Backend) -> ASGIApp:
     async def get_document() -> Response:
         return json_reply(document())
 
-    return Authenticate(RouteEncodedPaths(app), settings)
+    return Authenticate(BoundMemory(RouteEncodedPaths(app)), settings)

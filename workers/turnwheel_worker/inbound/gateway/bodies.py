@@ -1,5 +1,6 @@
 """Reading request bodies: bounded, and parsed as the library parses JSON."""
 
+import asyncio
 from typing import TypeVar
 
 from fastapi import Request
@@ -9,19 +10,42 @@ from starlette.requests import ClientDisconnect
 from turnwheel.errors import AdmissionError
 from turnwheel.plumbing.jsontext import JsonObject, loads
 from turnwheel.schemas.explain import explain
+from turnwheel_worker.inbound.gateway.budget import MIB, Share
+from turnwheel_worker.inbound.gateway.memory import shares_of
 from turnwheel_worker.inbound.gateway.problems import HttpError
 
 M = TypeVar("M", bound=BaseModel)
 
 #: Room for a request's media in base64, and its text with JSON's escapes.
-LARGEST_BODY = 32 * 1024 * 1024
+LARGEST_BODY = 32 * MIB
 LARGEST_DECISION = 64 * 1024
+
+#: A body of unknown length is taken to be this small until it proves larger.
+_USUAL_BODY = 64 * 1024
+# About how many bytes Python needs for what each mark begins.
+_BYTES_FOR = {b"{": 190, b"[": 90, b",": 40, b":": 40, b'"': 30}
+_LARGEST_STRUCTURE = 80 * MIB
+# Checking and storing a request makes copies, and one emoji makes a whole string four bytes wide.
+_COPIES_OF_STRUCTURE = 3
+_COPIES_OF_TEXT = 10
 
 
 async def read_object(request: Request, limit: int = LARGEST_BODY) -> JsonObject:
     """An empty body is an empty object."""
+    shares = shares_of(request)
+    body = await _read(request, shares.upload, limit) or b"{}"
+    structure = _marks_size(body)
+    if structure > _LARGEST_STRUCTURE:
+        await shares.work.reserve(_COPIES_OF_TEXT * len(body))
+        structure = await asyncio.to_thread(_structure_size, body)
+        shares.work.release()
+    if structure > _LARGEST_STRUCTURE:
+        raise HttpError(
+            413, "body_too_large", "The body has too many JSON values. Send large data as a string."
+        )
+    await shares.work.reserve(_COPIES_OF_STRUCTURE * structure + _COPIES_OF_TEXT * len(body))
     try:
-        value = loads(await _read(request, limit) or b"{}")
+        value = loads(body)
     except ValueError as error:
         raise HttpError(400, "invalid_json", f"The body is not JSON: {error}.") from None
     if not isinstance(value, dict):
@@ -36,19 +60,47 @@ async def read_model(request: Request, model: type[M], limit: int = LARGEST_BODY
         raise explain(error, model) from None
 
 
-async def _read(request: Request, limit: int) -> bytes:
-    _check_size(int(request.headers.get("content-length", 0)), limit)
-    chunks, size = [], 0
+async def _read(request: Request, share: Share, limit: int) -> bytes:
+    declared = int(request.headers.get("content-length", 0))
+    _check_size(declared, limit)
+    await share.reserve(declared or _USUAL_BODY)
+    body, chunks = bytearray(), request.stream()
     try:
-        async for chunk in request.stream():
-            size += len(chunk)
-            _check_size(size, limit)
-            chunks.append(chunk)
+        while True:
+            with share.transferring() as transfer:
+                async for chunk in chunks:
+                    body += chunk
+                    share.moved(len(chunk))
+                    _check_size(len(body), limit)
+                    if len(body) > share.size:
+                        break
+                else:
+                    share.hold(len(body))
+                    return bytes(body)
+            if transfer.cancelled_caught:
+                raise HttpError(408, "body_too_slow", "The body came too slowly while others were waiting.")
+            await share.reserve(limit)
     except ClientDisconnect:
         raise HttpError(400, "invalid_json", "The body was cut short.") from None
-    return b"".join(chunks)
 
 
 def _check_size(size: int, limit: int) -> None:
     if size > limit:
         raise HttpError(413, "body_too_large", f"This route takes a body of at most {limit:,} bytes.")
+
+
+def _marks_size(text: bytes) -> int:
+    """The most that parsing could take besides the text itself. Marks inside strings count too."""
+    return sum(size * text.count(mark) for mark, size in _BYTES_FOR.items())
+
+
+def _structure_size(body: bytes) -> int:
+    """As `_marks_size`, without what is inside strings."""
+    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    size, in_string = _BYTES_FOR[b'"'] * unescaped.count(b'"'), False
+    # In slices, since splitting it all at once could take as much as parsing it.
+    for start in range(0, len(unescaped), _USUAL_BODY):
+        parts = unescaped[start : start + _USUAL_BODY].split(b'"')
+        size += _marks_size(b"".join(parts[in_string::2]))
+        in_string ^= len(parts) % 2 == 0
+    return size

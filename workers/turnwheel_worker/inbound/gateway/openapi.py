@@ -17,11 +17,12 @@ _MEANINGS = {
     401: "The token is missing or unknown.",
     403: "The token is of the other kind.",
     404: "There is no such thing. It may have expired.",
+    408: "The body came too slowly while others were waiting.",
     409: "This contradicts what has already happened.",
     413: "The body is too large.",
     422: "A field or parameter was refused, perhaps by a rule that its schema cannot state.",
     429: "The fleet takes no new turns until it has caught up. Nothing was stored.",
-    503: "Redis is unavailable.",
+    503: "Redis is unavailable, or the gateway is busy.",
 }
 _RETRY_AFTER = {"description": "Seconds to wait.", "required": True, "schema": {"type": "integer"}}
 
@@ -39,7 +40,7 @@ def operation(
     successes: Mapping[int, JsonObject] | None = None,
 ) -> dict[str, Any]:
     """Arguments for a route that takes a token: one of `role`, or else any. They enforce that too."""
-    statuses = {401, *failures, *((403,) if role else ()), *((400, 413, 422) if body else ())}
+    statuses = {401, 503, *failures, *((403,) if role else ()), *((400, 408, 413, 422) if body else ())}
     extra: JsonObject = {"security": [{each.value: []} for each in Role if role in (None, each)]}
     if body:
         extra["requestBody"] = {

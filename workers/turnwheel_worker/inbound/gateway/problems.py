@@ -63,7 +63,7 @@ def problem(error: TurnwheelError, headers: Mapping[str, str] | None = None) -> 
     status, headers = _status_of(error), dict(headers or {})
     if isinstance(error, UnavailableError):
         headers["Retry-After"] = str(error.retry_after)
-    if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+    if status in (HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.REQUEST_TIMEOUT):
         # To keep the connection, the server would read the rest of the body.
         headers["Connection"] = "close"
     path = error.path if isinstance(error, AdmissionError) else None

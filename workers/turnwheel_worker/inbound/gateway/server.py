@@ -12,11 +12,13 @@ import uvicorn
 from turnwheel.errors import ConfigurationError
 from turnwheel_worker.inbound.gateway.app import create_app
 from turnwheel_worker.inbound.gateway.backend import Backend
+from turnwheel_worker.inbound.gateway.connections import LARGEST_HEAD, Connections
 from turnwheel_worker.inbound.gateway.settings import GatewaySettings
 
 log = logging.getLogger("turnwheel.gateway")
 
 _OPEN_FILES = 65_536
+_UNSENT_BYTES = 16 * 1024
 _SHORTEST_SAFE_TOKEN = 16
 #: Longer than a load balancer's usual minute, so that it never reuses a connection as we close it.
 _IDLE_SECONDS = 75
@@ -29,8 +31,10 @@ class _Server(uvicorn.Server):
         self._backend = Backend(settings)
         config = uvicorn.Config(
             create_app(settings, self._backend),
-            # Unlike httptools, h11 bounds a request's head, which anyone may send.
-            http="h11",
+            # Unlike httptools and uvloop, h11 and asyncio let us bound what a connection holds.
+            http=Connections().protocol,  # type: ignore[arg-type]
+            loop="asyncio",
+            h11_max_incomplete_event_size=LARGEST_HEAD,
             ws="none",
             lifespan="off",
             log_config=None,
@@ -83,6 +87,8 @@ def _listen(host: str, port: int) -> socket.socket:
         raise ConfigurationError(f"Cannot listen on {host!r}, port {port}: {error}") from None
     # Connections inherit this. Without it, small events would wait for one another's acknowledgements.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # A container pays for its sockets' buffers too, and a reader that has stalled would fill megabytes.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
     return listener
 
 
