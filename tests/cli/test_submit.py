@@ -66,11 +66,11 @@ def test_a_prompt_from_stdin_continues_a_session_once(shop, tmp_path):
     assert [request.prompts for request in shop.model.requests] == [["First."], ["First.", "Second.\n"]]
 
 
-def test_attachments_go_before_the_prompt(shop, tmp_path):
-    Image.new("RGB", (8, 8)).save(tmp_path / "scan 1.png")
+def test_attachments_are_converted_and_go_before_the_prompt(shop, tmp_path):
+    Image.new("RGB", (8, 8)).save(tmp_path / "scan 1.tif")
     shop.model.script = ["ok"]
     assert (
-        run(shop.environ, "submit", "Read it.", *MODEL, "--attach", tmp_path / "scan 1.png").returncode == 0
+        run(shop.environ, "submit", "Read it.", *MODEL, "--attach", tmp_path / "scan 1.tif").returncode == 0
     )
     content = shop.model.requests[0].body["messages"][0]["content"]
     assert [block["type"] for block in content] == ["image", "text"]

@@ -52,6 +52,9 @@ def test_pandas_keeps_every_label_and_each_columns_type():
             [sales.year, sales.shop.unique(), sales.columns[:1], sales[:0]],
             [[1, 2, 1], ["x", "y"], ["shop"], []],
         ),
+        (sales.convert_dtypes().dtypes, {"shop": "string", "year": "Int64", "total": "Float64"}),
+        (sales[["year"]].dtypes, {"year": "int64"}),
+        (pd.DataFrame(ROWS[:1]).itertuples(index=False), ROWS[:1]),
         (pd.Series([0.1], dtype="float32"), [0.1]),
         (pd.to_datetime(pd.Series(["2030-01-02", None]), utc=True), ["2030-01-02T00:00:00Z", None]),
         ([pd.Timedelta(days=1), pd.Period("2030-01"), pd.Interval(0, 5)], ["P1D", "2030-01", "(0, 5]"]),
@@ -66,6 +69,7 @@ def test_polars_and_arrow():
             [pl.DataFrame(ROWS), pl.LazyFrame(ROWS), pl.Series([date(2030, 1, 2)])],
             [ROWS, ROWS, ["2030-01-02"]],
         ),
+        (pl.DataFrame(ROWS).schema, {"sku": "String", "units": "Int64"}),
         ([table, table["units"], table["units"][0]], [ROWS, [4, None], 4]),
     )
 
@@ -130,7 +134,7 @@ from turnwheel_worker.tools.results import as_result
 with connection.schema_editor() as editor:
     editor.create_model(Kind)
 Kind.objects.create(app_label="a", model="b")
-print(as_result([Kind.objects.all(), Kind.objects.values("model"), gettext_lazy("Paid")]))
+print(as_result([Kind.objects.all(), Kind.objects.values_list("model", named=True), gettext_lazy("Paid")]))
 """
     printed = subprocess.check_output([sys.executable, "-c", program], text=True)
     assert printed == "[[{'id': 1, 'app_label': 'a', 'model': 'b'}], [{'model': 'b'}], 'Paid']\n"

@@ -65,6 +65,10 @@ def _attributes(names: Iterable[str]) -> Reader:
     return lambda value: {name: getattr(value, name) for name in listed}
 
 
+def _named_tuple(row: Any) -> Any:
+    return named(row._fields, row)
+
+
 def _cursor(cursor: Any) -> Any:
     if cursor.description is None:  # The statement was not a query.
         return {"rowcount": cursor.rowcount}
@@ -159,7 +163,9 @@ _BY_CLASS: Mapping[str, Reader] = dict(
         ("polars.LazyFrame", lambda frame: frame.collect()),
         ("sqlite3.Row", lambda row: named(row.keys(), row)),
         ("pyodbc.Row", lambda row: named((column[0] for column in row.cursor_description), row)),
-        ("sqlalchemy.Row", lambda row: named(row._fields, row)),
+        *_all(_named_tuple, "sqlalchemy.Row", "django.Row", "pandas.Pandas", "cassandra.Row"),
+        *_all(_named_tuple, "psycopg.Row", "psycopg2.Record"),
+        ("psycopg2.DictRow", lambda row: dict(row.items())),
         *_all(_sqlalchemy_result, "sqlalchemy.Result", "sqlalchemy.FilterResult", "sqlalchemy.Query"),
         ("django.Model", _django_object),
         *_all(list, "django.QuerySet", "django.RawQuerySet"),
@@ -171,6 +177,7 @@ _BY_CLASS: Mapping[str, Reader] = dict(
         ("matplotlib.Figure", _figure),
         *_all(str, "bson.ObjectId", "bson.Decimal128", "pandas.Period", "pandas.Interval"),
         *_all(str, "django.Promise", "django.FieldFile", "collections.UserString", "zoneinfo.ZoneInfo"),
+        *_all(str, "numpy.dtype", "pandas.ExtensionDtype", "polars.DataType", "pyarrow.DataType"),
         *_all(str, "httpx.URL", "yarl.URL", "shapely.BaseGeometry"),
     ]
 )
