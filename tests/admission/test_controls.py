@@ -146,7 +146,8 @@ def test_tool_names_are_checked():
     refusal("duplicate_tool", "tools[2]", tools=["a", "b", "a"])
     refusal("duplicate_tool", "client_tools[1].name", client_tools=[{"name": "a"}, {"name": "a"}])
     refusal("invalid_tool", "client_tools[0].name", client_tools=[{"name": "exec"}])
-    refusal("invalid_schema", "client_tools[0].parameters", client_tools=[{"name": "a", "parameters": {}}])
+    tool = {"name": "a", "parameters": {"type": "string"}}
+    refusal("invalid_schema", "client_tools[0].parameters", client_tools=[tool])
 
 
 @pytest.mark.parametrize(

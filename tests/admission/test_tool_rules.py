@@ -38,7 +38,7 @@ def test_a_client_tools_pattern_properties_run_in_linear_time(rules):
 
 
 def test_references_that_branch_without_end_are_given_up(monkeypatch):
-    monkeypatch.setattr("turnwheel.schemas.validators.MAX_CPU_SECONDS", 0.05)
+    monkeypatch.setattr("turnwheel.schemas.validator.MAX_CPU_SECONDS", 0.05)
     levels = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(40)}
     schema = {**holding({"$ref": "#/$defs/0"}), "$defs": {**levels, "40": {}}}
     check_input_schema(schema)
@@ -91,7 +91,7 @@ def test_a_name_is_portable_and_not_reserved():
     ("schema", "words"),
     [
         ({"type": "string"}, "at its root"),
-        ({"type": "object", "anyOf": [{}]}, "`anyOf` at the root"),
+        ({"city": {"type": "string"}}, "at its root"),
         (holding({"type": "text"}), "properties.field.type"),
         (holding({"pattern": "("}), "regex"),
         (holding({"pattern": "(?=.)((a{50}){50}){50}"}), "repeats too much"),
@@ -100,7 +100,6 @@ def test_a_name_is_portable_and_not_reserved():
         (holding({"items": {"$dynamicRef": "other.json"}}), "not local"),
         ({**holding({"$ref": "#/aside"}), "aside": {"$ref": "other.json"}}, "not local"),
         (holding({"$ref": "#/$defs/missing"}), "points at nothing"),
-        (holding({"$schema": "//["}), "URL"),
         (holding({"$ref": "#/type"}), "not a valid JSON Schema"),
     ],
 )
@@ -112,7 +111,7 @@ def test_a_bad_schema_is_refused_with_the_reason(schema, words):
 @pytest.mark.parametrize(
     ("schema", "good", "bad", "reason"),
     [
-        (holding({"anyOf": [{"type": "null"}, {"type": "integer"}]}), None, "a", "field: 'a' is not valid"),
+        (holding({"anyOf": [{"type": "null"}, {"type": "integer"}]}), None, "a", "field: 'a' is not of type"),
         (holding({"$ref": "#"}), {"field": {}}, {"field": 1}, "field.field: 1 is not of type 'object'"),
         (holding({"const": {"$ref": "data"}}), {"$ref": "data"}, 1, "was expected"),
         ({**holding({"items": [{"type": "integer"}]}), "$schema": DRAFT_7}, [1, "a"], ["a"], "field[0]"),
@@ -135,7 +134,8 @@ def test_the_checker_gives_a_short_reason(schema, good, bad, reason):
 def test_the_checker_never_follows_a_reference(tmp_path):
     target = tmp_path / "anything.json"
     target.write_text(json.dumps({}))
-    assert "cannot be used" in input_checker(holding({"$ref": target.as_uri()}))({"field": 1})
+    with pytest.raises(ValueError, match="not local"):
+        input_checker(holding({"$ref": target.as_uri()}))
 
 
 def test_a_reference_to_itself_is_a_message_and_not_a_crash():

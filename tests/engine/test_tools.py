@@ -18,11 +18,10 @@ def run(fleet, *calls, **options):
     [
         (Call("fail", {"message": "no such order"}), "no such order"),
         (Call("fail_in_group", {"message": "no such order"}), "no such order"),
-        (Call("refund", {"key": 5}), "key"),
+        (Call("refund", {"key": [5]}), "key"),
         (Call("refund", {}), "key"),
         (Call("made_up"), "Unknown tool 'made_up'"),
         (Call("misbehave", {"how": "object"}), "not JSON"),
-        (Call("misbehave", {"how": "nan"}), "not JSON"),
         (Call("misbehave", {"how": "exit"}), "SystemExit"),
         (Call("exit_async"), "SystemExit"),
         (Call("refund", "[1]"), "not a JSON object"),

@@ -142,7 +142,7 @@ def test_a_server_that_is_down_is_reported_and_spares_the_others(lab):
     assert ("Unknown tool" in absent.text, present.text) == (True, "up")
 
 
-def test_a_changed_list_waits_for_the_next_turn_and_its_bad_schemas_are_left_out(lab):
+def test_a_changed_list_waits_for_the_next_turn(lab):
     offered = [
         {"name": "fresh", "inputSchema": {"type": "object"}},
         {"name": "either", "inputSchema": {"type": "object", "anyOf": [{"required": ["a"]}]}},
@@ -156,7 +156,7 @@ def test_a_changed_list_waits_for_the_next_turn_and_its_bad_schemas_are_left_out
         return lab.model.requests[-1].tools
 
     until(lambda: "mcp__lab__fresh" in new_turns_tools())
-    assert "mcp__lab__either" not in new_turns_tools()
+    assert "mcp__lab__either" in new_turns_tools()
     turn.answer(call.id, None)
     told(lab, turn)
     assert lab.model.requests[-1].body["tools"] == lab.model.requests[0].body["tools"]

@@ -31,7 +31,7 @@ def test_a_decimal_argument_keeps_every_digit(studio, model):
 
 
 def test_a_function_tool_gets_only_input_that_fits_its_schema(studio):
-    fits, does_not = run_calls(studio, Call("stock", {"key": "A-1"}), Call("stock", {"key": 1}))
+    fits, does_not = run_calls(studio, Call("stock", {"key": "A-1"}), Call("stock", {"key": []}))
     assert fits.json == ["stock", {"key": "A-1"}]
     assert "Invalid arguments" in does_not.text
 

@@ -120,7 +120,7 @@ def test_waiting_does_not_count_against_the_time_limit(shop):
 
 @either_way
 def test_nobody_is_asked_about_invalid_arguments(studio, made):
-    calls = Call("schedule"), Call("schedule", {"day": "next week"}), Call("ask", {"question": 1})
+    calls = Call("schedule"), Call("schedule", {"day": "next week"}), Call("ask", {"question": []})
     turn = submit_calls(studio, *map(made, calls), limits={"waiting_timeout_seconds": 0.05}, **ASKING)
     assert ["Invalid arguments" in result.text for result in told(studio, turn)] == [True] * 3
     assert not events_of(turn, "turn.waiting")

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 
 from tests.admission.helpers import picture
 from tests.providers.conversation import ADD
-from tests.providers.synthetic import PROVIDERS, calling, saying
+from tests.providers.synthetic import PROVIDERS, calling, json_reply, saying
 from tests.support.replay import KEY
 from turnwheel.request import Reasoning, ToolChoice, WebSearch
 from turnwheel_worker.outbound.providers import Media, Providers
@@ -198,3 +198,16 @@ def test_openai_is_told_to_scale_down_an_image_that_it_would_refuse(converse, si
     conversation = converse("openai", input_media=["image/png"])
     conversation.say(Media("image/png", picture(size=size, mode="L")))
     assert conversation.next_history()[-1]["content"][0]["detail"] == detail
+
+
+def test_an_organisation_that_may_not_have_summaries_does_without(converse, server):
+    message = "Your organization must be verified to generate reasoning summaries."
+    server.replies.append(json_reply({"error": {"message": message, "param": "reasoning.summary"}}, 400))
+    assert converse("openai").next_request(reasoning=Reasoning(effort="low"))["reasoning"] == {
+        "effort": "low"
+    }
+
+
+def test_a_model_that_is_not_found_is_said_to_have_retired(converse):
+    reply = json_reply({"error": {"message": "No such model.", "code": "model_not_found"}}, 404)
+    assert "retired on 2020-01-02" in converse("openai", retires_on="2020-01-02").failure(reply).message

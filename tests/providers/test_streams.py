@@ -160,10 +160,28 @@ def nested(depth):
     return '{"x":' * depth + "1" + "}" * depth
 
 
-@pytest.mark.parametrize("arguments", ["[1]", "null", "{'x': 1}", '{"x": NaN}', '{"x": 1e999}', nested(65)])
+@pytest.mark.parametrize("arguments", ["[1]", '{"x": 1', "{}{}", '{"x": NaN}', '{"x": 1e999}', nested(65)])
 def test_arguments_that_are_not_a_plain_object_are_malformed(converse, arguments):
     [call] = converse("openai").step(responses(function_call("one", arguments))).message.calls
     assert (call.input, call.malformed) == ({}, arguments)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "meant"),
+    [
+        (" ", {}),
+        ("null", {}),
+        (json.dumps('{"x": 1.5}'), {"x": 1.5}),
+        ('```json\n{"x": 1}\n```', {"x": 1}),
+        ('{"x": "two\nlines"}', {"x": "two\nlines"}),
+        ("{'x': True, 'y': '',}", {"x": True, "y": ""}),
+    ],
+)
+def test_arguments_that_spell_one_object_are_read_and_sent_back_as_json(converse, arguments, meant):
+    chat = converse("openai")
+    [call] = chat.step(responses(function_call("one", arguments))).message.calls
+    assert (call.input, call.malformed) == (meant, None)
+    assert json.loads(chat.next_history()[1]["arguments"]) == meant
 
 
 @pytest.mark.parametrize("arguments", ['{"x": 123456789012345678901234567890}', '{"x": []}', nested(64)])
@@ -198,6 +216,8 @@ def test_a_malformed_call_or_an_unknown_ending_is_retried_and_never_a_success(co
         ),
         ("google", [{"promptFeedback": {"blockReason": "OTHER"}}], Stop.REFUSAL),
         ("google", google(finish="RECITATION"), Stop.REFUSAL),
+        ("google", google(finish="ESCALATION"), Stop.REFUSAL),
+        ("google", google(finish="PUP_LIMITED_DISABLED"), Stop.REFUSAL),
     ],
 )
 def test_endings_are_told_apart(converse, provider, events, stop):

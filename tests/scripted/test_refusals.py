@@ -125,7 +125,7 @@ def test_google_takes_another_providers_call_with_the_placeholder_signature(prov
     [
         ("anthropic", "must match", [{"name": "a.b", "input_schema": {}}]),
         ("anthropic", "unique", [{"name": "a", "input_schema": {}}] * 2),
-        ("anthropic", "top level", [{"name": "a", "input_schema": {"anyOf": []}}]),
+        ("anthropic", "top level", [{"name": "a", "input_schema": {"type": "object", "anyOf": [{}]}}]),
         ("openai", "must match", [{"type": "function", "name": "a" * 65}]),
         ("google", "must match", [{"functionDeclarations": [{"name": "1a"}]}]),
     ],

@@ -20,7 +20,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-PACKAGES = Path(__file__).parents[2] / "node_modules" / "@modelcontextprotocol"
+PACKAGES = Path(__file__).parents[2] / "node_modules"
 PAGE_SIZE = 100
 CHALLENGE = {
     "id": "challenge-1",
@@ -53,6 +53,17 @@ def everything_command(transport="stdio", node_flags=()):
 
 def filesystem_command(root):
     return ["node", _reference("server-filesystem"), str(root)]
+
+
+def published_commands(root):
+    """Five servers from npm, which list their tools without a network."""
+    return {
+        "everything": everything_command(),
+        "files": filesystem_command(root),
+        "memory": ["node", _reference("server-memory")],
+        "notion": ["node", _installed("@notionhq/notion-mcp-server", "bin/cli.mjs")],
+        "browser": ["node", _installed("@playwright/mcp", "cli.js")],
+    }
 
 
 def lab_http(journal, *flags):
@@ -115,12 +126,16 @@ def _serving(command):
 
 
 def _reference(package):
+    return _installed(f"@modelcontextprotocol/{package}", "dist/index.js")
+
+
+def _installed(package, entry):
     import pytest
 
-    script = PACKAGES / package / "dist" / "index.js"
+    script = PACKAGES / package / entry
     if not (script.exists() and shutil.which("node")):
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop(f"needs node and @modelcontextprotocol/{package}: run `npm install --no-package-lock`")
+        stop(f"needs node and {package}: run `npm install --no-package-lock`")
     return str(script)
 
 

@@ -47,7 +47,7 @@ def test_a_later_change_to_the_schema_changes_nothing():
         ("exec", "Count.", SCHEMA, handle),
         (None, "Count.", SCHEMA, handle),
         ("stock", "", SCHEMA, handle),
-        ("stock", "Count.", {"anyOf": [SCHEMA, SCHEMA]}, handle),
+        ("stock", "Count.", {"type": "array"}, handle),
         ("stock", "Count.", {"type": "object", "properties": {"a": {"type": "text"}}}, handle),
         ("stock", "Count.", {"type": "object", "default": object()}, handle),
         ("stock", "Count.", None, handle),

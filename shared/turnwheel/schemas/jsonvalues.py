@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from types import NoneType
 from typing import Any
 
 
@@ -13,6 +14,15 @@ def is_number(value: Any) -> bool:
     return type(value) is int or (type(value) is float and math.isfinite(value))
 
 
+_TYPE_NAMES = {
+    dict: "object",
+    list: "array",
+    str: "string",
+    float: "number",
+    bool: "boolean",
+    NoneType: "null",
+}
+
 IS_OF_TYPE: dict[str, Callable[[Any], bool]] = {
     "object": lambda value: isinstance(value, dict),
     "array": lambda value: isinstance(value, list),
@@ -21,6 +31,11 @@ IS_OF_TYPE: dict[str, Callable[[Any], bool]] = {
     "integer": is_integer,
     "boolean": lambda value: isinstance(value, bool),
 }
+
+
+def type_of(value: Any) -> str:
+    """The narrowest JSON type that a value has."""
+    return "integer" if is_integer(value) else _TYPE_NAMES[type(value)]
 
 
 def identity(value: Any) -> Hashable:

@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from functools import cached_property
 
 from turnwheel.plumbing.jsontext import JsonObject, dumps
+from turnwheel.schemas.arguments import Arguments
 
 DEFAULT_QUEUE = "tools"
 
@@ -53,7 +54,12 @@ class ToolSpec:
 
     @property
     def stored(self) -> JsonObject:
-        return {name: value for name, value in vars(self).items() if name not in ("check", "version")}
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.name != "check"}
+
+    @cached_property
+    def arguments(self) -> Arguments:
+        """Reads and checks its inputs."""
+        return Arguments(self.parameters)
 
     @cached_property
     def version(self) -> str:

@@ -8,15 +8,19 @@ from typing import Any
 
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 from turnwheel.request import TurnOptions
+from turnwheel.schemas.arguments import Arguments
 from turnwheel.schemas.fields import brief
 from turnwheel.schemas.tool_rules import input_checker
 from turnwheel.store.keys import TOOLS_QUEUE
 from turnwheel_worker.core.turn.toolset import EXEC, TOOL_SEARCH, Toolset
 from turnwheel_worker.store.grants import PlannedCall
+from turnwheel_worker.tools.codemode import SEARCH_DEFINITION
 from turnwheel_worker.tools.spec import Exposure, ToolSpec
 
 _LONGEST_NAME = 128
 _NAMES_SHOWN = 40
+_SEARCH = Arguments(SEARCH_DEFINITION.parameters)
+_EXEC = Arguments({"properties": {"code": {"type": "string"}}, "required": ["code"]})
 
 
 def closed_call(name: str, input: Any, status: str, result: Any) -> PlannedCall:
@@ -37,36 +41,38 @@ class Dispatcher:
         self._client_tools = {spec.name for spec in client_tools}
 
     def plan(self, name: str, input: Any, *, nested: bool = False) -> PlannedCall:
+        """The call's receipt has the input as it was meant, which is what is approved and what runs."""
         try:
-            return PlannedCall(
-                {"kind": "call", "name": name, **self._rules(name, input, nested)}, dumps(input)
-            )
+            if not isinstance(input, dict):
+                raise _RefusedError("A tool's input must be a JSON object.")
+            if name == EXEC and self.tools.in_cells and not nested:
+                input = _EXEC.read(input)
+                rules = _cell_rules(input)
+            elif name == TOOL_SEARCH and self.tools.may_be_searched:
+                input = _SEARCH.read(input)
+                rules = {"queue": TOOLS_QUEUE, "parallel": True, "idempotent": True}
+            else:
+                spec = self._reachable(name, nested)
+                input = spec.arguments.read(input)
+                rules = self._rules(spec, input)
         except _RefusedError as refusal:
             return closed_call(name, input, "failed", str(refusal))
+        return PlannedCall({"kind": "call", "name": name, **rules}, dumps(input))
 
-    def _rules(self, name: str, input: Any, nested: bool) -> JsonObject:
-        if not isinstance(input, dict):
-            raise _RefusedError("A tool's input must be a JSON object.")
-        if name == EXEC and self.tools.in_cells and not nested:
-            if not isinstance(input.get("code"), str):
-                raise _RefusedError('exec takes {"code": "<JavaScript>"}.')
-            return {"kind": "cell", "queue": TOOLS_QUEUE, "fingerprint": _fingerprint(name, input)}
-        if name == TOOL_SEARCH and self.tools.has_deferred:
-            return {"queue": TOOLS_QUEUE, "parallel": True, "idempotent": True}
-
-        spec = self._reachable(name, nested)
-        waits_for = "answer" if name in self._client_tools else "approval" if spec.approval else None
+    def _rules(self, spec: ToolSpec, input: JsonObject) -> JsonObject:
+        waits_for = "answer" if spec.name in self._client_tools else "approval" if spec.approval else None
         # Nobody should be asked about a call that could not run.
-        if waits_for and (problem := (spec.check or checker_for(spec.parameters))(input)):
+        if waits_for and (problem := (spec.check or spec.arguments.mistake_in)(input)):
             raise _RefusedError(f"Invalid arguments: {problem}")
         if waits_for == "answer":
             return {"parallel": True, "waits_for": waits_for}
+        fingerprint = None if spec.idempotent else _fingerprint(spec.name, spec.arguments.essence(input))
         return {
             "queue": spec.route,
             "version": spec.version,
             "parallel": spec.parallel or None,
             "idempotent": spec.idempotent or None,
-            "fingerprint": None if spec.idempotent else _fingerprint(name, input),
+            "fingerprint": fingerprint,
             "waits_for": waits_for,
         }
 
@@ -89,6 +95,12 @@ class _RefusedError(Exception):
     pass
 
 
+def _cell_rules(input: JsonObject) -> JsonObject:
+    if not isinstance(input.get("code"), str):
+        raise _RefusedError('exec takes {"code": "<JavaScript>"}.')
+    return {"kind": "cell", "queue": TOOLS_QUEUE, "fingerprint": _fingerprint(EXEC, input)}
+
+
 def checker_for(schema: JsonObject) -> Callable[[JsonObject], str | None]:
     return _checker(dumps(schema))
 
@@ -102,13 +114,5 @@ _canonical = json.JSONEncoder(sort_keys=True).encode
 
 
 def _fingerprint(name: str, input: JsonObject) -> str:
-    """The same for the same call, however its keys are ordered and its numbers spelled."""
-    return hashlib.sha256(_canonical([name, _whole_numbers(input)]).encode()).hexdigest()[:24]
-
-
-def _whole_numbers(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _whole_numbers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_whole_numbers(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    """The same for the same call, however its keys are ordered."""
+    return hashlib.sha256(_canonical([name, input]).encode()).hexdigest()[:24]

@@ -7,6 +7,7 @@ from typing import Self
 
 from turnwheel.plumbing.jsontext import dumps, loads
 from turnwheel_worker.outbound.providers import ToolDefinition
+from turnwheel_worker.outbound.providers.routes import FEWEST_TOOLS
 from turnwheel_worker.tools.codemode import SEARCH_DEFINITION, ToolIndex, exec_definition
 from turnwheel_worker.tools.spec import Exposure, ToolSpec
 
@@ -21,23 +22,49 @@ class Selection:
         self.specs = {spec.name: spec for spec in specs if spec.exposure is not Exposure.HIDDEN}
         self.in_cells = [spec for spec in self.specs.values() if spec.exposure.in_cells]
         self.has_deferred = any(spec.exposure is Exposure.DEFERRED_AND_CODE_MODE for spec in self.in_cells)
+        self._fewer: dict[int, tuple[ToolDefinition, ...]] = {}
 
     @cached_property
     def definitions(self) -> tuple[ToolDefinition, ...]:
-        direct = [spec for spec in self.specs.values() if spec.exposure.direct]
+        return self._definitions(
+            [spec for spec in self.specs.values() if spec.exposure.direct], self.has_deferred
+        )
+
+    def definitions_within(self, most: int | None) -> tuple[ToolDefinition, ...]:
+        """For a provider that takes only so many. The last tools that cells can call are deferred.
+
+        There may still be too many, if the others are all for direct calls only.
+        """
+        if most is None or len(self.definitions) <= most or not self.in_cells:
+            return self.definitions
+        if most not in self._fewer:
+            direct = [spec for spec in self.specs.values() if spec.exposure.direct]
+            excess = len(direct) + len((EXEC, TOOL_SEARCH)) - most
+            deferred = {spec.name for spec in [spec for spec in direct if spec.exposure.in_cells][-excess:]}
+            self._fewer[most] = self._definitions(
+                [spec for spec in direct if spec.name not in deferred], True
+            )
+        return self._fewer[most]
+
+    def _definitions(self, direct: list[ToolSpec], searchable: bool) -> tuple[ToolDefinition, ...]:
         definitions = [ToolDefinition(spec.name, spec.description, spec.parameters) for spec in direct]
         if self.in_cells:
             described = [spec for spec in self.in_cells if spec.exposure is Exposure.CODE_MODE_ONLY]
             shown = [spec for spec in direct if spec.exposure.in_cells]
-            definitions.append(exec_definition(described, shown, self.has_deferred))
-        if self.has_deferred:
+            definitions.append(exec_definition(described, shown, searchable))
+        if searchable:
             definitions.append(SEARCH_DEFINITION)
         return tuple(definitions)
+
+    @property
+    def may_be_searched(self) -> bool:
+        """Whether some provider is offered `tool_search`."""
+        return self.has_deferred or (bool(self.in_cells) and len(self.specs) + 2 > FEWEST_TOOLS)
 
     @cached_property
     def size(self) -> int:
         """About how many bytes the definitions add to a request."""
-        return len(dumps([vars(definition) for definition in self.definitions]))
+        return len(dumps([(each.name, each.description, each.parameters) for each in self.definitions]))
 
     @cached_property
     def index(self) -> ToolIndex:

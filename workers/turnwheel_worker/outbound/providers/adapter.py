@@ -1,15 +1,24 @@
 """What each provider's adapter supplies, and the rendering rules that they share."""
 
+import logging
 import re
 from abc import ABC, abstractmethod
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 from typing import TypeAlias
 
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.plumbing.jsontext import JsonObject, dumps
-from turnwheel_worker.outbound.providers.exchange import Fault, ModelResponse, Prompt, ProviderError
+from turnwheel_worker.outbound.providers import complaints
+from turnwheel_worker.outbound.providers.exchange import (
+    Fault,
+    ModelResponse,
+    Prompt,
+    ProviderError,
+    ToolDefinition,
+)
 from turnwheel_worker.outbound.providers.messages import (
     AssistantMessage,
     Call,
@@ -19,10 +28,15 @@ from turnwheel_worker.outbound.providers.messages import (
     UserMessage,
 )
 from turnwheel_worker.outbound.providers.reader import StreamReader
+from turnwheel_worker.outbound.providers.tool_schemas import SchemaRules
+
+logger = logging.getLogger(__name__)
 
 Headers: TypeAlias = tuple[tuple[str, str], ...]
 
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
+#: After this many, every tool's schema is suspected.
+_REFUSALS_ONE_BY_ONE = 3
 
 
 @dataclass(frozen=True)
@@ -41,6 +55,7 @@ class Adapter(ABC):
     """One dialect: it translates to and from a provider's API, and does no I/O."""
 
     reader: type[StreamReader]
+    schema_rules: SchemaRules
 
     def __init__(self, name: str) -> None:
         #: Its route's. Only what that route said is sent back verbatim.
@@ -60,7 +75,35 @@ class Adapter(ABC):
         except ProviderError as error:
             if error.fault is Fault.MODEL_NOT_FOUND and (retirement := prompt.model.retirement):
                 raise ProviderError(error.fault, f"{error.message} (the model {retirement})") from None
-            raise
+            if not _refuses_a_schema(error, prompt):
+                raise
+            return self._respond_with_bare_schemas(prompt, history, send, error)
+
+    def _respond_with_bare_schemas(
+        self, prompt: Prompt, history: Sequence[bytes], send: Send, refusal: ProviderError
+    ) -> ModelResponse:
+        """No list of what providers refuse is complete, and one tool's schema must not stop every turn."""
+        rules, names = self.schema_rules, [tool.name for tool in prompt.tools]
+        bared: dict[int, ToolDefinition] = {}
+        for attempt in count():
+            named = complaints.tools_named(refusal.message, names) - bared.keys()
+            suspects = named if named and attempt < _REFUSALS_ONE_BY_ONE else range(len(names))
+            bared |= {index: prompt.tools[index].bared(rules) for index in suspects}
+            tools = [bared.get(index, tool) for index, tool in enumerate(prompt.tools)]
+            try:
+                response = send(self.request(replace(prompt, tools=tools), history))
+                break
+            except ProviderError as error:
+                if len(bared) == len(names) or not _refuses_a_schema(error, prompt):
+                    raise
+                refusal = error
+        logger.warning(
+            "%s refused a tool's schema, so those of %s are now sent as descriptions. %s",
+            *(self.name, ", ".join(names[index] for index in bared), refusal.message),
+        )
+        for index, tool in bared.items():
+            prompt.tools[index].send_as(tool, rules)
+        return response
 
     def render(self, model: ModelDescriptor, message: Message) -> list[JsonObject]:
         match message:
@@ -88,6 +131,12 @@ class Adapter(ABC):
     def _call_id(self, message: ResultsMessage, call: Call) -> str | None:
         """The id under which the history shows the call."""
         return call.provider_id if message.provider == self.name else call.receipt_id
+
+
+def _refuses_a_schema(error: ProviderError, prompt: Prompt) -> bool:
+    return (
+        bool(prompt.tools) and error.fault is Fault.REJECTED and complaints.is_about_a_schema(error.message)
+    )
 
 
 def presentable(model: ModelDescriptor, content: Iterable[str | Media]) -> list[str | Media]:

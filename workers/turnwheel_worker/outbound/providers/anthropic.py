@@ -1,6 +1,7 @@
 """Requests to Anthropic's Messages API."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.plumbing.jsontext import JsonObject
@@ -9,6 +10,7 @@ from turnwheel_worker.outbound.providers.adapter import (
     Adapter,
     Headers,
     Request,
+    Send,
     base64,
     placeholder,
     portable_name,
@@ -17,8 +19,10 @@ from turnwheel_worker.outbound.providers.adapter import (
     with_history,
 )
 from turnwheel_worker.outbound.providers.anthropic_stream import AnthropicReader, without_open_searches
-from turnwheel_worker.outbound.providers.exchange import Prompt
-from turnwheel_worker.outbound.providers.messages import AssistantMessage, Media, ResultsMessage
+from turnwheel_worker.outbound.providers.exchange import ModelResponse, Prompt
+from turnwheel_worker.outbound.providers.messages import AssistantMessage, Call, Media, ResultsMessage
+from turnwheel_worker.outbound.providers.schema_roots import plain_name
+from turnwheel_worker.outbound.providers.tool_schemas import SchemaRules
 
 UNCATALOGED_MAX_TOKENS = 4096
 
@@ -30,12 +34,13 @@ _CHOICES = {"auto": "auto", "none": "none", "required": "any", "named": "tool"}
 
 class Anthropic(Adapter):
     reader = AnthropicReader
+    schema_rules = SchemaRules(refuses_odd_names=True)
 
     def headers(self, key: str) -> Headers:
         return ("x-api-key", key), ("anthropic-version", "2023-06-01")
 
     def request(self, prompt: Prompt, history: Sequence[bytes]) -> Request:
-        tools = _tools(prompt)
+        tools = _tools(prompt, self.schema_rules)
         system = [_block(prompt.instructions)] if prompt.instructions and prompt.instructions.strip() else []
         # This breakpoint lets sessions share their common prefix. The top-level one follows the history.
         if prefix := system or tools:
@@ -57,6 +62,11 @@ class Anthropic(Adapter):
         headers = _BINDING_BETA if thinking and "block_binding" in thinking else ()
         return Request("/v1/messages", with_history(settings, b"messages", history), headers)
 
+    def respond(self, prompt: Prompt, history: Sequence[bytes], send: Send) -> ModelResponse:
+        response = super().respond(prompt, history, send)
+        calls = tuple(_with_real_names(call, prompt) for call in response.message.calls)
+        return replace(response, message=replace(response.message, calls=calls))
+
     def _user(self, content: Sequence[str | Media]) -> list[JsonObject]:
         return [{"role": "user", "content": [_block(part) for part in content]}]
 
@@ -73,7 +83,12 @@ class Anthropic(Adapter):
     def _foreign(self, message: AssistantMessage) -> list[JsonObject]:
         text = [_block(message.text)] if message.text.strip() else []
         uses = [
-            {"type": "tool_use", "id": call.receipt_id, "name": portable_name(call.name), "input": call.input}
+            {
+                "type": "tool_use",
+                "id": call.receipt_id,
+                "name": portable_name(call.name),
+                "input": {plain_name(name): value for name, value in call.input.items()},
+            }
             for call in message.calls
         ]
         return _assistant([*text, *uses])
@@ -93,6 +108,20 @@ class Anthropic(Adapter):
                 )
             )
         return [{"role": "user", "content": blocks}]
+
+
+def _with_real_names(call: Call, prompt: Prompt) -> Call:
+    """Undo the renaming of properties. The response's own blocks keep the names that the model used."""
+    tool = next((tool for tool in prompt.tools if tool.name == call.name), None)
+    listed = tool.parameters_for(SchemaRules())["properties"] if tool else ()
+    real = {plain_name(name): name for name in listed if name not in call.input}
+    if real.keys().isdisjoint(call.input):
+        return call
+
+    def renamed(input: JsonObject) -> JsonObject:
+        return {real.get(name, name): value for name, value in input.items()}
+
+    return replace(call, input=renamed(call.input), unrounded=call.unrounded and renamed(call.unrounded))
 
 
 def _assistant(blocks: list[JsonObject]) -> list[JsonObject]:
@@ -115,9 +144,9 @@ def _block(part: str | Media) -> JsonObject:
     return {"type": kind, "source": {"type": "base64", "media_type": part.media_type, "data": base64(part)}}
 
 
-def _tools(prompt: Prompt) -> list[JsonObject]:
+def _tools(prompt: Prompt, rules: SchemaRules) -> list[JsonObject]:
     tools: list[JsonObject] = [
-        {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+        {"name": tool.name, "description": tool.description, "input_schema": tool.parameters_for(rules)}
         for tool in prompt.tools
     ]
     if prompt.web_search:

@@ -4,6 +4,7 @@ Few servers have a code for either, and a proxy keeps only the words of the serv
 """
 
 import re
+from collections.abc import Sequence
 
 from turnwheel_worker.outbound.providers.exchange import Blame
 
@@ -77,6 +78,10 @@ _BLAMES: tuple[tuple[Blame, re.Pattern[str]], ...] = (
         ),
     ),
 )
+_SCHEMA = _any_of(r"schema|grammar|(tools|function_?declarations)[.\[]\d+\S*\.(parameters|properties)")
+#: To Google, `tools[0]` is the list of all functions.
+_TOOL_PLACE = _any_of(r"(?:function_?declarations|\btools)[.\[](\d{1,6})\b(?!\]?\.function_?declarations)")
+_TOOL_NAME = _any_of(r"(?:function|tool) ['\"`]([\w-]+)")
 _HISTORY_FIELD = re.compile(r"(input|messages|contents|prompt)\b")
 
 
@@ -92,6 +97,16 @@ def is_about_size(codes: str, message: str) -> bool:
     return not _FIXED_SIZE.search(message) and bool(
         _TOO_MUCH.search(message) or _TOO_MUCH_MEDIA.search(message)
     )
+
+
+def is_about_a_schema(message: str) -> bool:
+    return bool(_SCHEMA.search(message))
+
+
+def tools_named(message: str, offered: Sequence[str]) -> set[int]:
+    """The places in `offered` of the tools that an error points at, by place or by name."""
+    places, names = set(map(int, _TOOL_PLACE.findall(message))), _TOOL_NAME.findall(message)
+    return {place for place, name in enumerate(offered) if place in places or name in names}
 
 
 def blame(codes: str, message: str, parameter: str) -> Blame | None:

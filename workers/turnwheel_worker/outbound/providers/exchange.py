@@ -1,7 +1,7 @@
 """What a model step asks of a provider, and what it gets back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal, Protocol, TypeAlias
 
@@ -11,6 +11,7 @@ from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.request import Reasoning, ToolChoice, WebSearch
 from turnwheel.usage import Usage
 from turnwheel_worker.outbound.providers.messages import AssistantMessage
+from turnwheel_worker.outbound.providers.tool_schemas import SchemaRules, barest, translated
 
 DeltaKind: TypeAlias = Literal["assistant", "reasoning"]
 #: A part of a request: earlier reasoning or its signature, an image or a file, or anything but the history.
@@ -31,6 +32,25 @@ class ToolDefinition:
     name: str
     description: str
     parameters: JsonObject
+    _translations: dict[SchemaRules, JsonObject] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
+
+    def parameters_for(self, rules: SchemaRules) -> JsonObject:
+        """The schema as a dialect takes it. It is worked out once, and must not be changed."""
+        if rules not in self._translations:
+            self._translations[rules] = translated(self.parameters, rules)
+        return self._translations[rules]
+
+    def bared(self, rules: SchemaRules) -> "ToolDefinition":
+        """A copy whose schema, for this dialect, is in its barest form."""
+        copy = replace(self)
+        copy._translations[rules] = barest(self.parameters_for(rules))
+        return copy
+
+    def send_as(self, other: "ToolDefinition", rules: SchemaRules) -> None:
+        """From now on, give this dialect the schema that it took from `other`."""
+        self._translations[rules] = other.parameters_for(rules)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from turnwheel_worker.outbound.providers.adapter import (
 from turnwheel_worker.outbound.providers.exchange import Prompt
 from turnwheel_worker.outbound.providers.google_stream import GoogleReader
 from turnwheel_worker.outbound.providers.messages import AssistantMessage, Media, ResultsMessage
+from turnwheel_worker.outbound.providers.tool_schemas import SchemaRules
 
 #: Google's stand-in for the signature of a call that its model did not sign.
 _UNSIGNED = "skip_thought_signature_validator"
@@ -27,6 +28,7 @@ _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY", "named": "ANY"}
 
 class Google(Adapter):
     reader = GoogleReader
+    schema_rules = SchemaRules(refuses_max_items=True, refuses_required_loops=True)
 
     def headers(self, key: str) -> Headers:
         return (("x-goog-api-key", key),)
@@ -39,7 +41,7 @@ class Google(Adapter):
         )
         settings = present(
             systemInstruction={"parts": [_part(prompt.instructions)]} if prompt.instructions else None,
-            tools=_tools(prompt) or None,
+            tools=_tools(prompt, self.schema_rules) or None,
             toolConfig=_tool_config(prompt) or None,
             generationConfig=generation or None,
         )
@@ -111,9 +113,13 @@ def _thinking(reasoning: Reasoning) -> JsonObject:
     )
 
 
-def _tools(prompt: Prompt) -> list[JsonObject]:
+def _tools(prompt: Prompt, rules: SchemaRules) -> list[JsonObject]:
     declarations = [
-        {"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters}
+        {
+            "name": tool.name,
+            "description": tool.description,
+            "parametersJsonSchema": tool.parameters_for(rules),
+        }
         for tool in prompt.tools
     ]
     tools: list[JsonObject] = [{"functionDeclarations": declarations}] if declarations else []

@@ -9,6 +9,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any, ClassVar
 
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads, well_formed
+from turnwheel.schemas.spellings import written_in
 from turnwheel.usage import Usage
 from turnwheel_worker.outbound.providers.exchange import DeltaKind, ModelResponse, ProviderError
 from turnwheel_worker.outbound.providers.failures import bad_response
@@ -125,20 +126,33 @@ def distinct(citations: Iterable[JsonObject]) -> tuple[JsonObject, ...]:
 
 
 def make_call(name: Any, provider_id: Any, arguments: str, *, truncated: bool = False) -> Call:
-    """A call, marked malformed unless its arguments are a whole JSON object. Nothing is repaired."""
+    """A call, marked malformed unless its arguments spell out a whole object. Nothing is completed."""
     name = as_text(name)
     if provider_id is not None:
         provider_id = as_text(provider_id)
     try:
-        value = parse(arguments or "{}")
+        value, text = _parse_arguments(arguments)
         has_floats = _count_floats(value, MAX_ARGUMENT_DEPTH)
     except (ValueError, RecursionError):
         value = None
     if truncated or not isinstance(value, dict):
         return Call(name, {}, provider_id, malformed=well_formed(arguments))
-    if has_floats and (unrounded := json.loads(arguments, parse_float=_float_or_digits)) != value:
+    if has_floats and (unrounded := json.loads(text, parse_float=_float_or_digits)) != value:
         return Call(name, storable(value), provider_id, unrounded=storable(unrounded))
     return Call(name, storable(value), provider_id)
+
+
+def _parse_arguments(arguments: str) -> tuple[Any, str]:
+    """The value, and the same in JSON, which is not how every model wrote it."""
+    text = arguments.strip() or "{}"
+    try:
+        value = parse(text)
+    except ValueError:
+        value = text
+    if isinstance(value, str):
+        value = written_in(value)
+        return value, json.dumps(value)
+    return {} if value is None else value, text
 
 
 def _count_floats(value: Any, levels: int) -> int:

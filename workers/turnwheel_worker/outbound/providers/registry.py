@@ -68,13 +68,17 @@ class Providers:
         """Make one attempt at the next response to a history of rendered messages."""
         route = self.routes[prompt.model.provider]
         endpoint = self._endpoint(route)
-        reader = route.adapter.reader(route.name, prompt.model.id)
-        try:
-            return _stream(endpoint, route.adapter.request(prompt, history), reader, listener, interrupt)
-        except ProviderError as error:
-            failure = _publishable(error, route, endpoint)
-        failure.usage, failure.model = reader.usage, reader.model
-        raise failure
+
+        def send(request: Request) -> ModelResponse:
+            reader = route.adapter.reader(route.name, prompt.model.id)
+            try:
+                return _stream(endpoint, request, reader, listener, interrupt)
+            except ProviderError as error:
+                failure = _publishable(error, route, endpoint)
+            failure.usage, failure.model = reader.usage, reader.model
+            raise failure
+
+        return route.adapter.respond(prompt, history, send)
 
     def generate_image(self, prompt: str, *, model: str, interrupt: Interrupt) -> Media:
         """Make one attempt at one image. `model` is `provider/id`."""
@@ -154,4 +158,6 @@ def _publishable(error: ProviderError, route: Route, endpoint: Endpoint) -> Prov
     variable = {Fault.AUTHENTICATION: route.key_variable, Fault.NOT_CONFIGURED: route.url_variable}
     advice = f" (check {variable[error.fault]})" if error.fault in variable else ""
     message = f"{route.name}: {endpoint.redact(error.message)}{advice}"
-    return ProviderError(error.fault, message, retryable=error.retryable, retry_after=error.retry_after)
+    return ProviderError(
+        error.fault, message, retryable=error.retryable, retry_after=error.retry_after, blames=error.blames
+    )

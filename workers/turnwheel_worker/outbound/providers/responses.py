@@ -27,6 +27,7 @@ from turnwheel_worker.outbound.providers.messages import (
     ResultsMessage,
 )
 from turnwheel_worker.outbound.providers.responses_stream import REQUESTED_MODEL, ResponsesReader, text_of
+from turnwheel_worker.outbound.providers.tool_schemas import SchemaRules
 
 #: These reject a request for encrypted reasoning.
 _NEVER_REASONS = re.compile(r"gpt-[34]|chatgpt|-chat")
@@ -41,12 +42,13 @@ ERROR_MARK = "Error: "
 
 class Responses(Adapter):
     reader = ResponsesReader
+    schema_rules = SchemaRules(refuses_odd_patterns=True)
 
     def headers(self, key: str) -> Headers:
         return (("authorization", f"Bearer {key}"),)
 
     def request(self, prompt: Prompt, history: Sequence[bytes]) -> Request:
-        tools = _tools(prompt)
+        tools = _tools(prompt, self.schema_rules)
         settings = present(
             model=prompt.model.id,
             stream=True,
@@ -130,6 +132,8 @@ class OpenAI(Responses):
 
 
 class XAI(Responses):
+    schema_rules = SchemaRules(refuses_odd_patterns=True, refuses_slashes_in_enums=True)
+
     def _results(self, model: ModelDescriptor, message: ResultsMessage) -> list[JsonObject]:
         # xAI is only known to take text as a call's output, so media follows in a user message.
         items = [self._output(message, result, _marked(result)) for result in message.results]
@@ -189,14 +193,14 @@ def _detail(image: Media) -> str:
     return "high" if patches > _MOST_PATCHES else "auto"
 
 
-def _tools(prompt: Prompt) -> list[JsonObject]:
+def _tools(prompt: Prompt, rules: SchemaRules) -> list[JsonObject]:
     # Left unset, `strict` turns on and makes every optional parameter required.
     tools: list[JsonObject] = [
         {
             "type": "function",
             "name": tool.name,
             "description": tool.description,
-            "parameters": tool.parameters,
+            "parameters": tool.parameters_for(rules),
             "strict": False,
         }
         for tool in prompt.tools

@@ -16,6 +16,8 @@ _LIMITS = {
     "xai": HistoryLimits(32_000_000, 100),
     "google": HistoryLimits(100_000_000, 3000),
 }
+_MOST_TOOLS = {"xai": 200, "google": 512}
+FEWEST_TOOLS = min(_MOST_TOOLS.values())
 _IMAGE_MODELS = {
     "openai": "gpt-image-2.6-flare",
     "xai": "grok-imagine-image",
@@ -43,6 +45,11 @@ class Route:
     @property
     def limits(self) -> HistoryLimits:
         return _LIMITS[self.family]
+
+    @property
+    def most_tools(self) -> int | None:
+        """In one request, if the provider is known to have a limit."""
+        return _MOST_TOOLS.get(self.family)
 
     @property
     def image_model(self) -> str | None:

@@ -42,9 +42,7 @@ class Anthropic(Dialect):
             conversation.instructions = "\n".join(_texts(_blocks(body["system"])))
         for tool in body.get("tools", ()):
             if tool.get("type", "custom") == "custom":
-                combinators = tool["input_schema"].keys() & {"oneOf", "anyOf", "allOf"}
-                require(not combinators, "input_schema cannot have oneOf, anyOf or allOf at the top level")
-                conversation.offer_tool(tool["name"])
+                conversation.offer_tool(tool["name"], tool["input_schema"])
         open_search = None
         for message in body["messages"]:
             require(message["content"], "all messages must have non-empty content")

@@ -20,7 +20,8 @@ class Conversation:
 
     def __init__(self, *, tool_name: str, call_id: str) -> None:
         self.instructions: str | None = None
-        self.tools: list[str] = []
+        #: The schema of each, by its name.
+        self.tools: JsonObject = {}
         self.prompts: list[str] = []
         self.step = 0
         self.results: list[ToolResult] = []
@@ -30,10 +31,10 @@ class Conversation:
         self._call_ids: set[str] = set()
         self._unanswered: dict[str, tuple[str, JsonObject | str]] = {}
 
-    def offer_tool(self, name: str) -> None:
+    def offer_tool(self, name: str, schema: JsonObject | None) -> None:
         require(self._tool_name.fullmatch(name), f"tool name {name!r} must match {self._tool_name.pattern}")
         require(name not in self.tools, f"tool names must be unique, and {name!r} is repeated")
-        self.tools.append(name)
+        self.tools[name] = schema
 
     def add_prompt(self, texts: list[str]) -> None:
         self._require_results()

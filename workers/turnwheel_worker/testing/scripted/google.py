@@ -56,7 +56,7 @@ class Google(Dialect):
             conversation.instructions = "\n".join(_texts(body["systemInstruction"]["parts"]))
         for tool in body.get("tools", ()):
             for declaration in tool.get("functionDeclarations", ()):
-                conversation.offer_tool(declaration["name"])
+                conversation.offer_tool(declaration["name"], declaration.get("parametersJsonSchema"))
         calls: list[JsonObject] = []
         unsigned_prompt = None
         for content in body["contents"]:

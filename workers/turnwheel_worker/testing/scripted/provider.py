@@ -12,6 +12,7 @@ from turnwheel_worker.testing.scripted.google import Google
 from turnwheel_worker.testing.scripted.playback import compose, play, send_error
 from turnwheel_worker.testing.scripted.request import ScriptedRequest
 from turnwheel_worker.testing.scripted.responses import XAI, OpenAI
+from turnwheel_worker.testing.scripted.schemas import check_tools
 from turnwheel_worker.testing.scripted.script import Failure, Script, follow
 from turnwheel_worker.testing.scripted.server import Connection, Server
 
@@ -137,6 +138,7 @@ def _read_request(dialect: Dialect, path: str, headers: dict[str, str], raw_body
     try:
         model = dialect.requested_model(path, body)
         conversation = dialect.read(body)
+        check_tools(dialect.name, conversation.tools)
     except (AttributeError, KeyError, TypeError) as error:
         raise RefusedError(f"a field is missing or has the wrong type: {error}") from error
     conversation.end()
@@ -146,7 +148,8 @@ def _read_request(dialect: Dialect, path: str, headers: dict[str, str], raw_body
         body=body,
         headers=headers,
         instructions=conversation.instructions,
-        tools=conversation.tools,
+        tools=list(conversation.tools),
+        schemas=conversation.tools,
         prompts=conversation.prompts,
         step=conversation.step,
         results=conversation.results,

@@ -33,6 +33,8 @@ class ScriptedRequest:
     instructions: str | None
     #: The names of the functions offered.
     tools: list[str]
+    #: Their input schemas as this provider was sent them, by name.
+    schemas: JsonObject = field(repr=False)
     #: The text of each user message, its blocks joined by newlines.
     prompts: list[str]
     #: How many times the model has responded since the last user message.

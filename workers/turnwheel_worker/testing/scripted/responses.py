@@ -68,7 +68,7 @@ class OpenAI(Dialect):
         conversation.instructions = body.get("instructions")
         for tool in body.get("tools", ()):
             if tool["type"] == "function":
-                conversation.offer_tool(tool["name"])
+                conversation.offer_tool(tool["name"], tool.get("parameters"))
         items = body["input"]
         responding = after_reasoning = False
         for item in [{"role": "user", "content": items}] if isinstance(items, str) else items:
