@@ -63,7 +63,7 @@ class _Rewriter:
         return _or_null(node) if node.pop("nullable", None) is True else node
 
     def _define(self, reference: str, base: JsonObject) -> str:
-        target, base = _find(reference, base)
+        target, base = find_target(reference, base)
         if id(target) not in self._names:
             name = re.sub(r"[^A-Za-z0-9_.-]", "_", re.split("[/#]", reference)[-1]) or "Root"
             while name in self._definitions:
@@ -77,7 +77,7 @@ def _is_a_document(node: Any) -> bool:
     return isinstance(node, dict) and isinstance(node.get("$id"), str) and not node["$id"].startswith("#")
 
 
-def _find(reference: str, base: JsonObject) -> tuple[Any, JsonObject]:
+def find_target(reference: str, base: JsonObject) -> tuple[Any, JsonObject]:
     """What a reference points at, and what `#` stands for there."""
     if not reference.startswith("#"):
         raise ValueError(f"the reference {brief(reference)} is not local; it must start with '#'")
