@@ -7,6 +7,7 @@ from turnwheel_worker.plumbing.interrupt import Interrupt
 from turnwheel_worker.tools.codemode import Cell, Finished, Round, Sandbox, Settlement
 
 START_MS = 1_800_000_000_000
+SLEEP = "const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));"
 
 
 class ToolFailure(Exception):

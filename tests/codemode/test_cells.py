@@ -2,22 +2,23 @@
 
 import pytest
 
-from tests.codemode.harness import START_MS, MemoryJournal, failure_of, result_of, run
-from turnwheel_worker.tools.codemode import Finished, NestedCall, Sandbox
+from tests.codemode.harness import SLEEP, START_MS, MemoryJournal, failure_of, result_of, run
+from turnwheel_worker.tools.codemode import Finished, Limits, NestedCall, Sandbox
+from turnwheel_worker.tools.codemode.results import NOTHING
 from turnwheel_worker.tools.spec import ToolSpec
-
-SLEEP = "const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));"
 
 
 @pytest.mark.parametrize(
     ("code", "result"),
     [
         ("return {a: [1, 'é😀', null]}", {"a": [1, "é😀", None]}),
-        ("", None),
+        ("", NOTHING),
+        ("return null", None),
+        ("return [NaN, 1 / 0, new Date(NaN)]", ["NaN", "Infinity", "Invalid Date"]),
         ("return 1 // a comment ends the code", 1),
         ("console.log('a', 1, {b: 2}); console.error(undefined)", {"output": 'a 1 {"b":2}\nundefined'}),
         ("console.log('hi'); return 0", {"output": "hi", "result": 0}),
-        ("return [2n ** 70n, new Set([1]), new Map([[1, 2]])]", [str(2**70), [1], [[1, 2]]]),
+        ("return [2n ** 70n, new Set([1]), new Map([[1, 2]])]", [2**70, [1], [[1, 2]]]),
         ("return {e: new RangeError('no')}", {"e": "RangeError: no"}),
         ("return [(async () => 1)()]", ["[a Promise: await it first]"]),
         (r"return ['\ud800', '\\ud800']", ["\ufffd", "\\ud800"]),
@@ -64,7 +65,7 @@ def test_a_result_of_8_mib_arrives_whole():
 def test_input_that_is_not_json_rejects_only_that_call():
     journal = MemoryJournal("""
         const loop = {}; loop.loop = loop;
-        const all = await Promise.allSettled([tools.a(loop), tools.a(() => 1), tools.a({n: 1n}), tools.b()]);
+        const all = await Promise.allSettled([tools.a(loop), tools.a(() => 1), tools.a({n: NaN}), tools.b()]);
         return all.map((call) => call.status);
     """)
     assert journal.finish().result == ["rejected", "rejected", "rejected", "fulfilled"]
@@ -93,32 +94,6 @@ def test_tools_are_listed():
     assert result_of("return [ALL_TOOLS.at(-1), Object.keys(tools).length]", tools=tools) == [last, 1000]
 
 
-@pytest.mark.parametrize("ending", ["return 1", "throw new Error('x')"])
-def test_calls_that_nobody_awaits_are_still_made(ending):
-    journal = MemoryJournal(f"tools.a().then(() => tools.fail()); {ending}")
-    finished = journal.finish()
-    assert [call.name for call in journal.calls] == ["a", "fail"]
-    assert finished.ok == (ending == "return 1")
-    assert "tools.fail failed after the code had ended: it broke" in str(finished.result)
-
-
-@pytest.mark.parametrize(
-    ("body", "note"),
-    [
-        ("(await tools.a()).no.such", "1 of the calls completed after the code had ended"),
-        ("await sleep(10); await tools.a()", "The code ended before a timer fired"),
-    ],
-)
-def test_an_async_function_that_nobody_awaits_does_not_fail_in_silence(body, note):
-    assert note in result_of(f"{SLEEP} async function main() {{ {body} }} main();")["output"]
-
-
-def test_a_call_that_loses_a_race_to_a_timer_is_said_to_have_run():
-    result = result_of(f"{SLEEP} return Promise.race([tools.a({{ms: 500}}), sleep(100).then(() => 'late')])")
-    assert result["result"] == "late"
-    assert "1 of the calls completed after" in result["output"]
-
-
 def test_a_failure_names_the_lines_and_keeps_the_output():
     message = failure_of(
         "console.log('before');\nfunction f(x) {\n  return x.y.z;\n}\nawait tools.a();\nf({});"
@@ -134,7 +109,12 @@ def test_a_failure_names_the_lines_and_keeps_the_output():
 @pytest.mark.parametrize(
     ("code", "start", "end"),
     [
-        ("1;\nconst n: number = 1;", "SyntaxError", "at line 2: const n: number = 1;"),
+        ("1;\nconst n = = 1;", "SyntaxError", "at line 2: const n = = 1;"),
+        (
+            "1;\nthrow new Error('x'.repeat(9000))",
+            "Error: xx",
+            "at line 2: throw new Error('x'.repeat(9000))",
+        ),
         ("if (true) {", "SyntaxError", "every bracket and quote is closed"),
         ("1;\nJSON.parse('{')", "SyntaxError", "column 2)\n  at line 2: JSON.parse('{')"),
         ("1;\nawait tools.fail()", "ToolError: it broke", "at line 2: await tools.fail()"),
@@ -178,12 +158,6 @@ def test_timers_fire_in_time_order_among_settlements():
     assert result_of(code) == ["t50", "quick", "t200", "t200 again", "slow", "t400"]
 
 
-def test_a_timer_left_behind_does_not_hold_the_cell():
-    journal = MemoryJournal(f"{SLEEP} return await Promise.race([tools.a({{n: 1}}), sleep(60_000)])")
-    assert journal.finish().result == {"n": 1}
-    assert len(journal.history) == 2
-
-
 def test_dates_work_as_usual():
     code = """
         class Later extends Date {}
@@ -223,3 +197,50 @@ def test_cells_share_nothing():
     sandbox = Sandbox()
     assert run("globalThis.left = 1; Array.prototype.left = 1", sandbox).ok
     assert run("return [typeof left, typeof [].left]", sandbox).result == ["undefined", "undefined"]
+
+
+def test_uuids_belong_to_the_cell_and_survive_a_replay():
+    code = "const id = crypto.randomUUID(); return [(await tools.a({id})).id, id, crypto.randomUUID()]"
+    sent, replayed, second = run(code, Sandbox(Limits(cached_cells=0))).result
+    assert sent == replayed != second
+    assert sent not in result_of(code, id="another")
+
+
+def test_the_rest_of_console():
+    code = f"""{SLEEP}
+        console.time(); console.group("orders"); console.count(); console.count(); console.groupEnd();
+        console.assert(true, "unseen"); console.assert(false, "seen"); console.trace("here");
+        console.table([{{a: 1, b: 2}}], ["b"]); console.clear();
+        await sleep(30); console.timeEnd();
+    """
+    assert result_of(code)["output"].split("\n") == [
+        *("orders", "  default: 1", "  default: 2", "Assertion failed: seen", "Trace: here"),
+        *('[{"b":2}]', "default: 30ms"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "value"),
+    [
+        ("mcp__s__t", ' {"id": 1234567890123456789}\n', {"id": 1234567890123456789}),
+        ("mcp__s__t", "[1, 2]", [1, 2]),
+        ("mcp__s__t", "[error] no such issue", "[error] no such issue"),
+        ("mcp__s__t", "1.10", "1.10"),
+        ("read_file", "[1, 2]", "[1, 2]"),
+    ],
+)
+def test_mcp_text_is_parsed_if_it_is_an_object_or_an_array(name, text, value):
+    code = f"const value = await tools.{name}(); return [value, `${{value}}`]"
+    assert result_of(code, tool=lambda *_: text) == [value, text]
+
+
+def test_a_long_decimal_reaches_a_tool_that_takes_decimals_whole():
+    tools = [ToolSpec("pay", "", {}, takes_decimals=True), ToolSpec("plot", "", {})]
+    code = """
+        const input = {amount: 0.12345678901234567891, fee: 0.5};
+        return [await tools.pay(input), await tools.plot(input)];
+    """
+    assert result_of(code, tools=tools) == [
+        {"amount": "0.12345678901234567891", "fee": 0.5},
+        {"amount": 0.12345678901234568, "fee": 0.5},
+    ]

@@ -10,9 +10,10 @@ from turnwheel_worker.tools.spec import ToolSpec
 
 _ENVIRONMENT = f"""\
 Run JavaScript that calls tools. Use it to chain or repeat calls, and to filter large results: you see \
-only what the code logs and returns. The code is the body of an async function, with no TypeScript syntax, \
-imports, files, network, `Intl` or `URL`. Await all that you start, as in `return await main()`.
-- `await tools.name(input)` gives the tool's result, already parsed, or throws an Error. Use \
+only what the code logs and returns, and how its calls ended. The code is the body of an async function, \
+with no TypeScript syntax, imports, files or network.
+- `await tools.name(input)` gives the tool's result, already parsed, or throws an Error. MCP text is parsed \
+if it is a JSON object or array, and is otherwise a string. An integer beyond 2^53 is a BigInt. Use \
 `tools["other-name"]` where needed, and `Promise.all` or `Promise.allSettled` to make calls together.
 - The code goes on only when all calls made together have ended. `Promise.race` gives the true winner, but \
 neither stops nor outruns the rest: a call that loses to a timer has still run. Tools have their own timeouts.

@@ -1,12 +1,10 @@
 """A cell's event loop: it feeds rounds to a VM, and gathers the calls that the cell makes."""
 
 import hashlib
-import struct
 from dataclasses import dataclass
-from typing import Any
 
 from turnwheel.plumbing.jsontext import dumps
-from turnwheel_worker.tools.codemode import results
+from turnwheel_worker.tools.codemode import messages, results
 from turnwheel_worker.tools.codemode.cells import Cell, Finished, Journal, NestedCall, Round
 from turnwheel_worker.tools.codemode.limits import (
     DAMAGED,
@@ -17,13 +15,17 @@ from turnwheel_worker.tools.codemode.limits import (
     MAX_STORE_BYTES,
     CellStopped,
 )
-from turnwheel_worker.tools.codemode.reports import Report, read_data, read_report, read_text
-from turnwheel_worker.tools.codemode.search import describe
+from turnwheel_worker.tools.codemode.lookahead import Endless, last_effect_ms
+from turnwheel_worker.tools.codemode.reports import Report, read_data, read_text
 from turnwheel_worker.tools.codemode.vm import Vm
 
 _STUCK = (
     "The cell awaits a promise that can never settle: no tool call or timer is pending. "
     "Check that every promise you create is resolved or rejected."
+)
+_ENDLESS = (
+    f"The code ended, but its timers would still be firing after {MAX_SLEEPS} more waits. "
+    "Clear every setInterval, and give every loop that sleeps a way out."
 )
 
 
@@ -44,6 +46,10 @@ class Position:
     calls_settled: int = 0
     calls_digest: str = ""
     sleeps: int = 0
+    #: As in the last report.
+    effects: int | None = None
+    #: Once the code has returned: timers up to this time are known to be worth waiting for.
+    needed_until_ms: int = 0
 
 
 def fingerprint(round_: Round) -> str:
@@ -61,6 +67,7 @@ class Execution:
         #: The digest's running cost at this position.
         self.spent_us = 0
         self._calls: list[tuple[str, bytes]] = []
+        self._failure: str | None = None
 
     @property
     def waiting(self) -> bool:
@@ -70,19 +77,20 @@ class Execution:
 
     def run(self, round_: Round, journal: Journal) -> list[tuple[str, bytes]]:
         """Run the next round, and return the name and JSON input of each call made in it."""
-        at = self.position
+        at, edition = self.position, self.vm.template.edition
         answered = sorted(settled.index for settled in round_.settlements)
         if answered != list(range(at.calls_settled + 1, at.calls_made + 1)):
             raise Diverged
         # The clock stands still within a round, and never runs back.
         at.now_ms = max(at.now_ms, round_.now_ms)
         if at.rounds == 0:
-            self._deliver("begin", _opening(journal.cell()))
+            self._deliver("begin", messages.opening(journal.cell(), edition))
         for settled in round_.settlements:
             self._fire_timers(min(settled.at_ms, at.now_ms))
-            body = b'{"index":%d,"value":%b}' % (settled.index, settled.result)
-            self._deliver("resolve" if settled.ok else "reject", body)
+            self._deliver("resolve" if settled.ok else "reject", messages.settlement(settled, edition))
         self._fire_timers(at.now_ms)
+        if not self._calls:
+            self._drop_idle_timers()
 
         calls, self._calls = self._calls, []
         self._account(round_, calls)
@@ -96,7 +104,7 @@ class Execution:
         ]
 
     def finish(self, journal: Journal) -> Finished:
-        records = self._send("close", b"null").records
+        records = self._send("close", dumps(self._failure)).records
         if not records:
             raise CellStopped(DAMAGED)
         (outcome, ending), *changes = records
@@ -118,15 +126,25 @@ class Execution:
         while (due := self.position.timer_due_ms) is not None and due <= until_ms:
             self._deliver("timer", b"null")
 
+    def _drop_idle_timers(self) -> None:
+        """After the code has returned, wait only for timers that will do something."""
+        at = self.position
+        if at.effects is None or at.timer_due_ms is None or at.timer_due_ms <= at.needed_until_ms:
+            return
+        try:
+            at.needed_until_ms = last_effect_ms(self.vm, at.rounds, at.timer_due_ms, at.effects)
+        except Endless:
+            self._failure = _ENDLESS
+        if at.timer_due_ms > at.needed_until_ms:
+            at.timer_due_ms = None
+
     def _deliver(self, kind: str, body: bytes) -> None:
         report = self._send(kind, body)
-        self.position.timer_due_ms = report.timer_due_ms
+        self.position.timer_due_ms, self.position.effects = report.timer_due_ms, report.effects
         self._calls += report.records
 
     def _send(self, kind: str, body: bytes) -> Report:
-        at = self.position
-        message = b'{"kind":"%b","round":%d,"now":%d,"body":%b}' % (kind.encode(), at.rounds, at.now_ms, body)
-        return read_report(self.vm.send(message))
+        return messages.send(self.vm, kind, self.position.rounds, self.position.now_ms, body)
 
     def _account(self, round_: Round, calls: list[tuple[str, bytes]]) -> None:
         at = self.position
@@ -149,19 +167,6 @@ class Execution:
             at.sleeps += 1
             if at.sleeps > MAX_SLEEPS:
                 raise CellStopped(f"The cell waited on timers more than {MAX_SLEEPS} times.")
-
-
-def _opening(cell: Cell) -> bytes:
-    opening: dict[str, Any] = {
-        "code": cell.code,
-        "seed": struct.unpack_from("<4i", hashlib.sha256(cell.id.encode()).digest()),
-        "names": [tool.name for tool in cell.tools],
-        "entries": [(key, value.decode()) for key, value in cell.stored.items()],
-    }
-    # A thousand definitions cost far more than the rest of a cell, and few cells read them.
-    if "ALL_TOOLS" in cell.code:
-        opening["tools"] = [describe(tool) for tool in cell.tools]
-    return dumps(opening)
 
 
 def _check_writes(writes: dict[str, bytes | None], cell: Cell) -> None:

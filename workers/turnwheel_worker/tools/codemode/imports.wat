@@ -1,10 +1,12 @@
-;; Everything that QuickJS can import. None of it leaves WebAssembly, so a cell has no files,
-;; environment, clock or entropy, and never calls back into Python.
+;; Everything that QuickJS can import. A cell has no files, environment, clock or entropy. Its one way
+;; out of WebAssembly is `host_call`, which reaches library.py through the driver.
 (module
+  ;; The driver is made after QuickJS, and puts its function here.
+  (table (export "host_functions") 1 funcref)
   (global $bad_descriptor i32 (i32.const 8))
   (global $unsupported i32 (i32.const 52))
 
-  ;; These succeed without writing: prelude.js supplies time and randomness.
+  ;; These succeed without writing: the prelude supplies time and randomness.
   (func (export "clock_time_get") (param i32 i64 i32) (result i32) (i32.const 0))
   (func (export "random_get") (param i32 i32) (result i32) (i32.const 0))
 
@@ -18,6 +20,7 @@
 
   ;; Epochs do the interrupting, since built-ins never poll this.
   (func (export "host_interrupt") (result i32) (i32.const 0))
-  (func (export "host_call") (param i32 i32 i32 i32 i32) (result i32) (i32.const -1))
+  (func (export "host_call") (param i32 i32 i32 i32) (param $arguments i32) (result i32)
+    (call_indirect (param i32) (result i32) (local.get $arguments) (i32.const 0)))
   (func (export "host_module_normalize") (param i32 i32 i32 i32 i32) (result i32) (i32.const 0))
   (func (export "host_module_load") (param i32 i32 i32) (result i32) (i32.const 0)))

@@ -7,26 +7,29 @@ from typing import Any
 from turnwheel.plumbing.jsontext import loads
 from turnwheel_worker.tools.codemode.limits import DAMAGED, MAX_DEPTH, MAX_NAME_CHARS, CellStopped
 
-_TIMER_DUE = re.compile(rb"null|[1-9]\d{0,15}|0")
+_HEADER = re.compile(rb"(null|[1-9]\d{0,15}|0)(?: (\d{1,16}))?")
 
 
 @dataclass(frozen=True)
 class Report:
-    #: `None` also once the body has ended, when timers no longer fire.
+    #: `None` also after an uncaught exception, when timers no longer fire.
     timer_due_ms: int | None
+    #: `None` until the code has returned. Then it changes with each output, write and failure.
+    effects: int | None
     #: Names, each with a value that should be JSON.
     records: list[tuple[str, bytes]]
 
 
 def read_report(raw: bytes) -> Report:
     first, *lines = raw.split(b"\n")
-    if not _TIMER_DUE.fullmatch(first):
+    header = _HEADER.fullmatch(first)
+    if not header:
         raise CellStopped(DAMAGED)
     try:
         records = [(read_text(name), value) for name, value in zip(lines[::2], lines[1::2], strict=True)]
     except ValueError:
         raise CellStopped(DAMAGED) from None
-    return Report(loads(first), records)
+    return Report(loads(header[1]), int(header[2]) if header[2] else None, records)
 
 
 def read_text(raw: bytes) -> str:

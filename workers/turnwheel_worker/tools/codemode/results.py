@@ -3,8 +3,11 @@
 import re
 from typing import Any
 
+from turnwheel_worker.tools.codemode.hints import hint_for
 from turnwheel_worker.tools.codemode.limits import MAX_RESULT_BYTES, MIB, CellStopped
 from turnwheel_worker.tools.codemode.reports import read_data
+
+NOTHING = "The code ran to its end. It returned nothing and logged nothing."
 
 _MAX_MESSAGE_CHARS = 8000
 _MAX_FRAMES = 5
@@ -12,7 +15,7 @@ _MAX_QUOTE_CHARS = 160
 
 #: QuickJS calls the cell's code `<input>`. A syntax error has a position in it and no function.
 _FRAME = re.compile(r"\(<input>:(\d{1,9}):\d+\)$", re.MULTILINE)
-_SYNTAX_ERROR = re.compile(r"\s*at <input>:(\d{1,9}):\d+\n\s*at eval ")
+_SYNTAX_ERROR = re.compile(r"^    at <input>:(\d{1,9}):\d+$", re.MULTILINE)
 _FAILED_READ = re.compile(
     r"TypeError: cannot read property '(?P<property>[\w$]+)'|ReferenceError: (?P<variable>[\w$]+) is not "
 )
@@ -20,6 +23,8 @@ _FAILED_READ = re.compile(
 
 def success(returned: bytes, output: str) -> Any:
     """The returned value alone or, if the cell logged anything, `{"output", "result"}`."""
+    if not returned:
+        return {"output": output} if output else NOTHING
     room = MAX_RESULT_BYTES - len(output.encode())
     if len(returned) > room:
         kept = returned[:room].decode(errors="ignore")
@@ -46,8 +51,8 @@ def explain_exception(message: str, stack: str, code: str) -> str:
     """The message, and the lines of the model's code that led to it."""
     if len(message) > _MAX_MESSAGE_CHARS:
         message = f"{message[:_MAX_MESSAGE_CHARS]} [message cut]"
-    stack = stack[:_MAX_MESSAGE_CHARS]
-    syntax_error = _SYNTAX_ERROR.match(stack)
+    stack = stack[-_MAX_MESSAGE_CHARS:]
+    syntax_error = _SYNTAX_ERROR.search(stack)
     lines = code.split("\n")
     if syntax_error and int(syntax_error[1]) > len(lines):
         return f"{message}\n  at the end of the code: check that every bracket and quote is closed"
@@ -59,7 +64,8 @@ def explain_exception(message: str, stack: str, code: str) -> str:
         f"  {where} line {number}: {lines[number - 1].strip()[:_MAX_QUOTE_CHARS]}"
         for where, number in dict.fromkeys(frames)
     ]
-    return "\n".join([message, *quotes[:_MAX_FRAMES]])
+    hint = hint_for(message, lines[frames[0][1] - 1] if frames else "", compiled=not syntax_error)
+    return "\n".join([message, *quotes[:_MAX_FRAMES], *filter(None, [hint])])
 
 
 def _pinpoint(message: str, lines: list[str], reported: int) -> tuple[str, int]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from turnwheel_worker.plumbing.interrupt import Interrupt
@@ -9,6 +10,7 @@ from turnwheel_worker.tools.codemode import results, snapshots
 from turnwheel_worker.tools.codemode.cells import Finished, Journal, Round, Suspended
 from turnwheel_worker.tools.codemode.execution import Diverged, Execution, Position, fingerprint
 from turnwheel_worker.tools.codemode.limits import INTERRUPTED, CellStopped, Limits
+from turnwheel_worker.tools.codemode.preludes import Edition
 from turnwheel_worker.tools.codemode.snapshots import Checkpoint
 from turnwheel_worker.tools.codemode.vm import OutOfTime, Vm
 
@@ -52,22 +54,30 @@ class Resumption:
     def _catch_up(self, checkpoint: Checkpoint) -> tuple[Execution, Round]:
         cached = self.execution
         if cached and checkpoint.saved_us - cached.spent_us > snapshots.cost_us(cached):
-            self._use_snapshot(ahead_of=cached.position.rounds)
+            self._use_snapshot(cached.vm.template.edition, ahead_of=cached.position.rounds)
         if self.execution and (current := self._replay(self.execution, checkpoint)):
             return self.execution, current
-        restored = self._use_snapshot(ahead_of=0) if checkpoint.saved_us else None
+        if checkpoint.edition == Edition.CURRENT:
+            return self._rebuild(Edition.CURRENT, checkpoint)
+        # A cell that 0.1 began moves to today's behaviour, if that would have made the same calls so far.
+        with suppress(Diverged, CellStopped, OutOfTime, MemoryError):
+            return self._rebuild(Edition.CURRENT, checkpoint)
+        return self._rebuild(Edition.V0_1, checkpoint)
+
+    def _rebuild(self, edition: Edition, checkpoint: Checkpoint) -> tuple[Execution, Round]:
+        restored = self._use_snapshot(edition, ahead_of=0) if checkpoint.saved_us else None
         if restored and (current := self._replay(restored, checkpoint)):
             return restored, current
-        fresh = self._adopt(Execution(Vm(self._limits.memory_bytes), Position()))
+        fresh = self._adopt(Execution(Vm(edition, self._limits.memory_bytes), Position()))
         if current := self._replay(fresh, checkpoint):
             return fresh, current
         raise Diverged
 
-    def _use_snapshot(self, ahead_of: int) -> Execution | None:
+    def _use_snapshot(self, edition: Edition, ahead_of: int) -> Execution | None:
         saved = self._journal.snapshot()
         if saved is None or not ahead_of < saved[0] <= self._number:
             return None
-        restored = snapshots.restore(saved[1], self._limits.memory_bytes)
+        restored = snapshots.restore(saved[1], edition, self._limits.memory_bytes)
         return restored and self._adopt(restored)
 
     def _adopt(self, execution: Execution) -> Execution:
@@ -114,9 +124,7 @@ class Resumption:
             with execution.vm.template.wasm.watching(self._interrupt, self._limits.compute_seconds):
                 return execution.finish(self._journal)
 
-        checkpoint = checkpoint.after(
-            execution.position.calls_digest, _cpu_us() - started, called=bool(calls)
-        )
+        checkpoint = checkpoint.after(execution, _cpu_us() - started, called=bool(calls))
         execution.spent_us = checkpoint.spent_us
         nested = execution.numbered(calls)
         snapshot = None

@@ -9,15 +9,14 @@ from functools import cache
 
 import wasmtime
 
-from turnwheel.plumbing.jsontext import dumps
-from turnwheel_worker.tools.codemode import limits
+from turnwheel_worker.tools.codemode import library, limits, preludes
 from turnwheel_worker.tools.codemode.limits import DAMAGED, MIB, CellStopped
-from turnwheel_worker.tools.codemode.wasm import Wasm, source, watch
+from turnwheel_worker.tools.codemode.preludes import Edition
+from turnwheel_worker.tools.codemode.wasm import Wasm, watch
 
 _PAGE_BYTES = 65_536
 #: Memory begins with the C stack. It is empty between messages, so images leave it out.
 _STACK_BYTES = MIB
-_OUTPUT_MARKER = "<console output>"
 _STACK_TRAPS = (wasmtime.TrapCode.STACK_OVERFLOW, wasmtime.TrapCode.MEMORY_OUT_OF_BOUNDS)
 
 
@@ -56,9 +55,10 @@ class _Instance:
         self._write(address, data)
         return address
 
-    def boot(self, script: bytes) -> int:
+    def boot(self, edition: Edition) -> int:
+        script = preludes.script(edition)
         desk: int = self._exports["boot"](self._store, self._copy_in(script), len(script))
-        if not desk:
+        if not desk or (edition is Edition.CURRENT and not self._exports["connect"](self._store, desk)):
             raise RuntimeError("QuickJS could not evaluate the Code Mode prelude")
         return desk
 
@@ -68,6 +68,7 @@ class Template:
     """QuickJS as it stands after the prelude. Every cell starts from a copy."""
 
     wasm: Wasm
+    edition: Edition
     image: bytes
     desk_address: int
     output_address: int
@@ -81,43 +82,39 @@ os.register_at_fork(
 )
 
 
-def template() -> Template:
+def template(edition: Edition) -> Template:
     with _loading:
-        return _load_template()
+        return _load_template(edition)
+
+
+_load_wasm = cache(Wasm)
 
 
 @cache
-def _load_template() -> Template:
-    wasm = Wasm()
-    settings = {
-        "calls": limits.MAX_CALLS,
-        "timers": limits.MAX_TIMERS,
-        "nameChars": limits.MAX_NAME_CHARS,
-        "groupBytes": limits.MAX_GROUP_BYTES,
-        "storeBytes": limits.MAX_STORE_BYTES,
-        "outputChars": limits.MAX_OUTPUT_CHARS,
-        "marker": _OUTPUT_MARKER,
-    }
-    script = b"(%b)(%b)" % (source("prelude.js").encode(), dumps(settings))
+def _load_template(edition: Edition) -> Template:
+    wasm = _load_wasm()
     instance = _Instance(wasm, 16 * MIB)
-    desk_address = instance.boot(script)
+    desk_address = instance.boot(edition)
     image = instance.image()
     instance.close()
-    output_address = _STACK_BYTES + image.index(_OUTPUT_MARKER.encode("utf-16-le"))
-    build = hashlib.sha256(wasm.binary + source("driver.wat").encode() + image).digest()
-    return Template(wasm, image, desk_address, output_address, build)
+    output_address = _STACK_BYTES + image.index(preludes.OUTPUT_MARKER.encode("utf-16-le"))
+    build = hashlib.sha256(wasm.binary + library.source("driver.wat") + library.digest() + image).digest()
+    return Template(wasm, edition, image, desk_address, output_address, build)
 
 
 class Vm(_Instance):
     """After `send` raises, only `output` and `close` may be called."""
 
-    def __init__(self, memory_bytes: int, image: bytes | None = None) -> None:
-        self.template = template()
+    def __init__(self, edition: Edition, memory_bytes: int, image: bytes | None = None) -> None:
+        self.template = template(edition)
         self.memory_bytes = memory_bytes
         super().__init__(self.template.wasm, memory_bytes)
         image = image or self.template.image
         self._memory.grow(self._store, (_STACK_BYTES + len(image) - self.size) // _PAGE_BYTES)
         self._write(_STACK_BYTES, image)
+
+    def copy(self) -> "Vm":
+        return Vm(self.template.edition, self.memory_bytes, self.image())
 
     @staticmethod
     def fits(image: bytes, memory_bytes: int) -> bool:

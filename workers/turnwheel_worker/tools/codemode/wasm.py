@@ -13,6 +13,7 @@ import wasmtime
 from wasmtime import _ffi
 
 from turnwheel_worker.plumbing.interrupt import Interrupt
+from turnwheel_worker.tools.codemode import library
 
 TICK_SECONDS = 0.01
 
@@ -48,6 +49,31 @@ _TICK_CALLBACK = ctypes.CFUNCTYPE(
 )(_on_tick)
 
 
+def _with_callback_slot(binary: bytes) -> bytes:
+    """Give QuickJS's table of function pointers a 610th slot, and export it in place of an unused global.
+
+    Only a C callback can hear of unhandled rejections, so the driver puts one there.
+    """
+    for old, new in (
+        (b"\x04\x07\x01\x70\x01\xe1\x04\xe1\x04", b"\x04\x07\x01\x70\x01\xe2\x04\xe2\x04"),
+        (b"__stack_pointer\x03\x00", b"functions_table\x01\x00"),
+    ):
+        if old not in binary:
+            raise RuntimeError("This is not the release of quickjs-rs that turnwheel requires")
+        binary = binary.replace(old, new, 1)
+    return binary
+
+
+def _answer(caller: wasmtime.Caller, question: int, length: int, destination: int) -> int:
+    memory = caller["memory"]
+    assert isinstance(memory, wasmtime.Memory)
+    asked = memory.read(caller, question, question + min(length, library.MAX_QUESTION_BYTES))
+    answer = library.answer(asked.decode(errors="replace"))
+    if destination:
+        memory.write(caller, answer, destination)
+    return len(answer)
+
+
 class Wasm:
     """quickjs-rs's build of QuickJS. We link it ourselves, since that package's limits do not hold."""
 
@@ -62,10 +88,14 @@ class Wasm:
         with suppress(wasmtime.WasmtimeError):  # no cache directory can be made
             config.cache = True
         self._engine = wasmtime.Engine(config)
-        self.binary = (files("quickjs_rs") / "_guest.wasm").read_bytes()
+        self.binary = _with_callback_slot((files("quickjs_rs") / "_guest.wasm").read_bytes())
         self._quickjs = wasmtime.Module(self._engine, self.binary)
-        self._imports = wasmtime.Module(self._engine, source("imports.wat"))
-        self._driver = wasmtime.Module(self._engine, source("driver.wat"))
+        self._imports = wasmtime.Module(self._engine, library.source("imports.wat").decode())
+        self._driver = wasmtime.Module(self._engine, library.source("driver.wat").decode())
+        # Defined once for all stores: wasmtime's registry of Python functions is not safe across threads.
+        self._python = wasmtime.Linker(self._engine)
+        i32 = wasmtime.ValType.i32()
+        self._python.define_func("python", "answer", wasmtime.FuncType([i32] * 3, [i32]), _answer, True)
         self._quickjs_needs = [str(item.name) for item in self._quickjs.imports]
         self._driver_needs = [str(item.name) for item in self._driver.imports]
         self._reset_ticker()
@@ -82,7 +112,12 @@ class Wasm:
         stubs = wasmtime.Instance(store, self._imports, []).exports(store)
         quickjs = wasmtime.Instance(store, self._quickjs, [stubs[name] for name in self._quickjs_needs])
         exports = quickjs.exports(store)
-        driver = wasmtime.Instance(store, self._driver, [exports[name] for name in self._driver_needs])
+        offered = {
+            "host_functions": stubs["host_functions"],
+            "answer": self._python.get(store, "python", "answer"),
+            **exports,
+        }
+        driver = wasmtime.Instance(store, self._driver, [offered[name] for name in self._driver_needs])
         return store, {**exports, **driver.exports(store)}
 
     @contextmanager
@@ -115,7 +150,3 @@ class Wasm:
         self._lock = threading.Lock()
         self._watched = 0
         self._ticking = False
-
-
-def source(name: str) -> str:
-    return (files(__package__) / name).read_text(encoding="utf-8")
