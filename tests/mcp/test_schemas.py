@@ -22,6 +22,7 @@ LISTED = {
     "none": (None, {"a": 1}, None, []),
     "empty": ({"$schema": "http://json-schema.org/draft-07/schema#"}, {"a": 1}, None, []),
     "no root type": ({"properties": ID}, {"id": 1}, {"id": "x"}, []),
+    "root anyOf": ({"anyOf": [{"required": ["a"]}, {"required": ["b"]}]}, {"b": 1}, {"c": 1}, []),
     "root $ref": ({"$ref": "#/definitions/A", "definitions": {"A": holding({})}}, {"id": 1}, {"id": "x"}, []),
     "draft 4": (holding({"minimum": 0, "exclusiveMinimum": True}), {"a": 1}, {"a": 0}, []),
     "draft 7 tuple": (
@@ -41,6 +42,20 @@ LISTED = {
     "dead $ref": (holding({"$ref": "#/components/schemas/A"}), {"a": 1}, {"id": "x"}, ["$ref"]),
     "remote $ref": (holding({"$ref": "other.json"}), {"a": 1}, {"id": "x"}, ["$ref"]),
     "live $ref": (holding({"$ref": "#/properties/id"}, required=None), {"a": 1}, {"a": "x"}, []),
+    "$ref to a flaw": (
+        holding({"$ref": "#/components/A"}, components={"A": {"type": "file"}}),
+        {"a": 1},
+        {"id": "x"},
+        ["type"],
+    ),
+    "flaw under not": (holding({"not": {"pattern": "("}}), {"a": "x"}, {"id": "x"}, ["pattern"]),
+    "flaws under oneOf": (
+        holding({"oneOf": [{"type": "file"}, {"type": "link"}]}),
+        {"a": 1},
+        {"id": "x"},
+        ["type"],
+    ),
+    "endless $ref": (holding({"$ref": "#"}, required=None), {"a": {"a": {}}}, {"a": {"id": "x"}}, []),
     "bad pattern of names": (
         {"patternProperties": {"(": {}}, "additionalProperties": False},
         {"a": 1},

@@ -1,148 +1,124 @@
-"""A server's input schema, mended where it is not valid JSON Schema.
+"""A server's input schema, mended where it is not valid in any draft of JSON Schema.
 
 The server checks its own input, so a rule that cannot be read here is dropped and the tool is kept.
 """
 
+import copy
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import unquote
 
 from turnwheel.plumbing.jsontext import JsonObject
-from turnwheel.schemas.tool_rules import check_input_schema
+from turnwheel.schemas.drafts import find_target
+from turnwheel.schemas.subschemas import with_children
+from turnwheel.schemas.tool_rules import check_json_schema
 
-_ONE_SCHEMA = (
-    *("items", "additionalProperties", "additionalItems", "unevaluatedProperties", "unevaluatedItems"),
-    *("contains", "propertyNames", "not", "if", "then", "else"),
-)
-_SCHEMA_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
-_SCHEMA_MAPS = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
-#: Without the keyword on the left, those on the right would refuse input that the server takes.
-_RELIANT = {
-    "properties": ("additionalProperties", "unevaluatedProperties"),
-    "patternProperties": ("additionalProperties", "unevaluatedProperties"),
-    "$ref": ("unevaluatedProperties",),
-}
+_SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
+#: Where a rule inside or beside one of these is dropped, it may refuse input that the server takes.
+_NEED_EVERY_RULE = ("not", "if", "then", "else", "maxContains", "unevaluatedProperties", "unevaluatedItems")
 _TYPES = {
     **{name: name for name in ("object", "array", "string", "number", "integer", "boolean", "null")},
     "dict": "object",
     "list": "array",
     "str": "string",
     "float": "number",
+    "double": "number",
     "int": "integer",
     "bool": "boolean",
-    "double": "number",
 }
 
 
 def usable_schema(listed: Any) -> tuple[JsonObject, list[str]]:
-    """The schema to use, and the keywords that were dropped from it. A valid one is left as it is."""
+    """The schema to use, and the faulty keywords that were dropped from it. A valid one is left as it is."""
     # Arguments are always an object, whatever the root says.
     schema = {**(listed if isinstance(listed, dict) else {}), "type": "object"}
     if _is_valid(schema):
         return schema, []
-    mender = _Mender(schema)
     try:
-        return mender.mended(schema), list(mender.dropped)
+        schema = copy.deepcopy(schema)
     except RecursionError:
         return schema, []  # The tool is refused, with the cause.
+    dropped = [keyword for node in _nodes(schema) for keyword in _mend(node, schema)]
+    if dropped:
+        for node in _nodes(schema):
+            _loosen(node)
+    return schema, list(dict.fromkeys(dropped))
 
 
 def _is_valid(schema: JsonObject) -> bool:
     try:
-        check_input_schema(schema)
+        check_json_schema(schema)
     except ValueError:
         return False
     return True
 
 
-class _Mender:
-    """Gives draft 2020-12."""
-
-    def __init__(self, root: JsonObject) -> None:
-        self._root = root
-        self.dropped: dict[str, None] = {}
-
-    def mended(self, schema: Any) -> Any:
-        if isinstance(schema, str):  # As in `"properties": {"city": "string"}`.
-            schema = {"type": schema}
-        if not isinstance(schema, dict):
-            return schema if isinstance(schema, bool) else {}
-        mended, lost = {}, []
-        for keyword, value in _modern(schema).items():
-            if not self._is_usable(keyword, value):
-                lost.append(keyword)
-            elif keyword in _ONE_SCHEMA:
-                mended[keyword] = self.mended(value)
-            elif keyword in _SCHEMA_LISTS:
-                mended[keyword] = [self.mended(each) for each in value]
-            elif keyword in _SCHEMA_MAPS:
-                mended[keyword] = {name: self.mended(each) for name, each in value.items()}
-            else:
-                mended[keyword] = value
-        for keyword in lost:
-            self.dropped[keyword] = None
-            for reliant in _RELIANT.get(keyword, ()):
-                mended.pop(reliant, None)
-        return mended
-
-    def _is_usable(self, keyword: str, value: Any) -> bool:
-        if keyword == "$ref":
-            return isinstance(value, str) and self._points_at_schema(value)
-        if keyword in _SCHEMA_LISTS:
-            return isinstance(value, list) and bool(value)
-        if keyword in _SCHEMA_MAPS and isinstance(value, dict):
-            value = {name: {} for name in value}  # Its members are mended in their turn.
-        return keyword in _ONE_SCHEMA or _is_valid({"type": "object", "properties": {"a": {keyword: value}}})
-
-    def _points_at_schema(self, reference: str) -> bool:
-        start, *steps = unquote(reference).split("/")
-        target: Any = self._root
-        for step in steps:
-            members = dict(enumerate(target)) if isinstance(target, list) else target
-            key = int(step) if isinstance(target, list) and step.isdecimal() else _unescaped(step)
-            target = members.get(key) if isinstance(members, dict) else None
-        return start == "#" and isinstance(target, dict | bool)
+def _nodes(root: JsonObject) -> Iterator[JsonObject]:
+    """Each schema that the root holds or refers to. One may be changed before the next is asked for."""
+    pending, seen = [root], set()
+    for node in pending:
+        if id(node) not in seen:
+            seen.add(id(node))
+            yield node
+            with_children(node, pending.append)
+            if isinstance(target := _target(node, root), dict):
+                pending.append(target)
 
 
-def _unescaped(step: str) -> str:
-    return step.replace("~1", "/").replace("~0", "~")
+def _target(node: JsonObject, root: JsonObject) -> Any:
+    try:
+        return find_target(str(node.get("$ref")), root)[0]
+    except ValueError:
+        return None
 
 
-def _modern(schema: JsonObject) -> JsonObject:
-    """One level of a schema, with the habits of older drafts, OpenAPI and other languages put right."""
-    # Go writes `null` for what is unset, and PHP `[]` for an empty object.
-    modern: JsonObject = {
-        keyword: {} if value == [] and keyword in _SCHEMA_MAPS else value
-        for keyword, value in schema.items()
-        if (value is not None or keyword in ("default", "const")) and keyword not in ("$schema", "$id", "id")
-    }
-    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
-        if isinstance(modern.get(exclusive), bool) and modern.pop(exclusive) and bound in modern:
-            modern[exclusive] = modern.pop(bound)
-    if isinstance(modern.get("items"), list):
-        if first := modern.pop("items"):
-            modern["prefixItems"] = first
-        if "additionalItems" in modern:
-            modern["items"] = modern.pop("additionalItems")
-    if "type" in modern:
-        modern["type"] = _standard_type(modern["type"])
-        if modern["type"] == "any":
-            del modern["type"]
-    modern.pop("required", None)
-    if required := list(dict.fromkeys(_required(schema))):
-        modern["required"] = required
-    return modern
+def _mend(node: JsonObject, root: JsonObject) -> list[str]:
+    """Mend one level in place, and give the keywords that had to go."""
+    _correct_habits(node)
+    faulty = [] if "$ref" not in node or isinstance(_target(node, root), dict | bool) else ["$ref"]
+    rules = with_children(node, lambda _: {})
+    rules.pop("$ref", None)
+    if not _is_valid(rules):
+        faulty += [keyword for keyword, value in rules.items() if not _is_valid({keyword: value})]
+    for keyword in faulty:
+        del node[keyword]
+    if "properties" in faulty or "patternProperties" in faulty:
+        node.pop("additionalProperties", None)
+    return faulty
+
+
+def _loosen(node: JsonObject) -> None:
+    for keyword in _NEED_EVERY_RULE:
+        node.pop(keyword, None)
+    if "oneOf" in node:  # Its choices may now overlap.
+        node.setdefault("anyOf", node.pop("oneOf"))
+
+
+def _correct_habits(node: JsonObject) -> None:
+    """Put right what other languages and draft 3 write, where it has one meaning."""
+    for keyword, value in list(node.items()):
+        if value is None and keyword not in ("default", "const"):  # Go's way to leave it unset.
+            del node[keyword]
+        elif value == [] and keyword in _SCHEMAS_BY_NAME:  # PHP's empty object.
+            node[keyword] = {}
+    if node.get("type") == "any":
+        del node["type"]
+    elif "type" in node:
+        node["type"] = _standard_type(node["type"])
+    listed = node.pop("required", None)
+    required = [name for name in (listed if isinstance(listed, list) else [listed]) if isinstance(name, str)]
+    if isinstance(properties := node.get("properties"), dict):
+        for name, member in properties.items():
+            if isinstance(member, str):  # As in `"city": "string"`.
+                properties[name] = {"type": member}
+            elif not isinstance(member, dict | bool):
+                properties[name] = {}
+            elif isinstance(member, dict) and member.get("required") is True:
+                required.append(name)
+    if required:
+        node["required"] = list(dict.fromkeys(required))
 
 
 def _standard_type(written: Any) -> Any:
     if isinstance(written, list):
         return list(dict.fromkeys(_standard_type(str(each)) for each in written))
     return _TYPES.get(written.lower(), written) if isinstance(written, str) else written
-
-
-def _required(schema: JsonObject) -> Iterator[str]:
-    listed, properties = schema.get("required"), schema.get("properties")
-    yield from (name for name in (listed if isinstance(listed, list) else [listed]) if isinstance(name, str))
-    for name, member in properties.items() if isinstance(properties, dict) else ():
-        if isinstance(member, dict) and member.get("required") is True:  # As draft 3 has it.
-            yield name
