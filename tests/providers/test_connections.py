@@ -1,9 +1,13 @@
 """Interrupts, stalls, keep-alive, TLS and proxies, on real sockets."""
 
+import gc
+import os
+import shutil
 import socket
 import ssl
 import subprocess
 import sys
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
@@ -16,7 +20,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tests.providers.conversation import Conversation
 from tests.providers.synthetic import saying, stream
 from tests.support.replay import ReplayServer, Reply
-from turnwheel_worker.outbound.providers import Fault
+from turnwheel_worker.outbound.providers import Fault, receivers
+from turnwheel_worker.plumbing.local.process import free_port, until
 from turnwheel_worker.testing import Reply as ScriptedReply
 from turnwheel_worker.testing import ScriptedProvider
 
@@ -135,6 +140,45 @@ def test_a_stream_may_last_longer_than_a_stall(converse):
         assert chat.step().message.text == "." * 60
 
 
+def test_a_resting_stream_is_read_in_batches_and_arrives_whole(converse, provider):
+    pieces = [f"{number} " for number in range(150)]
+    with ScriptedProvider([ScriptedReply(pieces, pace=0.002)]) as model:
+        chat = converse(provider, environ=model.environ)
+        assert chat.step().message.text == chat.streamed() == "".join(pieces)
+    assert 1 < len(chat.deltas) < len(pieces) / 2
+
+
+def test_an_interrupt_does_not_wait_for_a_rest_to_end(chat, threads, monkeypatch):
+    monkeypatch.setattr(receivers._Stream, "_rest", lambda *_: 2.0**30)
+    attempt = threads.submit(chat.failure, stream(HELLO[:-1], then="hang"))
+    until(lambda: chat.deltas)
+    chat.interrupt.set()
+    assert_interrupted(attempt)
+    monkeypatch.undo()
+    chat.interrupt.clear()
+    assert chat.step(HELLO).message.text == "Hello."
+
+
+def test_closing_interrupts_what_is_under_way(chat, threads):
+    attempt = threads.submit(chat.failure, HALF)
+    assert chat.server.hanging.wait(30)
+    chat.providers.close()
+    assert_interrupted(attempt)
+    assert "interrupted" in chat.failure().message
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_leaves_its_parents_connections_alone(chat):
+    chat.step(HELLO)
+    if not (child := os.fork()):
+        chat.providers = None
+        gc.collect()
+        os._exit(0)
+    os.waitpid(child, 0)
+    chat.step(HELLO)
+    assert len({request.client_port for request in chat.server.requests}) == 1
+
+
 def test_a_large_request_arrives_whole(chat):
     text = "".join(f"{number} " for number in range(200_000))
     chat.say(text)
@@ -190,6 +234,32 @@ def test_the_proxy_variables_are_honoured(converse, server, no_proxy, proxied):
     with ReplayServer([stream(HELLO)]) as proxy:
         converse("openai", environ={"HTTP_PROXY": proxy.url, "no_proxy": no_proxy}).step(HELLO)
     assert [request.path for request in proxy.requests] == [f"{server.url}/v1/responses"] * proxied
+
+
+def test_a_proxy_may_use_tls_and_a_password(converse, tls_server, certificate):
+    proxy = tls_server.url.replace("://", "://ann:p%40ss@")
+    tls_server.replies.append(stream(HELLO))
+    converse("openai", environ={"HTTP_PROXY": proxy, "SSL_CERT_FILE": certificate}).step()
+    assert tls_server.requests[0].headers["proxy-authorization"] == f"Basic {b64encode(b'ann:p@ss').decode()}"
+
+
+def test_a_failure_does_not_name_the_proxy(converse):
+    port = free_port()
+    error = converse("openai", environ={"HTTP_PROXY": f"127.0.0.1:{port}"}).failure()
+    assert error.retryable
+    assert str(port) not in error.message
+
+
+def test_only_the_given_environment_chooses_a_proxy(converse, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"127.0.0.1:{free_port()}")
+    assert converse("openai").step(HELLO).message.text == "Hello."
+
+
+def test_authorities_may_come_from_a_directory(converse, tls_server, certificate, tmp_path):
+    # OpenSSL's hash of the certificate's subject.
+    shutil.copy(certificate, tmp_path / "edabb32d.0")
+    chat = converse("openai", server=tls_server, environ={"SSL_CERT_DIR": str(tmp_path)})
+    assert chat.step(HELLO).message.text == "Hello."
 
 
 def test_https_goes_through_a_tunnel_that_can_be_interrupted(converse, tls_server, threads, certificate):

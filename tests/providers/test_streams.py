@@ -22,7 +22,7 @@ from tests.providers.synthetic import (
 )
 from tests.support.replay import Reply, sse
 from turnwheel.usage import Usage
-from turnwheel_worker.outbound.providers import Fault, ProviderError, Stop, endpoint
+from turnwheel_worker.outbound.providers import Fault, ProviderError, Stop, receivers, transfer
 from turnwheel_worker.outbound.providers import sse as splitting
 
 AWKWARD = "a\u2028b\u2029c\u0085d\x0be é 🌊"
@@ -61,7 +61,7 @@ def test_any_split_gives_the_same_events(cuts):
     )
     splitter = splitting.EventSplitter()
     chunks = [body[start:end] for start, end in pairwise([0, *sorted(cuts), None])]
-    events = [event for chunk in chunks for event in splitter.feed(chunk)]
+    events = [event for chunk in chunks for event in splitter.feed(chunk) if event[1]]
     assert events == [(b"a", b"1\n2"), (b"", b"3"), (b"b", b"4")]
 
 
@@ -283,10 +283,31 @@ def test_an_endless_event_is_refused_before_it_ends(converse):
 
 def test_a_response_is_bounded(converse, monkeypatch):
     chat, reply = converse("google"), stream(saying("google", "Hi."), chunk_size=16)
-    monkeypatch.setattr(endpoint, "MAX_RESPONSE_BYTES", len(reply.body))
+    monkeypatch.setattr(transfer, "MAX_RESPONSE_BYTES", len(reply.body))
     chat.step(reply)
-    monkeypatch.setattr(endpoint, "MAX_RESPONSE_BYTES", len(reply.body) - 1)
+    monkeypatch.setattr(transfer, "MAX_RESPONSE_BYTES", len(reply.body) - 1)
     assert "the response is over" in chat.failure(reply).message
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [[{"text": "x" * 500}] * 10, [{"text": "x"}, {"text": "y", "thought": True}] * 10],
+    ids=["long", "alternating"],
+)
+def test_a_flood_of_deltas_is_cut_off_before_it_is_passed_on(converse, monkeypatch, parts):
+    monkeypatch.setattr(receivers, "MAX_STREAMED_CHARACTERS", 4000)
+    chat = converse("google")
+    error = chat.failure(stream(google(*parts)[:-1], then="hang"))
+    assert (error.fault, error.retryable) == (Fault.BAD_RESPONSE, False)
+    assert len(chat.streamed()) <= 4000
+
+
+def test_what_a_response_keeps_is_bounded_apart_from_its_framing(converse, monkeypatch):
+    monkeypatch.setattr(receivers, "MAX_KEPT_BYTES", 2000)
+    chat = converse("google")
+    assert chat.step(google(*[{"text": "x"}] * 100)).message.text == "x" * 100
+    error = chat.failure(google({"functionCall": {"name": "add", "args": {"x": "x" * 2000}}}))
+    assert (error.fault, error.retryable) == (Fault.BAD_RESPONSE, False)
 
 
 def test_an_error_from_the_delta_callback_is_not_blamed_on_the_provider(converse):

@@ -1,10 +1,11 @@
-"""The environment's proxy and certificate settings, which a bare httpx transport does not read."""
+"""The environment's proxy and certificate settings, read one way for providers and webhooks."""
 
 import ssl
 import urllib.request
 from collections.abc import Mapping
 from functools import cached_property
 
+import certifi
 import httpx
 
 from turnwheel.errors import ConfigurationError
@@ -31,12 +32,28 @@ class Network:
         return self._tls if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
     def proxy_for(self, url: httpx.URL) -> httpx.Proxy | None:
+        if (proxy := self.proxy_url_for(url)) is None:
+            return None
+        return httpx.Proxy(proxy, ssl_context=self._tls if proxy.scheme == "https" else None)
+
+    def proxy_url_for(self, url: httpx.URL) -> httpx.URL | None:
         variable = self._first_set(f"{url.scheme}_proxy", "all_proxy")
         if variable is None or self._bypasses_proxy(url):
             return None
         value = self._environ[variable].strip()
-        proxy = parse_url(variable, value if "://" in value else f"http://{value}")
-        return httpx.Proxy(proxy, ssl_context=self._tls if proxy.scheme == "https" else None)
+        return parse_url(variable, value if "://" in value else f"http://{value}")
+
+    @cached_property
+    def authorities(self) -> tuple[str | None, str | None]:
+        """The file and the directory of the certificates to trust."""
+        file, directory = self._environ.get("SSL_CERT_FILE"), self._environ.get("SSL_CERT_DIR")
+        if not file:
+            return (None, directory) if directory else (certifi.where(), None)
+        try:
+            ssl.create_default_context(cafile=file)
+        except OSError as error:
+            raise ConfigurationError(f"SSL_CERT_FILE cannot be loaded: {error}") from None
+        return file, directory or None
 
     def _bypasses_proxy(self, url: httpx.URL) -> bool:
         if variable := self._first_set("no_proxy"):
@@ -51,10 +68,5 @@ class Network:
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
-        file, directory = self._environ.get("SSL_CERT_FILE"), self._environ.get("SSL_CERT_DIR")
-        if not file and not directory:
-            return httpx.create_ssl_context(trust_env=False)
-        try:
-            return ssl.create_default_context(cafile=file or None, capath=directory or None)
-        except OSError as error:
-            raise ConfigurationError(f"SSL_CERT_FILE cannot be loaded: {error}") from None
+        file, directory = self.authorities
+        return ssl.create_default_context(cafile=file, capath=directory)

@@ -1,5 +1,6 @@
 """Reads a Messages API stream."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -17,9 +18,12 @@ from turnwheel_worker.outbound.providers.reader import (
     distinct,
     make_call,
     storable,
+    without_nulls,
 )
 
 _STOPS = {
+    # A proxy may give no reason. The message has been closed all the same.
+    None: Stop.END,
     "end_turn": Stop.END,
     "tool_use": Stop.END,
     "stop_sequence": Stop.END,
@@ -28,6 +32,7 @@ _STOPS = {
     "model_context_window_exceeded": Stop.CONTEXT_FULL,
     "refusal": Stop.REFUSAL,
 }
+_EMPTY_BLOCKS: dict[str, JsonObject] = {"text": {"text": ""}, "thinking": {"thinking": ""}}
 
 
 class AnthropicReader(StreamReader):
@@ -50,51 +55,54 @@ class AnthropicReader(StreamReader):
         self._counts: JsonObject = {}
         self._stop_reason: str | None = None
 
-    def _take(self, event: JsonObject) -> None:
-        match event["type"]:
+    def _take(self, event: JsonObject, kind: str) -> None:
+        match kind:
             case "content_block_delta":
-                self._extend(event["index"], event["delta"])
+                self._extend(event.get("index"), event.get("delta") or {})
             case "content_block_start":
-                self._start(event["index"], event["content_block"])
+                self._start(event.get("index"), event["content_block"])
             case "message_start":
-                self._note_model(event["message"].get("model"))
-                self._note_usage(event["message"].get("usage"))
+                message = event.get("message") or {}
+                self._note_model(message.get("model"))
+                self._note_usage(message.get("usage"))
+                self._stop_reason = message.get("stop_reason")
+                for block in message.get("content") or ():
+                    self._start(None, block)
             case "message_delta":
-                self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
+                self._stop_reason = (event.get("delta") or {}).get("stop_reason") or self._stop_reason
                 self._note_usage(event.get("usage"))
             case "message_stop":
                 self.ended = True
-            case "error":
+            case _ if kind == "error" or event.get("error"):
                 raise stream_failure(event)
 
-    def _start(self, index: int, block: JsonObject) -> None:
-        self._blocks[index] = block
+    def _start(self, index: int | None, block: JsonObject) -> None:
+        index = len(self._blocks) if index is None else index
+        self._blocks[index] = block = _EMPTY_BLOCKS.get(as_text(block["type"]), {}) | without_nulls(block)
         self._pieces[index] = defaultdict(list)
-        if as_text(block["type"]) == "text":
-            self._emit("assistant", block["text"])
+        self._emit("assistant", block["type"] == "text" and block["text"])
+        self._emit("reasoning", block["type"] == "thinking" and block["thinking"])
 
-    def _extend(self, index: int, delta: JsonObject) -> None:
+    def _extend(self, index: int | None, delta: JsonObject) -> None:
+        index = next(reversed(self._blocks), 0) if index is None else index
         pieces = self._pieces[index]
-        match delta["type"]:
-            case "text_delta":
-                pieces["text"].append(delta["text"])
-                self._emit("assistant", delta["text"])
-            case "thinking_delta":
-                pieces["thinking"].append(delta["thinking"])
-                self._emit("reasoning", delta["thinking"])
-            case "signature_delta":
-                pieces["signature"].append(delta["signature"])
-            case "input_json_delta":
-                pieces["input"].append(delta["partial_json"])
-            case "citations_delta":
-                block = self._blocks[index]
-                block["citations"] = block.get("citations") or []
-                block["citations"].append(delta["citation"])
+        if text := delta.get("text"):
+            pieces["text"].append(text)
+            self._emit("assistant", text)
+        elif text := delta.get("thinking"):
+            pieces["thinking"].append(text)
+            self._emit("reasoning", text)
+        elif text := delta.get("partial_json"):
+            pieces["input"].append(text)
+        elif text := delta.get("signature"):
+            pieces["signature"].append(text)
+        elif source := delta.get("citation"):
+            self._blocks[index].setdefault("citations", []).append(source)
 
     def _note_usage(self, usage: JsonObject | None) -> None:
         # The figures are running totals, so the latest replaces the one before.
         counts = self._counts
-        counts.update({field: value for field, value in (usage or {}).items() if value is not None})
+        counts.update(without_nulls(usage))
         read, written = count(counts, "cache_read_input_tokens"), count(counts, "cache_creation_input_tokens")
         self.usage = Usage(
             input_tokens=count(counts, "input_tokens") + read + written,
@@ -148,6 +156,7 @@ class AnthropicReader(StreamReader):
             return None
         if not arguments and block.get("input"):
             arguments = dumps(block["input"]).decode()
+        block["id"] = block.get("id") or f"toolu_{os.urandom(12).hex()}"
         name, call_id = storable([block["name"], as_text(block["id"])])
         call = make_call(name, call_id, arguments, truncated=truncated)
         block["input"] = call.input

@@ -1,134 +1,98 @@
-"""A provider's base URL and key, with the connections to it."""
+"""A provider's base URL and key, and the requests made to it."""
 
+import os
 import re
-import threading
-import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import cast
 
 import httpx
+import pycurl
 
 from turnwheel.plumbing.jsontext import well_formed
 from turnwheel_worker.outbound.network import Network, parse_url
 from turnwheel_worker.outbound.providers.adapter import Headers, Request
-from turnwheel_worker.outbound.providers.connection import KEEPALIVE_SECONDS, Connection, drain
 from turnwheel_worker.outbound.providers.exchange import Fault, ProviderError
-from turnwheel_worker.outbound.providers.failures import bad_response, http_failure
+from turnwheel_worker.outbound.providers.pump import INTERRUPTED, Pump
 from turnwheel_worker.outbound.providers.routes import Route
-from turnwheel_worker.outbound.providers.stalls import StallWatch
+from turnwheel_worker.outbound.providers.transfer import Receiver, Transfer, unavailable
 from turnwheel_worker.plumbing.interrupt import Interrupt
 
-MAX_RESPONSE_BYTES = 128 * 1024 * 1024
-
-_MAX_ERROR_BYTES = 64 * 1024
 _MAX_MESSAGE_LENGTH = 1000
-_INTERRUPTED = "the request was interrupted"
 _HEADERS = (
     ("content-type", "application/json"),
     ("accept-encoding", "identity"),
     ("user-agent", "turnwheel"),
+    # Empty, so that libcurl does not ask leave to send a large body.
+    ("expect", ""),
 )
+_OPTIONS = {
+    # A stream can rest only if it has a socket to itself.
+    pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
+    pycurl.CONNECTTIMEOUT: 10,
+    # Well under the few minutes after which NAT gateways silently forget an idle connection.
+    pycurl.MAXAGE_CONN: 60,
+    pycurl.NOSIGNAL: 1,
+    # `Network` has chosen the proxy, so libcurl must not read the environment.
+    pycurl.NOPROXY: "",
+}
 
 
 class Endpoint:
-    """Idle connections wait on a stack, because a shared httpx pool scans them all on every request."""
+    """It keeps no cookies, follows no redirects and logs nothing."""
 
-    def __init__(
-        self, route: Route, environ: Mapping[str, str], network: Network, stall_timeout: float
-    ) -> None:
+    def __init__(self, route: Route, environ: Mapping[str, str], network: Network, pump: Pump) -> None:
         key = _key(route, environ)
         base = _base_url(route, environ)
         self._base = str(base).rstrip("/")
-        self._url = lru_cache(maxsize=256)(lambda path: httpx.URL(self._base + path))
-        self._headers = [(b"host", base.netloc), *_encoded(_HEADERS + route.adapter.headers(key))]
+        self._url = lru_cache(maxsize=256)(lambda path: str(httpx.URL(self._base + path)))
+        self._headers = _lines(_HEADERS + route.adapter.headers(key))
         self._secrets = _any_of([key] if self._base == route.default_url else [key, *_spellings(base)])
-        self._tls, self._proxy = network.tls_for(base), network.proxy_for(base)
-        self._stalls = StallWatch(stall_timeout)
-        self._idle: deque[Connection] = deque()
-        self._lock = threading.Lock()
-        self._closed = False
+        self._options = _OPTIONS | _network_options(network, base)
+        self._pump = pump
+        self._idle: deque[pycurl.Curl] = deque()
 
-    def post(self, request: Request, interrupt: Interrupt, receive: Callable[[bytes], bool | None]) -> None:
-        """Pass the body of a 200 to `receive` chunk by chunk, until it ends or `receive` returns true."""
+    def post(self, request: Request, interrupt: Interrupt, receiver: Receiver) -> None:
+        """Pass the body of a 200 to `receiver`, until it ends or the receiver is satisfied."""
         if interrupt.is_set():
-            raise _unavailable(_INTERRUPTED)
-        connection = self._take()
-        self._stalls.add(connection)
-        try:
-            with interrupt.calling(connection.abort):
-                self._exchange(connection, request, receive)
-        except httpx.TransportError as error:
-            raise self._cut_off(connection) if connection.aborted else _unreachable(error) from None
-        finally:
-            self._stalls.remove(connection)
-            self._give_back(connection)
+            raise unavailable(INTERRUPTED)
+        handle = self._handle()
+        handle.setopt(pycurl.URL, self._url(request.path))
+        handle.setopt(pycurl.HTTPHEADER, self._headers + _lines(request.headers))
+        handle.setopt(pycurl.POSTFIELDS, request.body)
+        transfer = Transfer(handle, receiver)
+        self._pump.carry(transfer, interrupt)
+
+        transfer.status = handle.getinfo(pycurl.RESPONSE_CODE)
+        # An idle handle must not keep the request in memory.
+        handle.setopt(pycurl.POSTFIELDS, b"")
+        self._idle.append(handle)
+        if transfer.error:
+            raise transfer.error
+        if transfer.status != 200:
+            raise transfer.refusal()
 
     def redact(self, message: str) -> str:
         return well_formed(self._secrets.sub("[redacted]", message)[:_MAX_MESSAGE_LENGTH])
 
-    def close(self) -> None:
-        """Close the idle connections now, and each of the others when its request ends."""
-        self._stalls.close()
-        with self._lock:
-            self._closed = True
-            while self._idle:
-                self._idle.pop().close()
-
-    def _exchange(
-        self, connection: Connection, request: Request, receive: Callable[[bytes], bool | None]
-    ) -> None:
-        headers = [*self._headers, *_encoded(request.headers), (b"content-length", b"%d" % len(request.body))]
-        response = connection.post(self._url(request.path), headers, request.body)
-        stream = cast(httpx.SyncByteStream, response.stream)
+    def _handle(self) -> pycurl.Curl:
         try:
-            chunks = iter(stream)
-            if response.status_code != 200:
-                raise http_failure(response.status_code, response.headers, _error_body(chunks))
-            size = 0
-            for chunk in chunks:
-                connection.active_at = time.monotonic()
-                size += len(chunk)
-                if size > MAX_RESPONSE_BYTES:
-                    raise bad_response(f"the response is over {MAX_RESPONSE_BYTES:,} bytes", retryable=False)
-                if connection.aborted:
-                    break
-                if receive(chunk):
-                    drain(response, chunks)
-                    return
-            if connection.aborted:
-                raise self._cut_off(connection)
-        finally:
-            stream.close()
-
-    def _take(self) -> Connection:
-        with self._lock:
-            if self._idle:
-                return self._idle.pop()
-        return Connection(self._tls, self._proxy)
-
-    def _give_back(self, connection: Connection) -> None:
-        connection.active_at = now = time.monotonic()
-        with self._lock:
-            if self._closed or connection.aborted:
-                connection.close()
-                return
-            self._idle.append(connection)
-            while now - self._idle[0].active_at > KEEPALIVE_SECONDS:
-                self._idle.popleft().close()
-
-    def _cut_off(self, connection: Connection) -> ProviderError:
-        stall = f"the connection stalled for {self._stalls.seconds:g} s"
-        return _unavailable(stall if connection.stalled else _INTERRUPTED)
+            return self._idle.pop()
+        except IndexError:
+            handle = pycurl.Curl()
+        for option, value in self._options.items():
+            handle.setopt(option, value)
+        return handle
 
 
-def _unreachable(error: Exception) -> ProviderError:
-    return _unavailable(f"the connection failed ({type(error).__name__}: {error})")
-
-
-def _unavailable(reason: str) -> ProviderError:
-    return ProviderError(Fault.UNAVAILABLE, reason, retryable=True)
+def _network_options(network: Network, base: httpx.URL) -> dict[int, str | bytes | None]:
+    proxy = network.proxy_url_for(base)
+    options: dict[int, str | bytes | None] = {pycurl.PROXY: str(proxy or "")}
+    if base.scheme == "https" or (proxy and proxy.scheme == "https"):
+        file, directory = (path and os.fsencode(path) for path in network.authorities)
+        options |= {pycurl.CAINFO: file, pycurl.CAPATH: directory}
+        options |= {pycurl.PROXY_CAINFO: file, pycurl.PROXY_CAPATH: directory}
+    return options
 
 
 def _key(route: Route, environ: Mapping[str, str]) -> str:
@@ -161,14 +125,8 @@ def _any_of(secrets: list[str]) -> re.Pattern[str]:
     return re.compile("|".join(escaped))
 
 
-def _encoded(headers: Headers) -> list[tuple[bytes, bytes]]:
-    return [(name.encode(), value.encode()) for name, value in headers]
-
-
-def _error_body(chunks: Iterator[bytes]) -> bytes:
-    body = bytearray()
-    for chunk in chunks:
-        body += chunk
-        if len(body) > _MAX_ERROR_BYTES:
-            break
-    return bytes(body)
+def _lines(headers: Headers) -> list[bytes]:
+    lines = [f"{name}: {value}".rstrip() for name, value in headers]
+    if not all(map(str.isprintable, lines)):  # libcurl would send a line break as it is.
+        raise ProviderError(Fault.NOT_CONFIGURED, "a header holds characters that it cannot carry")
+    return [line.encode() for line in lines]

@@ -18,6 +18,7 @@ from turnwheel_worker.outbound.providers.reader import (
     distinct,
     make_call,
     storable,
+    without_nulls,
 )
 
 MAX_CONTINUATIONS = 8
@@ -29,11 +30,11 @@ _FILTERED = (
     "BLOCKLIST",
     "PROHIBITED_CONTENT",
     "SPII",
-    "ESCALATION",
     "PUP_LIMITED_DISABLED",
     "IMAGE_SAFETY",
     "IMAGE_PROHIBITED_CONTENT",
     "IMAGE_RECITATION",
+    "ESCALATION",
 )
 _STOPS = {
     "STOP": Stop.END,
@@ -57,40 +58,52 @@ class GoogleReader(StreamReader):
         self._token: str | None = None
         self._continuations = 0
         self._earlier_usage = Usage()
+        self._counts: JsonObject = {}
 
-    def _take(self, event: JsonObject) -> None:
+    def _take(self, event: JsonObject, kind: str) -> None:
         if event.get("error"):
+            self._after_events()
             raise stream_failure(event)
         self._note_model(event.get("modelVersion"))
-        if (event.get("promptFeedback") or {}).get("blockReason"):
+        if (feedback := event.get("promptFeedback")) and feedback.get("blockReason"):
             self._finish_reason = "SAFETY"
-        if candidates := event.get("candidates"):
+        if (candidates := event.get("candidates")) and candidates[0]:
             self._take_candidate(candidates[0])
+        # The figures are running totals, and an event may have only some of them.
         if usage := event.get("usageMetadata"):
-            thoughts = count(usage, "thoughtsTokenCount")
-            self.usage = self._earlier_usage + Usage(
-                input_tokens=count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount"),
-                output_tokens=count(usage, "candidatesTokenCount") + thoughts,
-                cache_read_tokens=count(usage, "cachedContentTokenCount"),
-                reasoning_tokens=thoughts,
-            )
+            self._counts.update(without_nulls(usage) if None in usage.values() else usage)
+
+    def _after_events(self) -> None:
+        counts = self._counts
+        thoughts = count(counts, "thoughtsTokenCount")
+        self.usage = self._earlier_usage + Usage(
+            input_tokens=count(counts, "promptTokenCount") + count(counts, "toolUsePromptTokenCount"),
+            output_tokens=count(counts, "candidatesTokenCount") + thoughts,
+            cache_read_tokens=count(counts, "cachedContentTokenCount"),
+            reasoning_tokens=thoughts,
+        )
 
     def _take_candidate(self, candidate: JsonObject) -> None:
         for part in (candidate.get("content") or {}).get("parts") or ():
+            if not part or None in part.values():
+                part = without_nulls(part)
             self._parts.append(part)
-            if "text" in part:
-                self._emit("reasoning" if part.get("thought") else "assistant", part["text"])
+            self._emit("reasoning" if part.get("thought") else "assistant", part.get("text"))
             # A search that is followed by a function call shows here, with no grounding metadata.
-            self._note_queries(((part.get("toolCall") or {}).get("args") or {}).get("queries"))
-        grounding = candidate.get("groundingMetadata") or {}
+            if search := part.get("toolCall"):
+                self._note_queries((search.get("args") or {}).get("queries"))
+        if grounding := candidate.get("groundingMetadata"):
+            self._take_grounding(grounding)
+        if (reason := candidate.get("finishReason")) and reason != "FINISH_REASON_UNSPECIFIED":
+            self._finish_reason = as_text(reason)
+        if token := candidate.get("continuationToken"):
+            self._token = as_text(token)
+
+    def _take_grounding(self, grounding: JsonObject) -> None:
         self._note_queries(grounding.get("webSearchQueries"))
         for chunk in grounding.get("groundingChunks") or ():
             if web := chunk.get("web"):
                 self._citations.append(citation(web.get("uri"), web.get("title")))
-        if reason := candidate.get("finishReason"):
-            self._finish_reason = as_text(reason)
-        if token := candidate.get("continuationToken"):
-            self._token = as_text(token)
 
     def _note_queries(self, queries: Iterable[str] | None) -> None:
         self._queries.update(filter(None, queries or ()))
@@ -105,7 +118,7 @@ class GoogleReader(StreamReader):
         fields = {"continuationToken": self._token}
         self._continuations += 1
         self._finish_reason = self._token = None
-        self._earlier_usage = self.usage  # Each request is billed on its own.
+        self._earlier_usage, self._counts = self.usage, {}  # Each request is billed on its own.
         return fields
 
     def _response(self) -> ModelResponse:

@@ -17,13 +17,20 @@ from turnwheel_worker.outbound.providers.messages import Call
 from turnwheel_worker.outbound.providers.sse import Event
 
 #: What walking JSON of an unexpected shape raises.
-MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError)
 
 MAX_ARGUMENT_DEPTH = 64
 
+_UNNAMED = (b"", b"message")
+_NOTHING = (b"", b"[DONE]", b"null")
+
 
 class StreamReader(ABC):
-    """Builds one response from its events. Subclasses index freely: a wrong shape is a bad response."""
+    """Builds one response from its events.
+
+    A field that is missing or null is taken as empty. Otherwise subclasses index freely: a wrong shape is a
+    bad response.
+    """
 
     #: Events with any other name are skipped unparsed.
     event_names: ClassVar[frozenset[bytes]] = frozenset()
@@ -35,11 +42,11 @@ class StreamReader(ABC):
         self.usage = Usage()
         #: The terminal event has arrived, so the rest of the stream holds nothing.
         self.ended = False
-        self._deltas: list[tuple[DeltaKind, str]] = []
+        self._deltas: list[tuple[DeltaKind, list[str]]] = []
         self._half_pairs: dict[DeltaKind, str] = {}
 
     @abstractmethod
-    def _take(self, event: JsonObject) -> None: ...
+    def _take(self, event: JsonObject, kind: str) -> None: ...
 
     @abstractmethod
     def _response(self) -> ModelResponse: ...
@@ -49,17 +56,21 @@ class StreamReader(ABC):
         return None
 
     def feed(self, events: Iterable[Event]) -> list[tuple[DeltaKind, str]]:
-        """Take events in, and return the deltas among them."""
+        """Take events in, and return the deltas among them, with neighbours of one kind joined."""
         self._deltas = []
         try:
             for name, data in events:
-                if self.ended:
-                    break
-                if (name in self.event_names or name in (b"", b"message")) and data != b"[DONE]":
-                    self._take(parse(data))
+                if (name in self.event_names or name in _UNNAMED) and data not in _NOTHING:
+                    if self.ended:
+                        self._take_late(data)
+                    else:
+                        event = parse(data)
+                        self._take(event, event.get("type") or name.decode())
+            self._after_events()
+            texts = [(kind, self._whole_characters(kind, "".join(pieces))) for kind, pieces in self._deltas]
         except MISSHAPEN as error:
             raise misshapen(error) from None
-        return self._deltas
+        return [each for each in texts if each[1]]
 
     def finish(self) -> ModelResponse:
         try:
@@ -67,14 +78,27 @@ class StreamReader(ABC):
         except MISSHAPEN as error:
             raise misshapen(error) from None
 
+    def _take_late(self, data: bytes) -> None:  # noqa: B027
+        """An event after the terminal one."""
+
+    def _after_events(self) -> None:  # noqa: B027
+        """For what is too slow to work out after each one."""
+
     def _emit(self, kind: DeltaKind, text: Any) -> None:
-        text = self._half_pairs.pop(kind, "") + as_text(text)
-        if not text.isascii():
-            if "\ud800" <= text[-1] <= "\udbff":  # Its other half may open the next delta.
-                text, self._half_pairs[kind] = text[:-1], text[-1]
-            text = well_formed(text)
-        if text:
-            self._deltas.append((kind, text))
+        if not text:
+            return
+        if self._deltas and self._deltas[-1][0] == kind:
+            self._deltas[-1][1].append(text)
+        else:
+            self._deltas.append((kind, [text]))
+
+    def _whole_characters(self, kind: DeltaKind, text: str) -> str:
+        text = self._half_pairs.pop(kind, "") + text
+        if text.isascii():
+            return text
+        if "\ud800" <= text[-1] <= "\udbff":  # Its other half may open the next delta.
+            text, self._half_pairs[kind] = text[:-1], text[-1]
+        return well_formed(text)
 
     def _note_model(self, name: Any) -> None:
         if name and name != self.model:
@@ -111,9 +135,15 @@ def as_text(value: Any) -> str:
 def count(source: JsonObject | None, field: str) -> int:
     """A usage figure, which providers leave out or set to null when it is zero."""
     value = (source or {}).get(field) or 0
-    if type(value) is not int or not 0 <= value < 2**40:
+    # Proxies turn some into 12.0 or "12".
+    if not 0 <= (number := int(value)) < 2**40 or number != float(value):
         raise ValueError(f"{field} is not a count")
-    return value
+    return number
+
+
+def without_nulls(fields: JsonObject | None) -> JsonObject:
+    """Proxies write out the fields that a provider leaves unset, which it may refuse in history."""
+    return {name: value for name, value in (fields or {}).items() if value is not None}
 
 
 def citation(url: Any, title: Any = None, cited_text: Any = None) -> JsonObject:

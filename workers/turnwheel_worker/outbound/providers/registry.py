@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from turnwheel.catalog import ModelDescriptor
@@ -21,14 +20,14 @@ from turnwheel_worker.outbound.providers.exchange import (
 )
 from turnwheel_worker.outbound.providers.google import Google
 from turnwheel_worker.outbound.providers.messages import Media, Message
-from turnwheel_worker.outbound.providers.reader import StreamReader
+from turnwheel_worker.outbound.providers.receivers import read_stream, read_whole
 from turnwheel_worker.outbound.providers.routes import BUILT_IN_ROUTES, Route
-from turnwheel_worker.outbound.providers.sse import END_OF_STREAM, EventSplitter
 from turnwheel_worker.plumbing.interrupt import Interrupt
 
 if TYPE_CHECKING:
     from turnwheel_worker.outbound.network import Network
     from turnwheel_worker.outbound.providers.endpoint import Endpoint
+    from turnwheel_worker.outbound.providers.pump import Pump
 
 
 class Providers:
@@ -40,6 +39,7 @@ class Providers:
         self._stall_timeout = stall_timeout
         self._endpoints: dict[str, Endpoint] = {}
         self._network: Network | None = None
+        self._pump: Pump | None = None
         self._lock = threading.Lock()
         #: The providers that have a key.
         self.configured = tuple(
@@ -72,7 +72,7 @@ class Providers:
         def send(request: Request) -> ModelResponse:
             reader = route.adapter.reader(route.name, prompt.model.id)
             try:
-                return _stream(endpoint, request, reader, listener, interrupt)
+                return read_stream(endpoint, request, reader, listener, interrupt)
             except ProviderError as error:
                 failure = _publishable(error, route, endpoint)
             failure.usage, failure.model = reader.usage, reader.model
@@ -94,63 +94,33 @@ class Providers:
         try:
             if route.dialect is Google:
                 reader = route.adapter.reader(provider, model_id)
-                return images.image_in_response(_stream(endpoint, request, reader, None, interrupt))
-            body = bytearray()
-            endpoint.post(request, interrupt, body.extend)
-            return images.image_in_body(provider, bytes(body))
+                return images.image_in_response(read_stream(endpoint, request, reader, None, interrupt))
+            return images.image_in_body(provider, read_whole(endpoint, request, interrupt))
         except ProviderError as error:
             failure = _publishable(error, route, endpoint)
         raise failure
 
     def close(self) -> None:
         with self._lock:
-            for endpoint in self._endpoints.values():
-                endpoint.close()
+            if self._pump:
+                self._pump.close()
 
     def _endpoint(self, route: Route) -> Endpoint:
         with self._lock:
             if route.name not in self._endpoints:
-                # Imported late, so that commands and workers which call no model never load httpx.
+                # Imported late, so that commands and workers which call no model never load libcurl or httpx.
                 from turnwheel_worker.outbound.network import Network
                 from turnwheel_worker.outbound.providers.endpoint import Endpoint
+                from turnwheel_worker.outbound.providers.pump import Pump
 
                 self._network = self._network or Network(self._environ)
+                self._pump = self._pump or Pump(self._stall_timeout)
                 try:
-                    endpoint = Endpoint(route, self._environ, self._network, self._stall_timeout)
+                    endpoint = Endpoint(route, self._environ, self._network, self._pump)
                 except ConfigurationError as error:
                     raise ProviderError(Fault.NOT_CONFIGURED, error.message) from None
                 self._endpoints[route.name] = endpoint
             return self._endpoints[route.name]
-
-
-def _stream(
-    endpoint: Endpoint,
-    request: Request,
-    reader: StreamReader,
-    listener: Listener | None,
-    interrupt: Interrupt,
-) -> ModelResponse:
-    splitter, begun = EventSplitter(), False
-
-    def receive(chunk: bytes) -> bool:
-        nonlocal begun
-        deltas = reader.feed(events := splitter.feed(chunk))
-        if listener and events:
-            if not begun:
-                begun = True
-                listener.begin(lambda: reader.usage)
-            for kind, text in deltas:
-                listener.add(kind, text)
-        return reader.ended
-
-    next_request = request
-    while True:
-        endpoint.post(next_request, interrupt, receive)
-        receive(END_OF_STREAM)
-        fields = reader.continuation()
-        if fields is None:
-            return reader.finish()
-        next_request = replace(request, body=b"%b,%b" % (request.body[:-1], dumps(fields)[1:]))
 
 
 def _publishable(error: ProviderError, route: Route, endpoint: Endpoint) -> ProviderError:

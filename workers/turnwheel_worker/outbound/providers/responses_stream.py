@@ -1,11 +1,15 @@
 """Reads a Responses API stream."""
 
+import os
+from contextlib import suppress
+
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.usage import Usage
-from turnwheel_worker.outbound.providers.exchange import ModelResponse, Stop
+from turnwheel_worker.outbound.providers.exchange import ModelResponse, ProviderError, Stop
 from turnwheel_worker.outbound.providers.failures import bad_response, stream_failure
 from turnwheel_worker.outbound.providers.messages import AssistantMessage, Call
 from turnwheel_worker.outbound.providers.reader import (
+    MISSHAPEN,
     StreamReader,
     as_text,
     citation,
@@ -13,6 +17,7 @@ from turnwheel_worker.outbound.providers.reader import (
     cut_short,
     distinct,
     make_call,
+    parse,
     storable,
 )
 
@@ -21,11 +26,14 @@ from turnwheel_worker.outbound.providers.reader import (
 REQUESTED_MODEL = "turnwheel.requested_model"
 
 _INCOMPLETE = {
+    None: Stop.TRUNCATED,
     "max_output_tokens": Stop.TRUNCATED,
     "max_messages": Stop.TRUNCATED,
     "reasoning_deadline_exceeded": Stop.TRUNCATED,
     "content_filter": Stop.REFUSAL,
 }
+#: The field that holds the text of each kind of part.
+_TEXT_FIELDS = {"output_text": "text", "refusal": "refusal"}
 
 
 class ResponsesReader(StreamReader):
@@ -48,37 +56,55 @@ class ResponsesReader(StreamReader):
         self._items: dict[int, JsonObject] = {}
         self._stop = Stop.END
         self._has_spoken = False
+        self._failure: ProviderError | None = None
 
-    def _take(self, event: JsonObject) -> None:
-        match event["type"]:
+    def _take(self, event: JsonObject, kind: str) -> None:
+        match kind:
             case "response.output_text.delta" | "response.refusal.delta":
-                self._emit("assistant", event["delta"])
-                self._has_spoken = True
+                if text := event.get("delta"):
+                    self._emit("assistant", text)
+                    self._has_spoken = True
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
-                self._emit("reasoning", event["delta"])
+                self._emit("reasoning", event.get("delta"))
             case "response.output_item.done":
-                self._items[event.get("output_index", len(self._items))] = event["item"]
-            case "response.completed":
-                self._end(event["response"])
-            case "response.incomplete":
-                self._end(event["response"])
-                reason = (event["response"].get("incomplete_details") or {}).get("reason")
-                if reason not in _INCOMPLETE:
-                    raise bad_response(f"the response is incomplete for an unknown reason: {reason!r}")
-                self._stop = _INCOMPLETE[reason]
-            case "response.failed":
-                self._end(event["response"])
-                raise stream_failure(event["response"])
-            case "error":
+                if item := event.get("item"):
+                    index = event.get("output_index")
+                    self._items[len(self._items) if index is None else index] = item
+            case "response.completed" | "response.incomplete" | "response.failed":
+                response = event.get("response") or {}
+                self._end(response)
+                self._judge(response, {kind.removeprefix("response."), response.get("status")})
+            case _ if kind == "error" or event.get("error"):
                 raise stream_failure(event)
+
+    def _take_late(self, data: bytes) -> None:
+        with suppress(*MISSHAPEN):
+            if self._failure and ((event := parse(data)).get("type") == "error" or event.get("error")):
+                raise stream_failure(event)
+
+    def _judge(self, response: JsonObject, statuses: set[str | None]) -> None:
+        if "failed" in statuses:
+            self._failure = stream_failure(response)
+            # Azure leaves the error null, and gives the cause in the next event.
+            if response.get("error"):
+                raise self._failure
+        elif "incomplete" in statuses:
+            reason = (response.get("incomplete_details") or {}).get("reason")
+            if reason not in _INCOMPLETE:
+                raise bad_response(f"the response is incomplete for an unknown reason: {reason!r}")
+            self._stop = _INCOMPLETE[reason]
 
     def _end(self, response: JsonObject) -> None:
         self.ended = True
         self._note_model(response.get("model"))
-        # An item that was cut short may appear only here.
-        output = response.get("output") or ()
+        # An item that was cut short may appear only here, and so may some of an item's fields.
+        output = [item for item in response.get("output") or () if item]
         if len(output) > len(self._items):
             self._items = dict(enumerate(output)) | self._items
+        finals = {item.get("id"): item for item in output if item.get("id")}
+        for item in self._items.values():
+            if (final := finals.get(item.get("id"))) != item:
+                _fill(item, final)
         usage = response.get("usage") or {}
         self.usage = Usage(
             input_tokens=count(usage, "input_tokens"),
@@ -93,17 +119,20 @@ class ResponsesReader(StreamReader):
     def _response(self) -> ModelResponse:
         if not self.ended:
             raise cut_short()
-        items = storable([self._items[index] for index in sorted(self._items)])
+        if self._failure:
+            raise self._failure
+        items = storable([_completed(self._items[index]) for index in sorted(self._items)])
         kinds = [as_text(item["type"]) for item in items]
         messages = [item for item in items if item["type"] == "message"]
-        if self._has_spoken and not messages and self._stop is Stop.END:
-            raise bad_response("text was streamed, but the response has no message")
+        text = "".join(map(text_of, messages))
+        if self._has_spoken and not text and self._stop is Stop.END:
+            raise bad_response("text was streamed, but the response has none")
         parts = [part for item in messages for part in item["content"]]
         origin = [{"type": REQUESTED_MODEL, "id": self.requested_model}] if "reasoning" in kinds else []
         message = AssistantMessage(
             self.provider,
             self.model,
-            text="".join(map(text_of, messages)),
+            text=text,
             calls=tuple(self._call(item) for item in items if item["type"] == "function_call"),
             native=(*origin, *items),
         )
@@ -116,14 +145,41 @@ class ResponsesReader(StreamReader):
         return ModelResponse(message, Stop.REFUSAL if refused else self._stop, self.usage, citations)
 
     def _call(self, item: JsonObject) -> Call:
-        arguments = as_text(item.get("arguments") or "")
+        arguments = as_text(item["arguments"])
         truncated = item.get("status") == "incomplete" or (self._stop is not Stop.END and not arguments)
         return make_call(item["name"], as_text(item["call_id"]), arguments, truncated=truncated)
 
 
 def text_of(message: JsonObject) -> str:
-    fields = {"output_text": "text", "refusal": "refusal"}
-    return "".join(part[fields[part["type"]]] for part in message["content"] if part["type"] in fields)
+    parts = message["content"]
+    return "".join(part[_TEXT_FIELDS[part["type"]]] for part in parts if part["type"] in _TEXT_FIELDS)
+
+
+def _fill(early: object, late: object) -> None:
+    """Give the fields that are empty in `early`, at any depth, their values in `late`."""
+    if isinstance(early, dict) and isinstance(late, dict):
+        for field, value in late.items():
+            if early.get(field):
+                _fill(early[field], value)
+            elif value:
+                early[field] = value
+    elif isinstance(early, list) and isinstance(late, list):
+        for pair in zip(early, late, strict=False):
+            _fill(*pair)
+
+
+def _completed(item: JsonObject) -> JsonObject:
+    """The item, with what it must have to be sent back."""
+    if item["type"] == "function_call":
+        item["call_id"] = item.get("call_id") or item.get("id") or f"call_{os.urandom(12).hex()}"
+        item["arguments"] = item.get("arguments") or ""
+    elif item["type"] == "message":
+        item["role"] = item.get("role") or "assistant"
+        item["content"] = [part for part in item.get("content") or () if part]
+        for part in item["content"]:
+            if field := _TEXT_FIELDS.get(part["type"]):
+                part[field] = part.get(field) or ""
+    return item
 
 
 def _is_search(item: JsonObject) -> bool:

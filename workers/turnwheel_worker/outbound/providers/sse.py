@@ -1,5 +1,6 @@
 """Server-sent events, split from bytes in time linear in their length."""
 
+import re
 from codecs import BOM_UTF8
 from typing import TypeAlias
 
@@ -11,8 +12,11 @@ MAX_EVENT_BYTES = 32 * 1024 * 1024
 #: Fed after the last chunk, this completes an event that lacks its blank line.
 END_OF_STREAM = b"\r\r"
 
-#: The event's name, which may be empty, and its data.
+#: The event's name and its data. Either may be empty.
 Event: TypeAlias = tuple[bytes, bytes]
+
+#: The form of nearly every event, which is several times quicker to match than to parse line by line.
+_match_usual = re.compile(rb"(?:event: (\S+)\n)?data: (.+)").fullmatch
 
 
 class EventSplitter:
@@ -38,11 +42,15 @@ class EventSplitter:
             return []
         blocks = bytes(self._pending[:end]).split(b"\n\n")
         del self._pending[: end + 2]
-        return [event for event in map(_parse, blocks) if event[1]]
+        if end > MAX_EVENT_BYTES:
+            _check_size(max(blocks, key=len))
+        return [
+            (usual[1] or b"", usual[2]) if (usual := _match_usual(block)) else _parse(block)
+            for block in blocks
+        ]
 
 
 def _parse(block: bytes) -> Event:
-    _check_size(block)
     name = b""
     data = []
     for line in block.removeprefix(BOM_UTF8).split(b"\n"):

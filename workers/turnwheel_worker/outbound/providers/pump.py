@@ -1,0 +1,221 @@
+"""One thread that moves the bytes of all of a worker's requests to providers.
+
+A provider sends each token by itself, and waking up for one costs far more than reading it. So a stream that
+is flowing rests: its socket goes unwatched, and is read at the next tick, along with the other streams'.
+Every other socket is watched, so nothing delays a request, its first token, or the token after a pause.
+"""
+
+import logging
+import math
+import selectors
+import socket
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import pycurl
+
+from turnwheel_worker.outbound.providers.transfer import Transfer, connection_failure, next_tick, unavailable
+from turnwheel_worker.plumbing.interrupt import Interrupt
+
+log = logging.getLogger("turnwheel.worker")
+
+INTERRUPTED = "the request was interrupted"
+
+#: How long a body may go on after its content is complete. If it ends by then, its connection is used again.
+_DRAIN_SECONDS = 0.25
+#: libcurl's own limit shrinks with the load, which would close connections between one burst and the next.
+_MOST_CONNECTIONS = 4096
+_EVENTS = {
+    pycurl.POLL_IN: selectors.EVENT_READ,
+    pycurl.POLL_OUT: selectors.EVENT_WRITE,
+    pycurl.POLL_INOUT: selectors.EVENT_READ | selectors.EVENT_WRITE,
+}
+_ACTIONS = {
+    selectors.EVENT_READ: pycurl.CSELECT_IN,
+    selectors.EVENT_WRITE: pycurl.CSELECT_OUT,
+    selectors.EVENT_READ | selectors.EVENT_WRITE: pycurl.CSELECT_IN | pycurl.CSELECT_OUT,
+}
+
+
+class Pump:
+    """`carry` and `close` are for any thread. The rest runs on the pump's own."""
+
+    def __init__(self, stall_seconds: float) -> None:
+        self._stall_seconds = stall_seconds
+        self._multi = pycurl.CurlMulti()
+        self._multi.setopt(pycurl.M_MAXCONNECTS, _MOST_CONNECTIONS)
+        self._multi.setopt(pycurl.M_SOCKETFUNCTION, self._on_socket)
+        self._multi.setopt(pycurl.M_TIMERFUNCTION, self._on_timer)
+        self._transfers: dict[pycurl.Curl, Transfer] = {}
+        self._selector = selectors.DefaultSelector()
+        #: What libcurl waits for on each socket. Those of resting transfers are not in the selector.
+        self._wanted: dict[int, int] = {}
+        #: The socket of each resting transfer, and the transfers that each tick will read.
+        self._resting: dict[Transfer, int] = {}
+        self._ticks: defaultdict[float, list[Transfer]] = defaultdict(list)
+        #: Transfers whose receivers are satisfied, and when each will be cut off.
+        self._draining: dict[Transfer, float] = {}
+        self._timer_at = self._stall_check_at = math.inf
+
+        self._orders: deque[Callable[[], object]] = deque()
+        self._orders_lock = threading.Lock()
+        self._closed = False
+        self._bell, self._ringer = socket.socketpair()
+        self._selector.register(self._bell, selectors.EVENT_READ)
+        threading.Thread(target=self._run, name="turnwheel-providers", daemon=True).start()
+
+    def carry(self, transfer: Transfer, interrupt: Interrupt) -> None:
+        """Returns when the transfer is done. If it failed, it has an `error`."""
+        stop = partial(self._order, lambda: self._end(transfer, unavailable(INTERRUPTED)))
+        if not self._order(partial(self._begin, transfer)):
+            raise unavailable(INTERRUPTED)
+        try:
+            with interrupt.calling(stop):
+                transfer.done.wait()
+        except BaseException:  # Such as the signal with which a prefork pool ends a task.
+            stop()
+            raise
+
+    def close(self) -> None:
+        """Interrupt what is under way, and close every connection."""
+        self._order(lambda: None, is_last=True)
+
+    def _order(self, order: Callable[[], object], *, is_last: bool = False) -> bool:
+        with self._orders_lock:
+            if self._closed:
+                return False
+            self._orders.append(order)
+            if len(self._orders) == 1:
+                self._ringer.send(b".")
+            self._closed = is_last
+            return True
+
+    def _run(self) -> None:
+        is_open = True
+        while is_open:
+            try:
+                is_open = self._turn()
+            except Exception:
+                log.exception("The connections to providers failed.")
+                self._end_all("the connection failed")
+        self._end_all(INTERRUPTED)
+        for resource in (self._multi, self._selector, self._bell, self._ringer):
+            resource.close()
+
+    def _turn(self) -> bool:
+        """Wait until there is something to do, and do it. Gives whether the pump is still open."""
+        is_open = True
+        wake_at = min(self._timer_at, self._stall_check_at, *self._ticks, *self._draining.values())
+        for key, events in self._selector.select(wake_at - time.monotonic() if wake_at < math.inf else None):
+            if key.fileobj is self._bell:
+                is_open = self._obey()
+            else:
+                self._multi.socket_action(key.fd, _ACTIONS[events])
+
+        now = time.monotonic()
+        rested = [each for tick in [*self._ticks] if tick <= now for each in self._ticks.pop(tick)]
+        for transfer in rested:
+            if transfer in self._resting:
+                self._multi.socket_action(self._resting[transfer], pycurl.CSELECT_IN)
+        if self._timer_at <= time.monotonic():
+            self._timer_at = math.inf
+            self._multi.socket_action(pycurl.SOCKET_TIMEOUT, 0)
+
+        self._hand_over(rested, now)
+        self._collect_ended()
+        for transfer in [each for each, end in self._draining.items() if end <= now]:
+            self._end(transfer)
+        if self._stall_check_at <= now:
+            self._end_stalled(now)
+        return is_open
+
+    def _obey(self) -> bool:
+        with self._orders_lock:
+            self._bell.recv(1)
+            orders, self._orders, is_open = self._orders, deque(), not self._closed
+        for order in orders:
+            order()
+        return is_open
+
+    def _begin(self, transfer: Transfer) -> None:
+        self._transfers[transfer.handle] = transfer
+        self._stall_check_at = min(self._stall_check_at, time.monotonic() + self._stall_seconds / 8)
+        self._multi.add_handle(transfer.handle)
+
+    def _hand_over(self, rested: list[Transfer], now: float) -> None:
+        """Give receivers what has been read, and settle which transfers rest next."""
+        were_due = self._resting.keys() & rested
+        for transfer in were_due.union([each for each in self._transfers.values() if each.chunks]):
+            try:
+                rest = transfer.deliver() if transfer.chunks else 0
+            except Exception as error:
+                self._end(transfer, error)
+                continue
+            if transfer.receiver.satisfied and not transfer.done.is_set():
+                self._draining.setdefault(transfer, now + _DRAIN_SECONDS)
+            if not rest or transfer.receiver.satisfied:
+                self._watch(transfer)
+            elif transfer in were_due or self._unwatch(transfer):
+                self._ticks[next_tick(now, rest)].append(transfer)
+
+    def _unwatch(self, transfer: Transfer) -> bool:
+        """Gives whether it has now begun to rest."""
+        if transfer in self._resting:
+            return False
+        descriptor = transfer.handle.getinfo(pycurl.ACTIVESOCKET)
+        if self._wanted.get(descriptor) != selectors.EVENT_READ:
+            return False
+        self._selector.unregister(descriptor)
+        self._resting[transfer] = descriptor
+        return True
+
+    def _watch(self, transfer: Transfer) -> None:
+        if (descriptor := self._resting.pop(transfer, None)) is not None:
+            self._selector.register(descriptor, self._wanted[descriptor])
+
+    def _on_socket(self, what: int, descriptor: int, *_: object) -> None:
+        if self._wanted.pop(descriptor, None):
+            try:
+                self._selector.unregister(descriptor)
+            except KeyError:
+                del self._resting[next(each for each, its in self._resting.items() if its == descriptor)]
+        if what in _EVENTS:
+            self._wanted[descriptor] = _EVENTS[what]
+            self._selector.register(descriptor, _EVENTS[what])
+
+    def _on_timer(self, milliseconds: int) -> None:
+        self._timer_at = time.monotonic() + milliseconds / 1000 if milliseconds >= 0 else math.inf
+
+    def _collect_ended(self) -> None:
+        _, whole, broken = self._multi.info_read()
+        for handle in whole:
+            self._end(self._transfers[handle])
+        for handle, code, reason in broken:
+            transfer = self._transfers[handle]
+            self._end(transfer, None if transfer.receiver.satisfied else connection_failure(code, reason))
+
+    def _end_stalled(self, now: float) -> None:
+        for transfer in [*self._transfers.values()]:
+            if transfer.silent_for(now) >= self._stall_seconds and transfer not in self._resting:
+                self._end(transfer, unavailable(f"the connection stalled for {self._stall_seconds:g} s"))
+        self._stall_check_at = now + self._stall_seconds / 8 if self._transfers else math.inf
+
+    def _end(self, transfer: Transfer, error: Exception | None = None) -> None:
+        """Removing a transfer that libcurl has not finished closes its connection."""
+        if transfer.done.is_set():
+            return
+        del self._transfers[transfer.handle]
+        self._draining.pop(transfer, None)
+        with suppress(pycurl.error):
+            self._multi.remove_handle(transfer.handle)
+        self._resting.pop(transfer, None)
+        transfer.error = error
+        transfer.done.set()
+
+    def _end_all(self, reason: str) -> None:
+        for transfer in [*self._transfers.values()]:
+            self._end(transfer, unavailable(reason))

@@ -1,0 +1,108 @@
+"""Reading the body of a response: as a stream of events, or whole."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from turnwheel.plumbing.jsontext import dumps
+from turnwheel_worker.outbound.providers.adapter import Request
+from turnwheel_worker.outbound.providers.exchange import Listener, ModelResponse
+from turnwheel_worker.outbound.providers.failures import bad_response
+from turnwheel_worker.outbound.providers.reader import StreamReader
+from turnwheel_worker.outbound.providers.sse import END_OF_STREAM, EventSplitter
+from turnwheel_worker.plumbing.interrupt import Interrupt
+
+if TYPE_CHECKING:
+    from turnwheel_worker.outbound.providers.endpoint import Endpoint
+
+#: What one response may put in the store. The longest that models write, 128,000 tokens, is under a megabyte.
+MAX_STREAMED_CHARACTERS = 4_000_000
+MAX_KEPT_BYTES = 16 * 1024 * 1024
+#: Each change between text and reasoning is stored as an event, so it counts as this many characters.
+_CHANGE_CHARACTERS = 256
+
+#: A stream is flowing once it has given a delta, or this many events, as one of arguments alone does.
+_OPENING_EVENTS = 16
+#: How long a flowing stream goes unread, in seconds.
+_USUAL_REST = 1 / 16
+_SHORTEST_REST = 1 / 128
+_LONGEST_REST = 1 / 4
+
+
+def read_stream(
+    endpoint: Endpoint,
+    request: Request,
+    reader: StreamReader,
+    listener: Listener | None,
+    interrupt: Interrupt,
+) -> ModelResponse:
+    stream, next_request = _Stream(reader, listener), request
+    while True:
+        endpoint.post(next_request, interrupt, stream)
+        stream.receive(END_OF_STREAM)
+        fields = reader.continuation()
+        if fields is None:
+            break
+        next_request = replace(request, body=b"%b,%b" % (request.body[:-1], dumps(fields)[1:]))
+    response = reader.finish()
+    if listener and stream.size > MAX_KEPT_BYTES and len(dumps(response.message.native)) > MAX_KEPT_BYTES:
+        raise bad_response(f"the response holds over {MAX_KEPT_BYTES:,} bytes", retryable=False)
+    return response
+
+
+def read_whole(endpoint: Endpoint, request: Request, interrupt: Interrupt) -> bytes:
+    endpoint.post(request, interrupt, body := _Body())
+    return bytes(body)
+
+
+class _Body(bytearray):
+    satisfied = False
+
+    def receive(self, data: bytes) -> float:
+        self.extend(data)
+        return 0
+
+
+class _Stream:
+    def __init__(self, reader: StreamReader, listener: Listener | None) -> None:
+        self.satisfied = False
+        self.size = 0
+        self._reader = reader
+        self._listener = listener
+        self._splitter = EventSplitter()
+        self._events = 0
+        self._flowing_since: float | None = None
+        self._kind: str | None = None
+        self._characters = 0
+
+    def receive(self, data: bytes) -> float:
+        reader, listener = self._reader, self._listener
+        self.size += len(data)
+        deltas = reader.feed(events := self._splitter.feed(data))
+        self.satisfied = reader.ended
+        if not listener:
+            return 0
+        if self._events or any(data for _, data in events):
+            if not self._events:
+                listener.begin(lambda: reader.usage)
+            self._events += len(events)
+        for kind, text in deltas:
+            self._characters += len(text) + (kind != self._kind) * _CHANGE_CHARACTERS
+            self._kind = kind
+            if self._characters > MAX_STREAMED_CHARACTERS:
+                limit = f"{MAX_STREAMED_CHARACTERS:,} characters"
+                raise bad_response(f"the response is over {limit}", retryable=False)
+            listener.add(kind, text)
+        return self._rest(listener) if self._kind or self._events > _OPENING_EVENTS else 0
+
+    def _rest(self, listener: Listener) -> float:
+        """A rest also delays the response's end, so a young stream takes short ones."""
+        now = time.monotonic()
+        self._flowing_since = self._flowing_since or now
+        age = now - self._flowing_since
+        rest = min(age / 2, _USUAL_REST)
+        if not getattr(listener, "is_followed", True):
+            rest = max(rest, min(age / 16, _LONGEST_REST))
+        return rest if rest >= _SHORTEST_REST else 0
