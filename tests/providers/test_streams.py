@@ -122,7 +122,9 @@ def test_streamed_text_that_the_response_lacks_is_not_an_empty_success(converse)
 
 def test_an_error_inside_a_200_fails_the_attempt_and_keeps_its_usage(converse):
     overloaded = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
-    error = converse("anthropic", "asked").failure([*saying("anthropic", "Half")[:3], overloaded])
+    chat = converse("anthropic", "asked")
+    error = chat.failure([*saying("anthropic", "Half")[:-3], overloaded])
+    assert chat.streamed() == "Half"
     assert (error.fault, error.retryable) == (Fault.OVERLOADED, True)
     assert (error.usage.input_tokens, error.model) == (10, "m")
 

@@ -55,9 +55,7 @@ class StreamReader(ABC):
         """Fields to add to the same request, when the response goes on in another stream."""
         return None
 
-    def feed(self, events: Iterable[Event]) -> list[tuple[DeltaKind, str]]:
-        """Take events in, and return the deltas among them, with neighbours of one kind joined."""
-        self._deltas = []
+    def feed(self, events: Iterable[Event]) -> None:
         try:
             for name, data in events:
                 if (name in self.event_names or name in _UNNAMED) and data not in _NOTHING:
@@ -67,10 +65,16 @@ class StreamReader(ABC):
                         event = parse(data)
                         self._take(event, event.get("type") or name.decode())
             self._after_events()
-            texts = [(kind, self._whole_characters(kind, "".join(pieces))) for kind, pieces in self._deltas]
         except MISSHAPEN as error:
             raise misshapen(error) from None
-        return [each for each in texts if each[1]]
+
+    def take_deltas(self) -> list[tuple[DeltaKind, str]]:
+        """Those fed since the last call, with neighbours of one kind joined."""
+        runs, self._deltas = self._deltas, []
+        try:
+            return [(kind, text) for kind, pieces in runs if (text := self._joined(kind, pieces))]
+        except TypeError as error:
+            raise misshapen(error) from None
 
     def finish(self) -> ModelResponse:
         try:
@@ -92,8 +96,8 @@ class StreamReader(ABC):
         else:
             self._deltas.append((kind, [text]))
 
-    def _whole_characters(self, kind: DeltaKind, text: str) -> str:
-        text = self._half_pairs.pop(kind, "") + text
+    def _joined(self, kind: DeltaKind, pieces: list[str]) -> str:
+        text = self._half_pairs.pop(kind, "") + "".join(pieces)
         if text.isascii():
             return text
         if "\ud800" <= text[-1] <= "\udbff":  # Its other half may open the next delta.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from turnwheel.plumbing.jsontext import dumps
 from turnwheel_worker.outbound.providers.adapter import Request
-from turnwheel_worker.outbound.providers.exchange import Listener, ModelResponse
+from turnwheel_worker.outbound.providers.exchange import DeltaKind, Listener, ModelResponse, ProviderError
 from turnwheel_worker.outbound.providers.failures import bad_response
 from turnwheel_worker.outbound.providers.reader import StreamReader
 from turnwheel_worker.outbound.providers.sse import END_OF_STREAM, EventSplitter
@@ -80,14 +80,24 @@ class _Stream:
     def receive(self, data: bytes) -> float:
         reader, listener = self._reader, self._listener
         self.size += len(data)
-        deltas = reader.feed(events := self._splitter.feed(data))
+        events = self._splitter.feed(data)
+        try:
+            reader.feed(events)
+        except ProviderError:
+            # What came before the error was said, and paid for, however the bytes were cut.
+            if listener and (deltas := reader.take_deltas()):
+                self._tell(listener, len(events), deltas)
+            raise
         self.satisfied = reader.ended
-        if not listener:
+        if not listener or not (self._events or any(data for _, data in events)):
             return 0
-        if self._events or any(data for _, data in events):
-            if not self._events:
-                listener.begin(lambda: reader.usage)
-            self._events += len(events)
+        self._tell(listener, len(events), reader.take_deltas())
+        return self._rest(listener) if self._kind or self._events > _OPENING_EVENTS else 0
+
+    def _tell(self, listener: Listener, events: int, deltas: list[tuple[DeltaKind, str]]) -> None:
+        if not self._events:
+            listener.begin(lambda: self._reader.usage)
+        self._events += events
         for kind, text in deltas:
             self._characters += len(text) + (kind != self._kind) * _CHANGE_CHARACTERS
             self._kind = kind
@@ -95,7 +105,6 @@ class _Stream:
                 limit = f"{MAX_STREAMED_CHARACTERS:,} characters"
                 raise bad_response(f"the response is over {limit}", retryable=False)
             listener.add(kind, text)
-        return self._rest(listener) if self._kind or self._events > _OPENING_EVENTS else 0
 
     def _rest(self, listener: Listener) -> float:
         """A rest also delays the response's end, so a young stream takes short ones."""
