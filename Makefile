@@ -39,6 +39,8 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	$(if $(or $(CI),$(shell command -v luacheck)),luacheck --quiet --codes shared workers,@echo "luacheck is not installed, so the Lua was not linted.")
 
 chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos $(ARGS)

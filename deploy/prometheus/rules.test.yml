@@ -218,3 +218,18 @@ tests:
             exp_annotations:
               summary: "A webhook has used up its retries."
               runbook: docs/runbook.md#turnwheelwebhooksgivenup
+
+  - interval: 1m
+    input_series:
+      - {series: 'turnwheel_blocked{instance="a", reason="provider"}', values: 0x10 572x10}
+      - {series: 'turnwheel_blocked{instance="b", reason="provider"}', values: 0x10 572x10}
+      - {series: 'turnwheel_blocked{instance="a", reason="rate"}', values: 0 9 0x18}
+    alert_rule_test:
+      - {alertname: TurnwheelTurnsBlocked, eval_time: 12m, exp_alerts: []}
+      - alertname: TurnwheelTurnsBlocked
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: provider}
+            exp_annotations:
+              summary: "Tasks that wait for a provider: 572."
+              runbook: docs/runbook.md#turnwheelturnsblocked

@@ -15,7 +15,16 @@ from turnwheel.errors import (
     WaitTimeoutError,
 )
 from turnwheel.media import document_block, image_block, media_block
-from turnwheel.report import Event, EventType, Receipt, ReceiptStatus, StoredMedia, TurnReport, TurnStatus
+from turnwheel.report import (
+    Blocker,
+    Event,
+    EventType,
+    Receipt,
+    ReceiptStatus,
+    StoredMedia,
+    TurnReport,
+    TurnStatus,
+)
 from turnwheel.request import (
     ClientTool,
     DocumentBlock,
@@ -28,16 +37,19 @@ from turnwheel.request import (
     ToolChoice,
     WebSearch,
 )
+from turnwheel.spend import DailySpend
 from turnwheel.usage import Usage
 
 __all__ = [
     "AdmissionError",
     "AsyncClient",
     "AsyncTurn",
+    "Blocker",
     "Client",
     "ClientTool",
     "ConfigurationError",
     "ConflictError",
+    "DailySpend",
     "DocumentBlock",
     "Event",
     "EventType",

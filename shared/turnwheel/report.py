@@ -25,6 +25,21 @@ class TurnStatus(StrEnum):
         return self not in (TurnStatus.QUEUED, TurnStatus.RUNNING, TurnStatus.WAITING)
 
 
+class Blocker(StrEnum):
+    """What an unfinished turn is waiting for, when nothing of it is running."""
+
+    #: An earlier turn of its session.
+    SESSION = "session"
+    #: A worker that has a free slot, and the key or the tool that it needs.
+    WORKER = "worker"
+    #: Its share of a model's rate, the operator's or the provider's.
+    RATE = "rate"
+    #: A provider that is failing.
+    PROVIDER = "provider"
+    APPROVAL = "approval"
+    ANSWER = "answer"
+
+
 class ReceiptStatus(StrEnum):
     QUEUED = "queued"
     WAITING = "waiting"
@@ -44,10 +59,12 @@ class EventType(StrEnum):
     ASSISTANT_DELTA = "assistant.delta"
     REASONING_DELTA = "reasoning.delta"
     MODEL_RETRYING = "model.retrying"
+    MODEL_FALLBACK = "model.fallback"
     ASSISTANT_MESSAGE = "assistant.message"
     TOOL_CALL = "tool.call"
     TOOL_RESULT = "tool.result"
     HISTORY_TRIMMED = "history.trimmed"
+    HISTORY_COMPACTED = "history.compacted"
 
 
 @dataclass(frozen=True)
@@ -78,6 +95,7 @@ class TurnReport:
     #: The structured output: an instance, if `submit` was given a Pydantic class.
     output: Any
     error: ErrorDetail | None
+    #: `interrupted_usage` is part of it.
     usage: Usage
     #: At list prices, without search charges. `None` if a model that answered has no price.
     estimated_cost_usd: Decimal | None
@@ -85,6 +103,12 @@ class TurnReport:
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
+    tenant: str | None
+    #: The turn that this one is a sub-agent of.
+    parent_id: str | None
+    blocked_by: Blocker | None
+    #: An estimate for responses that were cut off before the provider had counted them.
+    interrupted_usage: Usage
 
 
 @dataclass(frozen=True)

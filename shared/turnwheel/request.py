@@ -35,6 +35,7 @@ __all__ = [
     "Limits",
     "Outcome",
     "Reasoning",
+    "ResumeRequest",
     "StructuredOutput",
     "SubmitInput",
     "SubmitOptions",
@@ -48,9 +49,11 @@ __all__ = [
 
 Effort: TypeAlias = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 IfBusy: TypeAlias = Literal["queue", "reject", "supersede"]
+Compaction: TypeAlias = Literal["trim", "summarize"]
 ToolChoiceMode: TypeAlias = Literal["auto", "none", "required", "named"]
 
 MAX_CLIENT_TOOLS = 256
+MAX_FALLBACK_MODELS = 8
 
 _UNNAMED_MODES = ("auto", "none", "required")
 
@@ -195,6 +198,12 @@ class TurnOptions(Frozen):
     client_tools: Annotated[
         tuple[ClientTool, ...], Field(max_length=MAX_CLIENT_TOOLS), Ordered, NoneIsDefault
     ] = ()
+    fallback_models: Annotated[
+        tuple[Identifier, ...], Field(max_length=MAX_FALLBACK_MODELS), Ordered, NoneIsDefault
+    ] = Field(default=(), description="Tried in order while the model before is failing.")
+    compaction: Annotated[Compaction, NoneIsDefault] = Field(
+        default="trim", description="How the history is shortened when a request would not fit."
+    )
 
     @property
     def provider(self) -> str:
@@ -204,11 +213,21 @@ class TurnOptions(Frozen):
     def model_id(self) -> str:
         return self.model.partition("/")[2]
 
+    def with_model(self, model: str) -> Self:
+        return self if model == self.model else self.model_copy(update={"model": model})
+
 
 class TurnRequest(TurnOptions):
     """A turn to run."""
 
     input: Input = Field(description="A string, or ordered text, image and document blocks.")
+
+
+class ResumeRequest(Frozen):
+    """What a resumption changes. All else is as the turn was submitted."""
+
+    model: Identifier | None = None
+    limits: Limits | None = Field(default=None, description="Only the limits that are named change.")
 
 
 SubmitInput: TypeAlias = str | Sequence[TextBlock | ImageBlock | DocumentBlock | Mapping[str, Any]]
@@ -231,3 +250,5 @@ class SubmitOptions(TypedDict, total=False):
     outcome: Outcome | Mapping[str, Any] | None
     limits: Limits | Mapping[str, Any] | None
     client_tools: Sequence[ClientTool | Mapping[str, Any]] | None
+    fallback_models: Sequence[str] | None
+    compaction: Compaction | None

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -51,7 +51,7 @@ def milliseconds(duration: float) -> int:
 
 @dataclass(frozen=True)
 class Settings:
-    """What clients and workers both need. The policy of the worker that started last rules the fleet."""
+    """What clients and workers both need."""
 
     redis_url: str = setting("redis://localhost:6379/0", str, secret=True)
     #: For a URL without one, where the password cannot be percent-encoded into it.
@@ -61,15 +61,23 @@ class Settings:
     redis_replicas: int | None = setting(None, lambda text: count(text, least=0))
     catalog: Path | None = setting(None, Path)
 
+    # The fleet's policy. The store keeps it, so these count only where `given` names them.
     turn_retention_seconds: float = setting(7.0 * DAY, seconds)
     session_retention_seconds: float = setting(30.0 * DAY, seconds)
     max_backlog: int = setting(250_000, count)
+
+    #: The names of the settings that someone has set. The others have their defaults.
+    given: frozenset[str] = frozenset()
+
+    @classmethod
+    def variables(cls) -> list[Field[Any]]:
+        return [each for each in fields(cls) if "parse" in each.metadata]
 
     @classmethod
     def from_environ(cls, environ: Mapping[str, str] = os.environ, **given: Any) -> Self:
         """`given` values win over the environment, unless they are `None`. An empty variable is unset."""
         values = {}
-        for each in fields(cls):
+        for each in cls.variables():
             variable = f"TURNWHEEL_{each.name.upper()}"
             value = given.get(each.name)
             text = environ.get(variable, "").strip() if value is None else str(value)
@@ -80,12 +88,18 @@ class Settings:
                     name = variable if value is None else each.name
                     shown = f", not {text!r:.80}" if each.repr else ""
                     raise ConfigurationError(f"{name} must be {error}{shown}.") from None
-        return cls(**values)
+        return cls(**values, given=frozenset(values))
 
-    @property
-    def policy(self) -> dict[str, int]:
-        return {
-            "turn_retention": milliseconds(self.turn_retention_seconds),
-            "session_retention": milliseconds(self.session_retention_seconds),
+    def policy(self, *, replacing: bool) -> dict[str, dict[str, int]]:
+        """For the store, where a value only fills a gap, unless it was given and this is `replacing`."""
+        values = {
+            "turn_retention_seconds": milliseconds(self.turn_retention_seconds),
+            "session_retention_seconds": milliseconds(self.session_retention_seconds),
             "max_backlog": self.max_backlog,
         }
+        policy: dict[str, dict[str, int]] = {"given": {}, "defaults": {}}
+        for name, value in values.items():
+            policy["given" if replacing and name in self.given else "defaults"][
+                name.removesuffix("_seconds")
+            ] = value
+        return policy

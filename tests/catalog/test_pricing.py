@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from turnwheel.catalog import Catalog, Pricing
+from turnwheel.spend import Spend
 from turnwheel.usage import Usage
-from turnwheel_worker.core.turn.progress import Progress
 
 REPOSITORY = Path(__file__).parents[2]
 RECORDINGS = REPOSITORY.parent / "shared" / "recordings"
@@ -45,7 +45,8 @@ def test_a_cost_is_exact_whatever_the_hosts_decimal_context(usage, dollars):
 def test_a_turns_total_is_exact_whatever_precision_a_tool_has_set():
     pricing, usage = Pricing(status="priced", rates={"input": 1, "output": 1}), Usage(input_tokens=123_456)
     with decimal.localcontext(prec=2):
-        assert Progress("tools", cost=Decimal(1)).charged(usage, pricing).cost == Decimal("1.123456")
+        total = Spend(cost=Decimal(1)) + Spend.of(usage, pricing)
+        assert Spend.from_counters(total.counters).cost == Decimal("1.123456")
 
 
 def test_a_model_without_prices_has_no_cost():

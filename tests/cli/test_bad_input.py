@@ -29,7 +29,9 @@ def test_a_missing_provider_key(fleet, raw_redis):
     assert "ANTHROPIC_API_KEY" in early.output
 
     assert "ANTHROPIC_API_KEY" in refusal(run(fleet.environ, "submit", "Go.", *MODEL), 2)
-    assert raw_redis.keys(f"{fleet.prefix}:turn:*") == [f"{fleet.prefix}:turn:{turn_id_in(early.output)}"]
+    assert raw_redis.keys(f"{fleet.prefix}:{{0}}:turn:*") == [
+        f"{fleet.prefix}:{{0}}:turn:{turn_id_in(early.output)}"
+    ]
 
 
 @pytest.mark.parametrize(

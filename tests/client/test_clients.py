@@ -31,7 +31,7 @@ MODEL = "anthropic/claude-sonnet-5"
 @pytest.mark.parametrize(("blocking", "awaited"), [(Client, AsyncClient), (Turn, AsyncTurn)])
 def test_the_async_face_has_every_method_with_the_same_parameters(blocking, awaited):
     def methods(face):
-        public = (name for name in vars(face) if not name.startswith("_"))
+        public = (name for name in vars(face) if not name.startswith("_") and name != "over")
         return {name: list(inspect.signature(getattr(face, name)).parameters.values()) for name in public}
 
     assert methods(blocking) == methods(awaited)

@@ -2,16 +2,18 @@
 
 import ast
 import re
-from dataclasses import fields
 from functools import cache
 from importlib import import_module
 
 from tests.support.fleets import ROOT
 from turnwheel.settings import Settings
+from turnwheel_worker.core.turn.decide import DECLINED
 from turnwheel_worker.outbound.providers import Fault
 
 PYTHON = [path for folder in ("shared", "workers") for path in (ROOT / folder).rglob("*.py")]
-LUA = {path.name: path.read_text() for path in (ROOT / "shared").rglob("*.lua")}
+LUA = {
+    path.name: path.read_text() for folder in ("shared", "workers") for path in (ROOT / folder).rglob("*.lua")
+}
 
 
 def in_lua(pattern):
@@ -24,7 +26,7 @@ def setting_fields():
         if "(Settings):" in path.read_text():
             import_module(".".join(path.relative_to(ROOT).with_suffix("").parts[1:]))
     classes = [Settings, *Settings.__subclasses__()]
-    return {f"TURNWHEEL_{field.name.upper()}": field for each in classes for field in fields(each)}
+    return {f"TURNWHEEL_{field.name.upper()}": field for each in classes for field in each.variables()}
 
 
 def variables_named():
@@ -35,7 +37,7 @@ def variables_named():
 
 def error_codes():
     refused_decisions = set(re.findall(r"return \{'(\w+)', ", LUA["decide.lua"]))
-    return values_of("code") | set(Fault) | in_lua(r"\bcode = '(\w+)'") | refused_decisions
+    return values_of("code") | set(Fault) | in_lua(r"\bcode = '(\w+)'") | refused_decisions | {DECLINED}
 
 
 def stop_reasons():
@@ -43,7 +45,7 @@ def stop_reasons():
     limits = re.findall(
         r'return "(max_\w+)"', (ROOT / "workers/turnwheel_worker/core/turn/rules.py").read_text()
     )
-    cancels = in_lua(r"\bcancel(?:_lineup)?\(\w+, '(\w+)'\)")
+    cancels = in_lua(r"\bcancel_pending\([\w.]+, '(\w+)'\)")
     return in_python | set(limits) | in_lua(r"stop_reason = '(\w+)'") | cancels
 
 

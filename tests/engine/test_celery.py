@@ -11,7 +11,7 @@ from celery import Celery, chord, current_app, group
 from kombu.transport.virtual import Message
 
 from tests.support.fleets import SHOP, calls_of, events_of
-from turnwheel_worker import Runtime
+from turnwheel_worker import Tools
 from turnwheel_worker.core.celery_app.app import App
 from turnwheel_worker.core.settings import WorkerSettings
 from turnwheel_worker.plumbing.local.process import until
@@ -23,7 +23,7 @@ TWO_CALLS = [Reply(calls=[Call("echo", {"value": 1}), Call("echo", {"value": 2})
 
 @pytest.fixture
 def app(fleet):
-    with App(Runtime(), WorkerSettings.from_environ(fleet.environ)) as app:
+    with App(WorkerSettings.from_environ(fleet.environ), Tools(), None, None) as app:
         yield app
 
 
@@ -38,7 +38,7 @@ def start_stock_worker(fleet, pool):
 def test_messages_are_those_that_the_canvas_sends(fleet, app, raw_redis, monkeypatch):
     fleet.start_worker(SHOP, "--queues", "model")
     turn = fleet.submit("Go.", TWO_CALLS)
-    queue = f"{fleet.prefix}:celery:tools"
+    queue = f"{fleet.prefix}:{{0}}:celery:tools"
     until(lambda: raw_redis.llen(queue) == 2)
     ours = raw_redis.lrange(queue, 0, -1)
     turn.cancel()
@@ -98,7 +98,7 @@ def test_every_message_delivered_twice_changes_nothing(fleet):
 
 def test_a_message_that_vanishes_is_sent_again(fleet, raw_redis):
     turn = fleet.submit("Go.", ["ok"])
-    assert raw_redis.delete(f"{fleet.prefix}:celery:turns") == 1
+    assert raw_redis.delete(f"{fleet.prefix}:{{0}}:celery:turns") == 1
     fleet.start_worker(SHOP)
     assert turn.result(timeout=30).text == "ok"
 
@@ -193,7 +193,7 @@ def test_the_hosts_celery_variables_do_not_reach_our_app(fleet, monkeypatch):
     for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
         monkeypatch.setenv(f"CELERY_{name}", "memory://")
     monkeypatch.setenv("CELERY_LOADER", "no.such:Loader")
-    app = App(Runtime(), WorkerSettings.from_environ(fleet.environ))
+    app = App(WorkerSettings.from_environ(fleet.environ), Tools(), None, None)
     assert app.connection_for_read().transport_cls == app.connection_for_write().transport_cls == "redis"
     assert app.backend.as_uri() == "disabled://"
     assert current_app._get_current_object() is not app

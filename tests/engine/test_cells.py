@@ -81,7 +81,7 @@ def test_a_cell_that_throws_says_what_it_had_already_done(shop):
     _, result = run_cell(shop, "await tools.refund({key: 'a'}); throw new Error('a \"typo\"')")
     assert result.is_error
     assert 'a "typo"' in result.text
-    assert result.text.endswith("\nIts calls: refund completed (1).")
+    assert result.cell_calls == "refund completed (1)"
 
 
 def test_cancelling_a_cell_tells_the_next_turn_what_it_had_done(shop):

@@ -53,7 +53,7 @@ def test_supersede_cancels_every_unfinished_turn(shop):
     latest = shop.submit("third", session="superseding", if_busy="supersede")
     assert latest.result(timeout=30).text == "re third"
     assert {turn.wait(timeout=30).stop_reason for turn in earlier} == {"superseded"}
-    assert shop.model.requests[-1].prompts == ["first", "third"]
+    assert shop.model.requests[-1].prompts == ["first", "second", "third"]
 
 
 def test_a_session_may_change_provider_between_turns(shop):
@@ -78,7 +78,7 @@ def test_input_that_a_provider_rejected_is_not_sent_again(shop):
     reports = [
         shop.submit(prompt, script, session="picky").wait(timeout=30) for prompt in ("poison", "fetch", "hi")
     ]
-    assert [report.error and report.error.code for report in reports] == ["provider_rejected"] * 2 + [None]
+    assert [report.error and report.error.code for report in reports] == ["provider_rejected", None, None]
     last = shop.model.requests[-1]
     assert last.prompts == ["fetch", "hi"]
     assert "completed" in last.all_results[0].text

@@ -106,7 +106,7 @@ def test_while_no_replica_answers_no_tool_starts_and_submit_refuses(fleet_on, tm
         with pytest.raises(UnavailableError) as refusal:
             fleet.submit("Refused.", request_id="refused")
         assert (refusal.value.code, refusal.value.retryable) == ("replica_unavailable", True)
-        assert ask(primary.port, "EXISTS", f"{fleet.prefix}:request:refused") == 0
+        assert ask(primary.port, "EXISTS", f"{fleet.prefix}:{{0}}:request:0::refused") == 0
         assert not fleet.effects.rows()
 
         replica.process.signal(signal.SIGCONT)

@@ -65,7 +65,9 @@ def test_a_worker_that_is_slow_to_find_redis_again_is_given_time(fleet_on, own_r
         server.start()
 
         def silence():
-            beats = redis.Redis(port=server.port).zrange(f"{fleet.prefix}:workers", 0, -1, withscores=True)
+            beats = redis.Redis(port=server.port).zrange(
+                f"{fleet.prefix}:{{0}}:workers", 0, -1, withscores=True
+            )
             return beats[-1][1] - beats[0][1]
 
         until(lambda: silence() > 2500, what="a silence that would otherwise mean death")

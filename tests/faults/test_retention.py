@@ -23,7 +23,8 @@ def picture():
 
 def keys(fleet, raw_redis):
     names = (
-        key.removeprefix(f"{fleet.prefix}:") for key in raw_redis.scan_iter(f"{fleet.prefix}:*", count=1000)
+        key.removeprefix(f"{fleet.prefix}:{{0}}:")
+        for key in raw_redis.scan_iter(f"{fleet.prefix}:{{0}}:*", count=1000)
     )
     return {name for name in names if not name.startswith(FLEET_KEYS)}
 
@@ -48,11 +49,12 @@ def test_once_turns_have_ended_every_key_has_an_owner_or_an_expiry(fleet, raw_re
     fleet.start_worker(SHOP)
     run_busy_turns(fleet)
     days = {
-        name: round(raw_redis.ttl(f"{fleet.prefix}:{name}") / 86_400) for name in traces(fleet, raw_redis)
+        name: round(raw_redis.ttl(f"{fleet.prefix}:{{0}}:{name}") / 86_400)
+        for name in traces(fleet, raw_redis)
     }
     assert set(days.values()) == {7, 30}
     assert days["session:s"] == 30
-    assert all(raw_redis.ttl(f"{fleet.prefix}:{name}") > 0 for name in keys(fleet, raw_redis))
+    assert all(raw_redis.ttl(f"{fleet.prefix}:{{0}}:{name}") > 0 for name in keys(fleet, raw_redis))
 
 
 def test_after_the_retention_time_nothing_remains(fleet, raw_redis):

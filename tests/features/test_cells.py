@@ -53,7 +53,7 @@ def test_a_cell_is_replayed_when_its_snapshot_is_unusable(fleet, raw_redis, dama
     turn = fleet.submit("Go.", [Reply(calls=[cell(code)]), "ok"], client_tools=[{"name": "ask"}])
     [call] = waiting(turn)
     first.kill()
-    key = f"{fleet.prefix}:turn:{turn.id}"
+    key = f"{fleet.prefix}:{{0}}:turn:{turn.id}"
     snapshot = raw_redis.execute_command("HGET", key, "snapshot", NEVER_DECODE=True)
     raw_redis.hset(key, "snapshot", b"0" + snapshot if damage == "another build" else snapshot[:-100])
 

@@ -48,7 +48,9 @@ def test_a_failed_attempt_that_reported_usage_is_charged_and_can_reach_the_cap(s
 
     report = capped(shop, in_order(broken, Reply("ok", usage=USAGE)), 100).result(timeout=30)
     assert report.usage.input_tokens == 59_000
-    assert report.estimated_cost_usd == cost + price(shop, "anthropic/claude-sonnet-5", USAGE)
+    assert report.interrupted_usage == Usage(output_tokens=1)
+    rest = price(shop, "anthropic/claude-sonnet-5", USAGE + report.interrupted_usage)
+    assert report.estimated_cost_usd == cost + rest
 
     report = capped(shop, in_order(broken, "ok"), cost).wait(timeout=30)
     assert (report.stop_reason, len(shop.model.requests)) == ("max_estimated_cost_usd", 3)

@@ -34,7 +34,7 @@ def test_a_file_is_stored_once_and_fetched_by_its_digest(shop, raw_redis):
     turns = [shop.submit([media_block(PNG)] * 2, ["ok"], session=session) for _ in range(2)]
     turns[1].result(timeout=30)
 
-    assert raw_redis.hkeys(f"{shop.prefix}:media:{turns[0].id}") == [digest]
+    assert raw_redis.hkeys(f"{shop.prefix}:{{0}}:media:{turns[0].id}") == [digest]
     assert max(map(len, strings_in(shop.client.transcript(session)))) <= len(digest)
     for stored in (turns[1].media(digest), shop.client.media(session, digest)):
         assert (stored.media_type, stored.data) == ("image/png", PNG)

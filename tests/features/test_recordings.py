@@ -7,7 +7,7 @@ import pytest
 from tests.admission.helpers import block, pdf, picture, text
 from tests.providers import synthetic
 from tests.support.features import new_session, running
-from tests.support.fleets import calls_of, events_of
+from tests.support.fleets import calls_of, events_of, next_event
 from tests.support.recordings import DIRECTORY, load, structure
 from tests.support.replay import ReplayServer
 from turnwheel.usage import Usage
@@ -24,10 +24,9 @@ ENDINGS = {
 
 @pytest.fixture(scope="module")
 def _replaying(redis_server, tmp_path_factory):
-    with ReplayServer() as server:
-        environ = {**server.environ, "TURNWHEEL_RATE_LIMITED_ATTEMPTS": "1"}
-        with running(redis_server, tmp_path_factory, "tests.support.apps.recorded:runtime", environ) as fleet:
-            yield fleet.client, server
+    app = "tests.support.apps.recorded:runtime"
+    with ReplayServer() as server, running(redis_server, tmp_path_factory, app, server.environ) as fleet:
+        yield fleet.client, server
 
 
 @pytest.fixture
@@ -39,7 +38,7 @@ def replaying(_replaying):
 
 def wants_more(exchange):
     expected = exchange.expected
-    return expected.stop == "pause" or (expected.stop == "end" and bool(expected.calls))
+    return expected.stop == "pause" or (expected.stop == "end" and bool(expected.calls or not expected.text))
 
 
 def turns_of(recording):
@@ -54,7 +53,12 @@ def input_for(recording, model):
 
 
 def check(turn, exchanges):
-    report, last = turn.wait(timeout=60), exchanges[-1].expected
+    last = exchanges[-1].expected
+    if last.fault == "provider_rate_limited":
+        assert next_event(turn, "model.retrying").data["code"] == last.fault
+        turn.cancel()
+        return
+    report = turn.wait(timeout=60)
     if last.fault:
         assert (report.status, report.error.code) == ("failed", last.fault)
         return
@@ -80,6 +84,8 @@ def check(turn, exchanges):
 def test_a_recorded_conversation_ends_as_it_did(replaying, recording, chunk_size):
     client, server = replaying
     server.replies.extend(exchange.reply(chunk_size) for exchange in recording.exchanges)
+    if recording.exchanges[-1].expected.fault == "provider_rejected":
+        server.replies.extend([server.replies[-1]] * 8)
     model = client.get_model(recording.provider, recording.exchanges[0].model)
     session = new_session()
     for number, exchanges in enumerate(turns_of(recording)):
@@ -93,9 +99,9 @@ def test_a_recorded_conversation_ends_as_it_did(replaying, recording, chunk_size
             exchanges,
         )
 
-    assert len(server.requests) == len(recording.exchanges)
-    # The client that made this recording broke its history on purpose.
+    # The client that made this recording broke its history on purpose, which makes ours try a shorter one.
     if recording.name != "openai/error-400-orphan-reasoning":
+        assert len(server.requests) == len(recording.exchanges)
         for ours, theirs in zip(server.requests[1:], recording.exchanges[1:], strict=True):
             assert structure(ours.body) == structure(theirs.request)
 

@@ -126,6 +126,6 @@ def test_nothing_is_imported_or_stored_while_tracing_is_off(fleet, raw_redis):
         assert "turnwheel.plumbing.tracing" in process.output
         assert loaded(process) == loaded(baseline)
     [turn_id] = fleet.client.session_turn_ids("s")
-    fields = raw_redis.hgetall(f"{fleet.prefix}:turn:{turn_id}")
+    fields = raw_redis.hgetall(f"{fleet.prefix}:{{0}}:turn:{turn_id}")
     assert "options" in fields
     assert "trace" not in str(fields)

@@ -1,9 +1,9 @@
-"""Long sessions. The workers' catalog gives `anthropic/small` room for seven turns of `PAGE`."""
+"""Long sessions. The workers' catalog gives `anthropic/small` room for eight turns of `PAGE`."""
 
 import pytest
 
 from tests.admission.helpers import picture, text
-from tests.support.features import STUDIO, in_order, new_session, strings_in, waiting
+from tests.support.features import STUDIO, in_order, new_session, waiting
 from tests.support.fleets import events_of
 from turnwheel.media import image_block
 from turnwheel_worker.testing import Call, Failure, Reply
@@ -39,11 +39,11 @@ def test_the_oldest_turns_are_left_out_rarely_and_the_transcript_stays_whole(stu
     chat = Chat(studio, model=SMALL)
     sent = [chat.say(PAGE) for _ in range(16)]
 
-    assert [numbers[0] for numbers in sent] == [0] * 7 + [4] * 4 + [8] * 4 + [12]
+    assert [numbers[0] for numbers in sent] == [0] * 8 + [5] * 5 + [10] * 3
     assert all(numbers == list(range(numbers[0], last + 1)) for last, numbers in enumerate(sent))
-    assert chat.trims() == [7, 11, 15]
-    assert events_of(chat.turns[7], "history.trimmed") == [{"first_entry": 8, "turns_kept": 3}]
-    assert len(studio.client.transcript(chat.session)) == 32
+    assert chat.trims() == [8, 13]
+    assert events_of(chat.turns[8], "history.trimmed") == [{"first_entry": 10, "turns_kept": 3}]
+    assert sum(entry["role"] != "notice" for entry in studio.client.transcript(chat.session)) == 32
     assert chat.say(model="anthropic/claude-sonnet-5") == list(range(17))
 
 
@@ -75,8 +75,8 @@ def test_a_providers_refusal_of_the_size_trims_and_the_trim_is_kept(studio):
     chat = Chat(studio, model="openai/unheard-of")
     for _ in range(4):
         chat.say()
-    assert chat.say(script=takes_three_turns) == [2, 3, 4]
-    assert chat.say() == [2, 3, 4, 5]
+    assert chat.say(script=takes_three_turns) == [3, 4]
+    assert chat.say() == [3, 4, 5]
     assert chat.trims() == [4]
 
 
@@ -87,35 +87,20 @@ def test_an_input_that_fits_nowhere_fails_and_costs_the_session_nothing(studio):
     assert chat.say() == [0, 2]
 
 
-def test_overflow_inside_a_turn_fails_it_and_the_next_has_room_and_knows_what_ran(studio):
-    chat = Chat(studio, tools=["refund"])
-    for _ in range(3):
-        chat.say()
-    script = [Reply(calls=[Call("refund", {"key": "a"})]), Failure("context")]
-    assert chat.submit(script=script).wait(timeout=30).error.code == "context_exceeded"
-    assert len(studio.model.requests) == 5
-
-    assert chat.say() == [2, 3, 4]
-    [result] = studio.model.requests[-1].all_results
-    assert "status was: completed" in result.text
-    assert "refunded a" in strings_in(studio.client.transcript(chat.session))
-    assert chat.say() == [2, 3, 4, 5]
-
-
 def test_another_worker_with_other_tools_sends_the_same_prefix(fleet, workers_catalog):
     first = fleet.start_worker(f"{STUDIO}:no_cells", environ=workers_catalog)
     chat = Chat(fleet, model=SMALL, tools=None, instructions="Be brief.", client_tools=[{"name": "ask"}])
-    for _ in range(7):
+    for _ in range(8):
         chat.say(PAGE)
     turn = chat.submit(PAGE, script=in_order(Reply(calls=[Call("ask")], reasoning="Hmm."), "ok"))
     [call] = waiting(turn)
     first.kill()
     fleet.start_worker(f"{STUDIO}:runtime", environ=workers_catalog)
-    turn.answer(call.id, PAGE * 5)
+    turn.answer(call.id, PAGE)
     turn.result(timeout=30)
 
     before, after = (request.body for request in fleet.model.requests[-2:])
     assert after | {"messages": after["messages"][:-2]} == before
-    assert chat.trims() == [7]
+    assert chat.trims() == [8]
     chat.say()
     assert "quote" in fleet.model.requests[-1].tools

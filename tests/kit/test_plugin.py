@@ -20,6 +20,7 @@ def test_loading_the_plugin_imports_next_to_nothing():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == [
         "turnwheel_worker",
         "turnwheel_worker.plumbing",
+        "turnwheel_worker.plumbing.installation",
         "turnwheel_worker.plumbing.lazy",
         "turnwheel_worker.testing",
         "turnwheel_worker.testing.plugin",

@@ -16,6 +16,8 @@ def check_turn(rig, turn):
     assert report.status == turn.status
     assert report.stop_reason == (turn.ending and turn.ending[1])
 
+    assert report.usage.output_tokens == sum(step.status == "completed" for step in turn.steps)
+
     stored = {receipt.id: receipt for receipt in rig.turns.receipts(turn.id)}
     found, expected = (
         {id: (str(receipt.status), receipt.attempts) for id, receipt in receipts.items()}
@@ -23,7 +25,8 @@ def check_turn(rig, turn):
     )
     assert found == expected, f"statuses and attempts are {found}, not {expected}"
     for call in turn.calls:
-        assert call.result in (None, stored[call.id].result), "a committed result changed"
+        # A cell that failed has a note on its calls added.
+        assert not call.result or stored[call.id].result.startswith(call.result), "a committed result changed"
         assert call.repeatable or stored[call.id].attempts <= 1, "a tool started twice"
 
 
@@ -50,14 +53,14 @@ def check_events(rig, turn):
 def check_history(entries, turns):
     """Each input, then each committed response once, followed by exactly one result for each of its calls."""
     expected = []
-    for turn in (turn for turn in turns if turn.started):
-        expected.append((turn.id, []))
+    for turn in (turn for turn in turns if turn.is_in_history):
+        expected.append((turn.input_of or turn.id, []))
         for step in (step for step in turn.steps if step.status == "completed"):
             expected.append((step.result, sorted((call.id, call.status) for call in step.children)))
 
     found = []
     for entry in entries:
-        if entry["role"] == "tool":
+        if entry["kind"] == "result":
             found[-1][1].append((entry["receipt_id"], entry["status"]))
         else:
             found.append((entry.get("turn_id") or entry["text"], []))

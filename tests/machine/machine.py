@@ -85,6 +85,11 @@ class Machine(RuleBasedStateMachine):
         request, _ = _one_of(list(self.world.requests.values()), pick)
         self.world.submit(request | change, reply_lost=False)
 
+    @precondition(lambda self: any(turn.ending for turn in self.kept_turns()))
+    @rule(pick=picks)
+    def resume(self, pick):
+        self.world.resume(_one_of(self.kept_turns(), pick))
+
     @precondition(asked_calls)
     @rule(pick=picks, verdict=st.sampled_from(["approved", "answered", "denied"]))
     def decide(self, pick, verdict):
@@ -221,7 +226,7 @@ class Machine(RuleBasedStateMachine):
         receipt = self.world.receipt(claim.receipt_id)
         if receipt.tool is not model.STEP:
             return []
-        latest = {call.effect: call for call in receipt.turn.calls if call.effect}
+        latest = {call.effect: call for turn in receipt.turn.lineage for call in turn.calls if call.effect}
         return [(call.tool, call.key) for call in latest.values() if call.status == "unknown"]
 
     def check_what_is_left(self):

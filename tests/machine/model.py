@@ -85,6 +85,10 @@ class Turn:
     started: bool = False
     ending: tuple[str, str] | None = None
     deleted: bool = False
+    resumed_by: "Turn | None" = field(default=None, repr=False)
+    has_own_input: bool = True
+    #: The id in its first entry. One that resumes a turn which never started takes that turn's input over.
+    input_of: str | None = None
     steps: list[Receipt] = field(default_factory=list)
     receipts: dict[str, Receipt] = field(default_factory=dict)
     unknown_effects: set = field(default_factory=set)
@@ -101,6 +105,11 @@ class Turn:
             return "waiting"
         return "running" if self.started else "queued"
 
+    @property
+    def is_in_history(self):
+        """The input of a superseded turn is, even if the turn never started."""
+        return self.started or (self.ending == ("cancelled", "superseded") and self.has_own_input)
+
     def add(self, tool, parent=None, key=0):
         siblings = parent.children if parent else self.steps
         receipt = Receipt(f"{(parent or self).id}-{len(siblings) + 1}", self, tool, parent, key)
@@ -116,6 +125,21 @@ def unfinished(lineage):
 def admit(turn):
     turn.lineage.append(turn)
     _start_next(turn.lineage)
+
+
+def may_resume(turn):
+    later = turn.lineage[turn.lineage.index(turn) + 1 :]
+    has_gone_on = unfinished(turn.lineage) or any(each.is_in_history for each in later)
+    return turn.ending and turn.ending[0] != "completed" and not has_gone_on
+
+
+def resume(stopped, turn_id):
+    turn = Turn(turn_id, stopped.lineage, stopped.max_calls, stopped.hurried)
+    turn.has_own_input = stopped.has_own_input and not stopped.is_in_history
+    turn.input_of = (stopped.input_of or stopped.id) if turn.has_own_input else None
+    turn.unknown_effects, stopped.resumed_by = set(stopped.unknown_effects), turn
+    admit(turn)
+    return turn
 
 
 def cancel_all(lineage, stop_reason):

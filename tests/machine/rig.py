@@ -5,31 +5,33 @@ import os
 import redis
 
 from tests.machine.model import MISSING
-from turnwheel.admission import admit
+from turnwheel.admission import admit, readmit
 from turnwheel.catalog import Catalog
 from turnwheel.plumbing.jsontext import dumps, loads
 from turnwheel.settings import Settings
 from turnwheel.store import scripts
 from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE, TOOLS_QUEUE
-from turnwheel.store.link import Link
-from turnwheel.store.submitting import store_turn
+from turnwheel.store.partition import Partition
+from turnwheel.store.submitting import Submissions
 from turnwheel.store.turns import TurnStore
-from turnwheel_worker.store.grants import PlannedCall
+from turnwheel_worker.store.grants import Member, PlannedCall
 from turnwheel_worker.store.journal import CellJournal
 from turnwheel_worker.store.membership import Membership, Offer
+from turnwheel_worker.store.scripts import worker_script
 from turnwheel_worker.store.work import WorkStore
 
 QUEUES = [STEPS_QUEUE, TOOLS_QUEUE, NEW_TURNS_QUEUE]
 
+_FOLDERS = scripts.Script("").folder, worker_script("").folder
 _CLOCK = "clock"
 _EPOCH_MS = 1_800_000_000_000
 # Each script takes a millisecond, so a run is the same however busy the machine is.
 _OWN_CLOCK = (
-    "lib/base",
+    "prelude",
     "call('TIME')",
     f"(function(ms) return {{math.floor(ms / 1000), ms % 1000 * 1000}} end)(call('INCR', '{_CLOCK}'))",
 )
-_OFFER = Offer("offer", ["model steps", "provider anthropic"], "toolset", b"[]")
+_OFFER = Offer("offer", ["queue:steps", "provider:anthropic"], "toolset", b"[]")
 
 
 class Rig:
@@ -37,19 +39,20 @@ class Rig:
 
     def __init__(self, url, monkeypatch, edits=()):
         self.settings = Settings(redis_url=url, prefix=f"machine-{os.urandom(4).hex()}")
-        self.link = Link(self.settings, name="machine", size=1, patience=0)
+        self.link = Partition(self.settings).link("machine")
         self.keys = self.link.keys
         self.raw = redis.Redis.from_url(url, decode_responses=True)
-        self.work, self.turns = WorkStore(self.link), TurnStore(self.link)
+        self.turns = TurnStore(self.link)
         self._catalog = Catalog.load(None)
 
         read, edited = scripts._read, {}
         for name, old, new in (_OWN_CLOCK, *edits):
-            source = edited.get(name) or read(name)
+            [path] = [path for folder in _FOLDERS if (path := folder / f"{name}.lua").exists()]
+            source = edited.get(path) or read(path)
             if old not in source:
                 raise LookupError(f"{name}.lua no longer has the text {old!r}")
-            edited[name] = source.replace(old, new)
-        monkeypatch.setattr(scripts, "_read", lambda name: edited.get(name) or read(name))
+            edited[path] = source.replace(old, new)
+        monkeypatch.setattr(scripts, "_read", lambda path: edited.get(path) or read(path))
 
     def close(self):
         self.link.close()
@@ -64,7 +67,19 @@ class Rig:
         return self.raw.incrby(_CLOCK, milliseconds)
 
     def submit(self, turn_id, request):
-        return store_turn(self.link, self.settings, turn_id, admit(request, self._catalog), {}, None).id
+        return (
+            Submissions(self.link, self.settings).admit(turn_id, admit(request, self._catalog), {}, None).id
+        )
+
+    def resume(self, turn_id, stopped_id):
+        request = readmit(self.turns.options(stopped_id), {}, self._catalog)
+        return Submissions(self.link, self.settings).resume(turn_id, stopped_id, request, None).id
+
+    def work(self, worker=""):
+        return WorkStore(self.link, Member(worker, _OFFER.digest))
+
+    def blocked_by(self, turn):
+        return self.turns.report(turn.id)[0].blocked_by
 
     def enrol(self, worker):
         Membership(self.link, worker).enrol(self.settings, {"freeze_time": 10_000}, _OFFER, None, first=True)
@@ -103,7 +118,7 @@ class Rig:
     def lasting_keys(self):
         """Those with no expiry, other than the few that belong to the fleet."""
         keys = self.keys
-        fleets = {keys.meta, keys.workers, keys.roster, keys.offers, keys.queues, keys.tally}
+        fleets = {keys.format, keys.meta, keys.workers, keys.roster, keys.offers, keys.queues, keys.tally}
         return {name for name in self.stored_keys() - fleets if self.raw.pttl(name) == -1}
 
 

@@ -27,12 +27,11 @@ SAFEGUARDS = {
     "no repeat of an unknown call": [
         ("lib/flow", "if repeats_unknown_call(turn, receipt) then", "if false then")
     ],
-    "a lost handover is given again": [("lib/commits", "is_repeat and fill_again(vacancy) or ", "")],
+    "a lost handover is given again": [("lib/commits", "is_repeat and fill_slots_again() or ", "")],
+    "a resumption knows what is unknown": [("resume", "before.unknown", "nil")],
     "one ending": [("cancel", "if not turn.state.ended then", "if true then")],
     "lost messages are sent again": [("fire", "kind == 'resend'", "false")],
-    "idle sessions expire": [
-        ("lib/flow", "expire(scope_keys(state.session, state.scope), session_retention)", "")
-    ],
+    "idle sessions expire": [("lib/turns", "expire(turns.scope_keys(state), session_retention)", "")],
 }
 
 

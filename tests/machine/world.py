@@ -10,9 +10,11 @@ from tests.machine.checks import check_history
 from tests.machine.rig import planned
 from turnwheel.errors import AdmissionError, ConflictError
 from turnwheel.plumbing.jsontext import dumps, loads
-from turnwheel.store.keys import STEPS_QUEUE, TOOLS_QUEUE
+from turnwheel.spend import Spend
+from turnwheel.store.keys import STEPS_QUEUE, TOOLS_QUEUE, turn_of
 from turnwheel.transcript.results import fit
-from turnwheel_worker.store.grants import CallEnding, Delta, Refusal, Vacancy, turn_of
+from turnwheel.usage import Usage
+from turnwheel_worker.store.grants import Attempt, CallEnding, Delta, Failure, Handover, NotGranted, Streamed
 
 #: It never falls silent, and it finishes what the others leave.
 SURVIVOR = "survivor#0"
@@ -75,6 +77,17 @@ class World:
             self.sessions[request["session"]] = lineage
         return model.admit(turn)
 
+    def resume(self, stopped):
+        turn_id = f"turn_{next(self._serial):024x}"
+        if stopped.resumed_by:
+            assert self.rig.resume(turn_id, stopped.id) == stopped.resumed_by.id
+        elif model.may_resume(stopped):
+            assert self.rig.resume(turn_id, stopped.id) == turn_id
+            self.turns[turn_id] = model.resume(stopped, turn_id)
+        else:
+            with pytest.raises(ConflictError):
+                self.rig.resume(turn_id, stopped.id)
+
     def _expect_refusal(self, turn_id, request, code):
         before = self.rig.stored_keys()
         with pytest.raises(AdmissionError) as refusal:
@@ -116,7 +129,7 @@ class World:
                 decide()
 
     def revoke(self, receipt):
-        self.rig.work.revoke(receipt.id)
+        self.rig.work().revoke(receipt.id)
         if receipt.phase not in (None, "held"):
             model.revoke(receipt)
 
@@ -129,28 +142,28 @@ class World:
         return claim if self._claim(claim) else None
 
     def _claim(self, claim):
-        receipt, work = self.receipt(claim.receipt_id), self.rig.work
+        receipt, work = self.receipt(claim.receipt_id), self.rig.work(claim.worker)
         claim.neglected |= claim.worker in self.silent
         if receipt.parent:
-            [reply] = work.claim_calls([claim], claim.worker)
+            [reply] = work.claim_calls([claim])
         else:
-            reply = work.claim_step(claim, claim.worker, None)
+            reply = work.claim_step(claim, None)
         return self._check_answer(claim, reply)
 
     def _check_answer(self, claim, reply):
         receipt = self.receipt(claim.receipt_id)
-        put_off = isinstance(reply, Refusal) and reply.delay is not None
-        assert (put_off or not isinstance(reply, Refusal)) == model.may_claim(receipt, claim)
+        put_off = isinstance(reply, NotGranted) and reply.delay is not None
+        assert (put_off or not isinstance(reply, NotGranted)) == model.may_claim(receipt, claim)
         if put_off:
-            model.put_back(receipt, "delayed")
-        if isinstance(reply, Refusal):
+            self._put_off(receipt)
+        if isinstance(reply, NotGranted):
             return False
 
         if claim not in self.claims:
             self.claims.append(claim)
         model.grant(receipt, claim)
         if receipt.tool is model.STEP:
-            past = self.rig.work.entries(reply.scope, reply.history_from, reply.turn_from)
+            past = self.rig.work().entries(reply.scope, 0, reply.turn_from)
             check_history(map(loads, [*past, *reply.entries]), receipt.turn.lineage)
         elif receipt.tool is model.CELL:
             told = [(number, call.status == "completed") for number, call in enumerate(receipt.children, 1)]
@@ -160,9 +173,15 @@ class World:
             assert reply.approved == (receipt.verdict == "approved")
         return True
 
+    def _put_off(self, step):
+        """Its model is paused. The time limit bounds a wait for a failing one, so that starts the turn."""
+        model.put_back(step, "delayed")
+        if self.rig.blocked_by(step.turn) == "provider":
+            step.turn.started = True
+
     def commit(self, claim, calls=(), ending=None):
         """Finish the claim's work. A step or a cell that makes no `calls` gives its final answer."""
-        receipt, work = self.receipt(claim.receipt_id), self.rig.work
+        receipt, work = self.receipt(claim.receipt_id), self.rig.work(claim.worker)
         text = f"from {claim.token}"
         if receipt.tool is model.STEP:
             self._respond(claim, text, calls, ending if calls else ("completed", "end_turn"))
@@ -175,8 +194,8 @@ class World:
         else:
             outcome = CallEnding("failed" if ending else "completed", fit(text), stored={"kept": b"1"})
 
-            def send(vacancy):
-                return work.commit_calls([(claim, outcome)], vacancy)[0]
+            def send(handover):
+                return work.commit_calls([(claim, outcome)], handover)[0]
 
             if not self._fenced(claim, send, partial(model.settle, receipt, outcome.status, text)):
                 work.keep_late_result(claim, outcome)
@@ -184,19 +203,19 @@ class World:
     def _respond(self, claim, text, calls, ending):
         step = self.receipt(claim.receipt_id)
         deltas = [Delta(1, "assistant.delta", dumps({"text": text}))]
-        self.rig.work.stream([(claim, deltas)])
+        self.rig.work().stream([Streamed(claim, deltas)])
         send = partial(
-            self.rig.work.commit_step,
+            self.rig.work(claim.worker).commit_step,
             claim,
+            Attempt(
+                deltas,
+                entries=[dumps({"kind": "response", "text": text})],
+                events=[("assistant.message", {"text": text, "receipt_id": step.id})],
+                spent=Spend(Usage(output_tokens=1)),
+            ),
             status="completed",
-            progress=b"{}",
-            entries=[dumps({"role": "assistant", "text": text})],
-            message=dumps({"text": text, "receipt_id": step.id}),
             calls=[planned(*call) for call in calls],
             ending=ending and dict(zip(("status", "stop_reason"), ending, strict=True)),
-            usage={"input_tokens": 1, "output_tokens": 1},
-            deltas=deltas,
-            trimmed=None,
         )
 
         def apply():
@@ -207,14 +226,14 @@ class World:
 
     def retry(self, claim, slow_down):
         """A provider failed, or a worker had no room for a tool and did not enter it."""
-        receipt, work = self.receipt(claim.receipt_id), self.rig.work
+        receipt, work = self.receipt(claim.receipt_id), self.rig.work(claim.worker)
         put_back = partial(model.put_back, receipt, "delayed")
         if receipt.tool is model.STEP:
-            options = {"cause": {"code": "overloaded"}, "progress": b"{}", "deltas": ()}
-            send = partial(work.retry_step, claim, delay=0.5, cool_for=0.5 if slow_down else None, **options)
-            self._fenced(claim, lambda vacancy: send(), put_back)
+            failure = Failure("rate" if slow_down else "provider", "overloaded", "", most_attempts=99)
+            send = partial(work.fail_step, claim, Attempt(), failure)
+            self._fenced(claim, lambda handover: send().status == "queued", put_back)
         elif receipt.tool is not model.CELL:
-            receipt.attempts -= self._fenced(claim, lambda vacancy: work.defer_call(claim, 0.1), put_back)
+            receipt.attempts -= self._fenced(claim, lambda handover: work.defer_call(claim, 0.1), put_back)
 
     def _fenced(self, claim, send, apply):
         """Says whether the commit took effect."""
@@ -224,16 +243,16 @@ class World:
         def attempt():
             holds = receipt.is_held_by(claim)
             repeated = receipt.committed_by is claim and not receipt.turn.deleted
-            vacancy = Vacancy(claim.worker, token, slots, {})
-            assert send(vacancy=vacancy) == (holds or repeated)
+            handover = Handover(token, slots, {})
+            assert send(handover=handover) == (holds or repeated)
             if holds:
                 receipt.committed_by = claim
                 apply()
-            for _, receipt_id, its_token, answer in vacancy.handed:
+            for _, receipt_id, its_token, answer in handover.handed:
                 new = model.Claim(receipt_id, its_token, claim.worker, claim.worker in self.silent)
                 self._check_answer(handed.setdefault(its_token, new), answer)
             if repeated:
-                again = {each.token for each in vacancy.handed}
+                again = {each.token for each in handover.handed}
                 assert again == {each.token for each in handed.values() if self.holds(each)}
             return holds
 
@@ -243,7 +262,7 @@ class World:
     def interrupt(self, claim, how):
         def attempt():
             holds = self.holds(claim)
-            assert self.rig.work.interrupt(claim, "it was stopped", **how) == holds
+            assert self.rig.work().interrupt(claim, "it was stopped", **how) == holds
             if holds:
                 model.interrupt(self.receipt(claim.receipt_id), **how)
 
@@ -289,3 +308,5 @@ class World:
         else:
             assert receipt.phase == ("delayed" if kind == "send" else "ready")
             receipt.phase = "ready"
+            if self.rig.blocked_by(turn) in ("provider", "rate"):
+                self._put_off(receipt)

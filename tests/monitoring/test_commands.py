@@ -72,11 +72,11 @@ def test_turns_filters_by_status_session_model_and_age(fleet, raw_redis):
     failed = fleet.submit("Go.", [Failure("quota")], model="openai/gpt-5.5").wait(timeout=30)
     waiting = fleet.submit("Go.", [Reply(calls=[Call("wire", {"key": "k"})])], session="a")
     next_event(waiting, "turn.waiting")
-    key = f"{fleet.prefix}:turn:{done.id}"
+    key = f"{fleet.prefix}:{{0}}:turn:{done.id}"
     state = json.loads(raw_redis.hget(key, "state"))
     state["ended"] -= timedelta(hours=3) // timedelta(milliseconds=1)
     raw_redis.hset(key, "state", json.dumps(state))
-    raw_redis.zadd(f"{fleet.prefix}:turns:ended", {done.id: state["ended"]})
+    raw_redis.zadd(f"{fleet.prefix}:{{0}}:turns:ended", {done.id: state["ended"]})
 
     assert listed(fleet) == [waiting.id, failed.id, done.id]
     assert listed(fleet, "--status", "completed", "--status", "waiting") == [waiting.id, done.id]

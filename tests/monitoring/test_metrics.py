@@ -57,8 +57,8 @@ def test_gauges_show_the_fleet_and_a_sum_over_workers_counts_each_event_once(fle
     assert (seen("workers"), seen("calls_total", tool="hold", outcome="unknown")) == (1, 2)
 
     held.cancel()
-    raw_redis.hset(f"{fleet.prefix}:tally", mapping={"webhook delivered": 5, "from a newer release": 1})
-    raw_redis.zadd(f"{fleet.prefix}:outbox", {"turn_0 1-0": 0})
+    raw_redis.hset(f"{fleet.prefix}:{{0}}:tally", mapping={"webhook delivered": 5, "from a newer release": 1})
+    raw_redis.zadd(f"{fleet.prefix}:{{0}}:outbox", {"turn_0 1-0": 0})
     seen = models.scrape()
     assert (seen("queue_depth"), seen("webhooks_total"), seen("webhook_backlog")) == (0, 5, 1)
 

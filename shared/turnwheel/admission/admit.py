@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,10 +11,10 @@ from pydantic import BaseModel, ValidationError
 from turnwheel.admission.capabilities import check_against_model
 from turnwheel.admission.consistency import check_consistency
 from turnwheel.admission.content import decode_media, media_types, parse_input, text_bytes
-from turnwheel.catalog import Catalog
+from turnwheel.catalog import Catalog, ModelDescriptor
 from turnwheel.errors import AdmissionError
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
-from turnwheel.request import StructuredOutput, TurnOptions, TurnRequest
+from turnwheel.request import ResumeRequest, StructuredOutput, TurnOptions, TurnRequest
 from turnwheel.schemas.explain import explain
 from turnwheel.schemas.fields import MAX_TEXT_BYTES
 from turnwheel.schemas.output import check_schema, schema_for
@@ -42,20 +42,55 @@ def admit(arguments: Mapping[str, Any], catalog: Catalog) -> Admitted:
     fields = dict(arguments)
     raw_input = fields.pop("input", None)
     output_type = _settle_output(fields)
-    try:
-        options = TurnOptions.model_validate(fields)
-    except ValidationError as error:
-        raise explain(error, TurnRequest) from None
+    options, options_json = _options(fields)
     blocks = parse_input(raw_input)
-    options_json = TurnOptions.__pydantic_serializer__.to_json(options, exclude_defaults=True)
     _check_text_size(text_bytes(blocks), options)
-    model = catalog.find(options.model)
-    check_consistency(options)
-    check_against_model(options, media_types(blocks), model)
+    model = _check_models(options, media_types(blocks), catalog)
     content, media = decode_media(blocks, model)
     return Admitted(
         options, options_json, content, media, _fingerprint(options, options_json, content), output_type
     )
+
+
+def readmit(stored_options: bytes, changes: Mapping[str, Any], catalog: Catalog) -> Admitted:
+    """Check the resumption of a turn that has these options. `changes` are a `ResumeRequest`."""
+    try:
+        changed = ResumeRequest.model_validate(changes)
+    except ValidationError as error:
+        raise explain(error, ResumeRequest) from None
+    fields = loads(stored_options) | {"request_id": None, "if_busy": None}
+    if changed.limits:
+        fields["limits"] = fields.get("limits", {}) | changed.limits.model_dump(exclude_unset=True)
+    if changed.model:
+        others = [model for model in fields.get("fallback_models", ()) if model != changed.model]
+        fields |= {"model": changed.model, "fallback_models": others}
+    options, options_json = _options(fields)
+    _check_models(options, (), catalog)
+    return Admitted(options, options_json, content=[], media={}, fingerprint="", output_type=None)
+
+
+def _options(fields: Mapping[str, Any]) -> tuple[TurnOptions, bytes]:
+    try:
+        options = TurnOptions.model_validate(fields)
+    except ValidationError as error:
+        raise explain(error, TurnRequest) from None
+    return options, TurnOptions.__pydantic_serializer__.to_json(options, exclude_defaults=True)
+
+
+def _check_models(options: TurnOptions, media: Sequence[str], catalog: Catalog) -> ModelDescriptor:
+    """Gives the first. Each fallback must pass the same checks."""
+    model = catalog.find(options.model)
+    check_consistency(options)
+    check_against_model(options, media, model)
+    for index, name in enumerate(options.fallback_models):
+        path = f"fallback_models[{index}]"
+        if name in (options.model, *options.fallback_models[:index]):
+            raise AdmissionError("invalid_value", path, "repeats an earlier model")
+        try:
+            check_against_model(options.with_model(name), media, catalog.find(name))
+        except AdmissionError as error:
+            raise AdmissionError(error.code, path, error.message.removeprefix("model: ")) from None
+    return model
 
 
 def _settle_output(fields: dict[str, Any]) -> type[BaseModel] | None:

@@ -1,9 +1,10 @@
 """The client for asyncio. Each method is its namesake on `Client` or `Turn`, awaited."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from datetime import date
 from typing import Any, Self, TypeVar, Unpack
 
 from turnwheel.catalog import ModelDescriptor
@@ -11,7 +12,8 @@ from turnwheel.client.core import CONNECTIONS, Core, TurnHandle, completed
 from turnwheel.plumbing.forks import reset_after_fork
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.report import Event, Receipt, StoredMedia, TurnReport
-from turnwheel.request import SubmitInput, SubmitOptions
+from turnwheel.request import Limits, SubmitInput, SubmitOptions
+from turnwheel.spend import DailySpend
 
 T = TypeVar("T")
 
@@ -64,6 +66,12 @@ class AsyncTurn:
     async def cancel(self) -> TurnReport:
         return await self._offload(self._handle.cancel)
 
+    async def resume(
+        self, model: str | None = None, limits: Limits | Mapping[str, Any] | None = None
+    ) -> "AsyncTurn":
+        handle = await self._offload(self._handle.resume, {"model": model, "limits": limits})
+        return AsyncTurn(handle, self._offload)
+
     async def approve(self, receipt_id: str, *, by: str | None = None) -> None:
         await self._offload(self._handle.approve, receipt_id, by)
 
@@ -80,6 +88,16 @@ class AsyncClient:
     def __init__(self, url: str | None = None, *, prefix: str | None = None) -> None:
         self._core = Core(url, prefix)
         self._offload = Offload()
+
+    @classmethod
+    def over(cls, core: Core, offload: Offload) -> Self:
+        """For a server that brings its own of each."""
+        client = cls.__new__(cls)
+        client._core, client._offload = core, offload
+        return client
+
+    def for_tenant(self, name: str) -> Self:
+        return self.over(self._core.for_tenant(name), self._offload)
 
     async def submit(self, input: SubmitInput, *, model: str, **options: Unpack[SubmitOptions]) -> AsyncTurn:
         handle = await self._offload(self._core.submit, {"input": input, "model": model, **options})
@@ -104,6 +122,9 @@ class AsyncClient:
 
     async def delete_session(self, session: str) -> bool:
         return await self._offload(self._core.store.delete_session, session)
+
+    async def spend(self, tenant: str, since: date | None = None) -> list[DailySpend]:
+        return await self._offload(self._core.spend, tenant, since)
 
     async def list_models(self, provider: str | None = None) -> list[ModelDescriptor]:
         return self._core.catalog.list_models(provider)

@@ -1,13 +1,16 @@
 """The client for threaded code."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Mapping
+from datetime import date
 from typing import Any, Self, Unpack
 
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.client.core import Core, TurnHandle, completed
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.report import Event, Receipt, StoredMedia, TurnReport
-from turnwheel.request import SubmitInput, SubmitOptions
+from turnwheel.request import Limits, SubmitInput, SubmitOptions
+from turnwheel.spend import DailySpend
 
 
 class Turn:
@@ -50,6 +53,10 @@ class Turn:
         """End the turn now, and give its final report. A turn that has ended stays as it is."""
         return self._handle.cancel()
 
+    def resume(self, model: str | None = None, limits: Limits | Mapping[str, Any] | None = None) -> "Turn":
+        """A new turn that goes on from this stopped one, and repeats nothing. Asking again gives the same."""
+        return Turn(self._handle.resume({"model": model, "limits": limits}))
+
     def approve(self, receipt_id: str, *, by: str | None = None) -> None:
         """Let a call that waits for approval run."""
         self._handle.approve(receipt_id, by)
@@ -71,6 +78,15 @@ class Client:
 
     def __init__(self, url: str | None = None, *, prefix: str | None = None) -> None:
         self._core = Core(url, prefix)
+
+    def for_tenant(self, name: str) -> Self:
+        """A client with its own session names and request ids, which sees only its own turns.
+
+        It uses this client's connections, so it is cheap to make and needs no closing.
+        """
+        client = copy.copy(self)
+        client._core = self._core.for_tenant(name)
+        return client
 
     def submit(self, input: SubmitInput, *, model: str, **options: Unpack[SubmitOptions]) -> Turn:
         """Store a turn for the workers to run, or raise `AdmissionError` having stored nothing."""
@@ -99,6 +115,10 @@ class Client:
     def delete_session(self, session: str) -> bool:
         """Cancel a session's turns and remove all that is stored of it. False if there was none."""
         return self._core.store.delete_session(session)
+
+    def spend(self, tenant: str, since: date | None = None) -> list[DailySpend]:
+        """What a tenant's turns have used, by day and model, oldest first."""
+        return self._core.spend(tenant, since)
 
     def list_models(self, provider: str | None = None) -> list[ModelDescriptor]:
         return self._core.catalog.list_models(provider)

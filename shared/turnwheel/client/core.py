@@ -1,24 +1,29 @@
 """Everything that the clients do, as short blocking operations."""
 
+import copy
 import weakref
+from collections.abc import Callable
 from dataclasses import replace
+from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel
 
-from turnwheel.admission import admit
+from turnwheel.admission import admit, readmit
 from turnwheel.catalog import Catalog
 from turnwheel.client.following import EndingFollower, EventFollower
 from turnwheel.client.inbox import Inbox
-from turnwheel.errors import TurnError, TurnwheelError
+from turnwheel.errors import AdmissionError, TurnError, TurnwheelError
 from turnwheel.plumbing import tracing
 from turnwheel.plumbing.jsontext import JsonObject, well_formed
 from turnwheel.report import ErrorDetail, TurnReport, TurnStatus
+from turnwheel.schemas.fields import brief
 from turnwheel.schemas.output import parse_output
 from turnwheel.settings import Settings
-from turnwheel.store.link import Link
-from turnwheel.store.submitting import new_turn_id, store_turn
+from turnwheel.spend import DailySpend
+from turnwheel.store.partition import Partition
+from turnwheel.store.submitting import StoredTurn, Submissions, new_turn_id
 from turnwheel.store.turns import TurnStore
 from turnwheel.transcript.results import fit
 
@@ -28,32 +33,60 @@ _LONGEST_NAME = 256
 
 
 class Core:
-    def __init__(self, url: str | None, prefix: str | None) -> None:
+    def __init__(self, url: str | None, prefix: str | None, *, patience: float = _PATIENCE_SECONDS) -> None:
+        """`patience` is for how many seconds an operation is tried while Redis is away."""
         self._settings = Settings.from_environ(redis_url=url, prefix=prefix)
-        self.link = Link(self._settings, name="client", size=CONNECTIONS, patience=_PATIENCE_SECONDS)
-        self.store = TurnStore(self.link)
+        self.link = Partition(self._settings).link("client", size=CONNECTIONS, patience=patience)
         self.inbox = Inbox(self.link)
         weakref.finalize(self, self.inbox.close)
+        #: For a tenant's core, the operator's, whose connections it uses.
+        self._owner: Core | None = None
+        self._act_for(None)
+
+    def _act_for(self, tenant: str | None) -> None:
+        self.tenant = tenant
+        self.store = TurnStore(self.link, tenant)
+        self._submissions = Submissions(self.link, self._settings, tenant)
+
+    def for_tenant(self, name: str) -> "Core":
+        core = copy.copy(self)
+        core._owner = self._owner or self
+        core._act_for(self._allowed_tenant(name))
+        return core
 
     @cached_property
     def catalog(self) -> Catalog:
-        return Catalog.load(self._settings.catalog)
+        return self._owner.catalog if self._owner else Catalog.load(self._settings.catalog)
 
     def submit(self, arguments: JsonObject) -> "TurnHandle":
         request = admit(arguments, self.catalog)
         options = request.options
-        turn = TurnHandle(self, new_turn_id(), request.output_type)
-        # Signing up here saves `wait` a round trip. A client that never waits has no inbox to sign up.
-        version, inbox = turn.ending.feed.version, self.inbox.id if self.inbox.subscription else None
         with tracing.span("invoke_agent", "") as span:
             context = {"metadata": options.metadata, "trace": span.carrier()}
             context = {name: value for name, value in context.items() if value}
-            stored = store_turn(self.link, self._settings, turn.id, request, context, inbox)
-            span.describe(
-                {"turnwheel.turn.id": stored.id, **tracing.model_attributes(options.model, options.session)}
+            turn = self._new_turn(
+                lambda id, inbox: self._submissions.admit(id, request, context, inbox), request.output_type
             )
+            span.describe(
+                {"turnwheel.turn.id": turn.id, **tracing.model_attributes(options.model, options.session)}
+            )
+        return turn
+
+    def resume(self, stopped: "TurnHandle", changes: JsonObject) -> "TurnHandle":
+        request = readmit(self.store.options(stopped.id), changes, self.catalog)
+        return self._new_turn(
+            lambda id, inbox: self._submissions.resume(id, stopped.id, request, inbox), stopped.output_type
+        )
+
+    def _new_turn(
+        self, store: Callable[[str, str | None], StoredTurn], output_type: type[BaseModel] | None
+    ) -> "TurnHandle":
+        turn = TurnHandle(self, new_turn_id(), output_type)
+        # Signing up here saves `wait` a round trip. A client that never waits has no inbox to sign up.
+        version = turn.ending.feed.version
+        stored = store(turn.id, self.inbox.id if self.inbox.subscription else None)
         if stored.id != turn.id:
-            return TurnHandle(self, stored.id, request.output_type)
+            return TurnHandle(self, stored.id, output_type)
         if stored.signed_up:
             turn.ending.signed_up_at = version
         return turn
@@ -66,9 +99,23 @@ class Core:
     def pending(self, session: str) -> list["TurnHandle"]:
         return [TurnHandle(self, turn_id) for turn_id in self.store.pending(session)]
 
+    def spend(self, tenant: str, since: date | None) -> list[DailySpend]:
+        if isinstance(since, datetime):
+            since = since.astimezone(UTC).date()
+        return self.store.spend(self._allowed_tenant(tenant), since)
+
     def close(self) -> None:
-        self.inbox.close()
-        self.link.close()
+        if self._owner is None:
+            self.inbox.close()
+            self.link.close()
+
+    def _allowed_tenant(self, name: str) -> str:
+        if not (isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME and name.isprintable()):
+            reason = f"must be 1 to {_LONGEST_NAME} printable characters, not {brief(name)}"
+            raise AdmissionError("invalid_value", "tenant", reason)
+        if self.tenant not in (None, name):
+            raise AdmissionError("invalid_value", "tenant", f"this client acts only for {brief(self.tenant)}")
+        return name
 
 
 class TurnHandle:
@@ -77,7 +124,7 @@ class TurnHandle:
         self.store = core.store
         self.ending = EndingFollower(core.store, core.inbox, turn_id)
         self._core = core
-        self._output_type = output_type
+        self.output_type = output_type
 
     def events(self, after: str | None) -> EventFollower:
         return EventFollower(self.store, self._core.inbox, self.id, after)
@@ -88,11 +135,14 @@ class TurnHandle:
     def cancel(self) -> TurnReport:
         return self.typed(self.store.cancel(self.id))
 
+    def resume(self, changes: JsonObject) -> "TurnHandle":
+        return self._core.resume(self, changes)
+
     def typed(self, report: TurnReport) -> TurnReport:
-        if self._output_type is None or report.output is None:
+        if self.output_type is None or report.output is None:
             return report
         try:
-            return replace(report, output=parse_output(self._output_type, report.output))
+            return replace(report, output=parse_output(self.output_type, report.output))
         except TurnwheelError as error:
             # The class's own validators refused what its schema allowed. The report must stay readable.
             return replace(report, error=report.error or ErrorDetail(error.code, error.message))

@@ -1,9 +1,8 @@
 """Where Redis is, and how to open a connection to its primary."""
 
-import socket
-import struct
 from dataclasses import dataclass, field
-from typing import Any, Self, cast
+from inspect import signature
+from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from redis import Connection, SSLConnection, UnixDomainSocketConnection
@@ -15,6 +14,12 @@ from turnwheel.errors import ConfigurationError
 
 CONNECT_TIMEOUT = 2.0
 _SENTINEL_TIMEOUT = 0.5
+# Without this, redis-py spends two round trips on naming itself, and reads its own version from disk.
+_NO_GREETING = dict.fromkeys(
+    ["driver_info"]
+    if "driver_info" in signature(AbstractConnection).parameters
+    else ["lib_name", "lib_version"]
+)
 _FORMS = (
     "redis://[user:password@]host[:port][/db], rediss://... for TLS, unix:///path, or "
     "redis+sentinel://[user:password@]host:port,host:port/service[/db]"
@@ -84,20 +89,16 @@ class Address:
 
     def connection(self, name: str, **overrides: Any) -> AbstractConnection:
         """A connection that is not yet open."""
-        options = {**self.options, "protocol": 2, "client_name": name, "driver_info": None, **overrides}
+        options = {**self.options, "protocol": 2, "client_name": name, **_NO_GREETING, **overrides}
         if "path" in options:
             return UnixDomainSocketConnection(**options)  # type: ignore[abstract]
         kind = SSLConnection if self.tls else Connection
         return kind(**{"socket_connect_timeout": CONNECT_TIMEOUT, "socket_keepalive": True, **options})
 
-    def connect(self, name: str, timeout: float, *, in_kernel: bool = False) -> AbstractConnection:
+    def connect(self, name: str, timeout: float) -> AbstractConnection:
         """Open a connection to whichever server is the primary now. `name` shows in CLIENT LIST."""
         connection = self.connection(name, socket_timeout=timeout, **self._primary())
         connection.connect()
-        sock = cast(socket.socket, connection._sock)
-        # Not for TLS, nor for gevent's sockets, which never block in the kernel.
-        if in_kernel and type(sock).__module__ == "socket":
-            _time_out_in_kernel(sock, timeout)
         return connection
 
     def _primary(self) -> dict[str, Any]:
@@ -112,11 +113,3 @@ class Address:
             for client in sentinel.sentinels:
                 client.close()
         return {"host": host, "port": port}
-
-
-def _time_out_in_kernel(sock: socket.socket, timeout: float) -> None:
-    """Python's own timeout polls before each send and receive, and every such call hands the GIL around."""
-    sock.settimeout(None)
-    timeval = struct.pack("ll", *divmod(round(timeout * 1_000_000), 1_000_000))
-    for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):
-        sock.setsockopt(socket.SOL_SOCKET, option, timeval)

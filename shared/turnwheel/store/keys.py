@@ -1,11 +1,11 @@
-"""The name of every key and channel. The scripts see this table as `key`."""
+"""The name of every key and channel. Scripts name them as `key.NAME`."""
 
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import Self
 
 #: Raised, with a migration, whenever what is stored changes shape.
-FORMAT = 1
+FORMAT = 2
 
 NEW_TURNS_QUEUE = "turns"
 STEPS_QUEUE = "steps"
@@ -16,40 +16,51 @@ CALL_TASK = "turnwheel.call"
 
 @dataclass(frozen=True, eq=False)
 class Keys:
-    """A name that ends in a colon is completed by an id. Text from users only ever goes last.
+    """One partition's keys. An id completes a name that ends in a colon. Text from users only goes last.
 
-    A scope is one life of a session, or a turn that has no session. It is named after its first turn.
+    A scope is one life of a session, or a lone turn and its resumptions. It has its first turn's id.
     """
+
+    #: A hash of `format`, and `upgrading` during a migration. Every release looks for it under this name.
+    format: str
+    #: What all the others begin with.
+    partition: str = ""
 
     # Owned by a turn, and expiring with it.
     turn: str = "turn:"  # hash: state, options, context, input, progress, and a field for each receipt
     events: str = "events:"  # stream: type, data
     journal: str = "journal:"  # stream: what the running cell has been told, numbered by round
-    request: str = "request:"  # request id -> turn id
+    request: str = "request:"  # tenant and request id -> turn id
 
     # Owned by a session or a scope, and expiring when it is idle.
-    session: str = "session:"  # session name -> scope
-    lineup: str = "lineup:"  # list: unfinished turns, the running one first
+    session: str = "session:"  # tenant and session name -> scope
+    pending: str = "pending:"  # list: unfinished turns, the running one first
     members: str = "members:"  # sorted set: turns by time of admission
     transcript: str = "transcript:"  # list of JSON entries
     trimmed: str = "trimmed:"  # hash: model -> the first transcript entry that is still sent to it
     media: str = "media:"  # hash: digest -> media type, a newline, bytes
     stored: str = "stored:"  # hash: what cells keep with store()
 
+    # A tenant's.
+    spend: str = "spend:"  # hash for each day: "account counter model" -> count; expires
+
     # The fleet's.
-    meta: str = "meta"  # hash: format, id, policy published by workers, recovery state
+    meta: str = "meta"  # hash: id, policy, recovery state
     turns: str = "turns:"  # sorted set for each of queued, running, waiting and ended, by time
     timers: str = "timers"  # sorted set: "kind id [detail]" by due time
+    blocked: str = "blocked"  # hash: "reason provider" -> how many receipts are put off for it
     workers: str = "workers"  # sorted set: worker by last heartbeat
     claims: str = "claims:"  # set for each worker: "receipt token"
     roster: str = "roster"  # hash: worker -> JSON description
     offers: str = "offers"  # sorted set: digests of what live workers offer, by last heartbeat
-    offer: str = "offer:"  # set: the names of `membership.Offer`
+    offer: str = "offer:"  # set: the names that `needs.py` makes
     toolset: str = "toolset:"  # digest -> JSON tool specs, which turns keep through deploys
     queues: str = "queues"  # sorted set: queue by when a worker's code last named it
+    detours: str = "detours"  # sorted set: detour by when it last had work that a worker would take
     unclaimed: str = "unclaimed:"  # sorted set for each queue: receipt by time sent
-    rates: str = "rates"  # hash: model -> JSON milliseconds per request and per token
-    pace: str = "pace:"  # hash for each model: cool_until, next_at
+    rates: str = "rates"  # hash: model -> JSON requests and tokens per minute
+    pace: str = "pace:"  # model -> the time up to which its rate is booked; expires
+    outage: str = "outage:"  # hash for each model that has failed lately; expires
     tally: str = "tally"  # hash: counts of what happened outside any task, until a worker exports them
     outbox: str = "outbox"  # sorted set: "turn cursor" of webhooks to send, by due time
     undelivered: str = "undelivered"  # sorted set: "turn cursor" of webhooks given up on, by time; expires
@@ -65,5 +76,16 @@ class Keys:
 
     @classmethod
     @cache
-    def under(cls, prefix: str, db: int) -> Self:
-        return cls(*(f"{prefix}:{str(field.default).format(db=db)}" for field in fields(cls)))
+    def under(cls, prefix: str, db: int, partition: int = 0) -> Self:
+        # In braces, a hash tag: Redis Cluster keeps the keys that share one together.
+        start = f"{prefix}:{{{partition}}}:"
+        return cls(f"{prefix}:meta", *(start + str(each.default).format(db=db) for each in fields(cls)[1:]))
+
+
+def turn_of(receipt_id: str) -> str:
+    """A step's id is "<turn>-<n>", and a call's is "<its step or cell>-<n>"."""
+    return receipt_id.partition("-")[0]
+
+
+def is_step(receipt_id: str) -> bool:
+    return receipt_id.count("-") == 1

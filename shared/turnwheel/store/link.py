@@ -12,10 +12,9 @@ from redis.connection import AbstractConnection
 
 from turnwheel.errors import ConfigurationError, OverloadedError, TurnwheelError, UnavailableError
 from turnwheel.plumbing.forks import reset_after_fork
-from turnwheel.settings import Settings
 from turnwheel.store.address import Address
-from turnwheel.store.keys import Keys
-from turnwheel.store.scripts import REPLICAS, Compiled, Script, compiled, pack_arguments
+from turnwheel.store.keys import FORMAT, Keys
+from turnwheel.store.scripts import REPLICAS, WRONG_FORMAT, Compiled, Script, compiled, pack_arguments
 
 T = TypeVar("T")
 Command = tuple[Any, ...]
@@ -37,17 +36,25 @@ class Link:
     """Every script is safe to repeat, so whatever fails on the way is simply tried again."""
 
     def __init__(
-        self, settings: Settings, *, name: str, size: int, patience: float, timeout: float = 5.0
+        self,
+        address: Address,
+        keys: Keys,
+        *,
+        name: str,
+        size: int,
+        patience: float,
+        timeout: float,
+        fixed_replicas: int | None,
     ) -> None:
-        self.address = Address.parse(settings.redis_url, settings.redis_password)
-        self.keys = Keys.under(settings.prefix, self.address.db)
+        self.address = address
+        self.keys = keys
         #: For how many seconds an operation is retried before it raises `UnavailableError`.
         self.patience = patience
-        self._name = f"{settings.prefix}-{name}"
+        self._name = name
         self._size = size
         self._timeout = timeout
-        self._replicas = settings.redis_replicas or 0
-        self._fixed_replicas = settings.redis_replicas
+        self._replicas = fixed_replicas or 0
+        self._fixed_replicas = fixed_replicas
         self._connections: set[AbstractConnection] = set()
         self._failing = False
         self.after_fork()
@@ -118,9 +125,9 @@ class Link:
             except (exceptions.RedisError, OSError) as cause:
                 error = self._translate(cause)
                 began = began or time.monotonic()
-                # The first failure may be only a connection that went stale while it was idle.
                 if not isinstance(error, UnavailableError) or isinstance(error, OverloadedError):
                     raise error from cause
+                # The first failure may be only a connection that went stale while it was idle.
                 if failures and time.monotonic() - began >= self.patience:
                     raise error from cause
                 if failures and not self._failing:
@@ -140,7 +147,7 @@ class Link:
             try:
                 connection = self._idle.pop()
             except IndexError:
-                connection = self.address.connect(self._name, self._timeout, in_kernel=True)
+                connection = self.address.connect(self._name, self._timeout)
                 self._connections.add(connection)
             result = operation(connection)
             self._idle.append(connection)
@@ -167,6 +174,8 @@ class Link:
                 "set TURNWHEEL_REDIS_REPLICAS=0.",
                 code="replica_unavailable",
             )
+        if str(cause).startswith(WRONG_FORMAT):
+            return _wrong_format(int(str(cause).split()[1]))
         if isinstance(cause, exceptions.OutOfMemoryError):
             return OverloadedError(f"{where} has reached its memory limit.")
         if isinstance(cause, exceptions.AuthenticationError | exceptions.NoPermissionError):
@@ -174,6 +183,19 @@ class Link:
         if isinstance(cause, _BROKEN + _DEMOTED) or str(cause).startswith(_PASSING_REFUSALS):
             return UnavailableError(f"{where} is unreachable: {str(cause).rstrip('.')}.")
         return TurnwheelError(f"{where} answered with an error: {cause}", code="redis_error")
+
+
+def _wrong_format(found: int) -> TurnwheelError:
+    if found > FORMAT:
+        return ConfigurationError(
+            f"Redis holds store format {found}, and this release knows only {FORMAT}. Upgrade turnwheel.",
+            code="store_format_too_new",
+        )
+    return UnavailableError(
+        f"The store has yet to be upgraded to format {FORMAT}. A worker of this release does that "
+        "once the older workers have stopped.",
+        code="store_upgrading",
+    )
 
 
 def _exchange(connection: AbstractConnection, commands: Sequence[Command]) -> list[Any]:

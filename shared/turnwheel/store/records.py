@@ -1,17 +1,31 @@
 """Reading what the scripts stored into the types that callers see."""
 
-from datetime import UTC, datetime
-from decimal import Decimal
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from turnwheel.plumbing.jsontext import JsonObject, loads
-from turnwheel.report import Decision, ErrorDetail, Event, Receipt, ReceiptStatus, TurnReport, TurnStatus
+from turnwheel.report import (
+    Blocker,
+    Decision,
+    ErrorDetail,
+    Event,
+    Receipt,
+    ReceiptStatus,
+    TurnReport,
+    TurnStatus,
+)
+from turnwheel.spend import DailySpend, Spend
 from turnwheel.usage import Usage
+
+EPOCH = date(1970, 1, 1)
 
 
 def report_from(stored: JsonObject) -> TurnReport:
     state, progress = stored["state"], stored["progress"]
-    error, cost = state.get("error"), progress.get("cost")
+    error, accounts = state.get("error"), (state.get("spent"), state.get("estimated"))
+    spend = Spend.from_counters(*accounts)
     return TurnReport(
         id=stored["turn"],
         status=TurnStatus(state["status"]),
@@ -22,12 +36,16 @@ def report_from(stored: JsonObject) -> TurnReport:
         text=progress.get("text", ""),
         output=progress.get("output"),
         error=ErrorDetail(**error) if error else None,
-        usage=Usage(**progress.get("usage", {})),
-        estimated_cost_usd=None if cost is None else Decimal(cost),
+        usage=spend.usage,
+        estimated_cost_usd=None if accounts == (None, None) else spend.cost,
         citations=tuple(progress.get("citations", ())),
         created_at=moment(state["created"]),
         started_at=_moment_if_any(state.get("started")),
         ended_at=_moment_if_any(state.get("ended")),
+        tenant=state.get("tenant"),
+        parent_id=state.get("parent"),
+        blocked_by=stored.get("blocked_by") and Blocker(stored["blocked_by"]),
+        interrupted_usage=Spend.from_counters(accounts[1]).usage if accounts[1] else Usage(),
     )
 
 
@@ -68,6 +86,16 @@ def receipt_from(
         started_at=_moment_if_any(record.get("started")),
         ended_at=_moment_if_any(record.get("ended")),
     )
+
+
+def spend_from(day: int, fields: list[bytes]) -> Iterator[DailySpend]:
+    by_model: defaultdict[str, defaultdict[str, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
+    for field, count in zip(fields[::2], fields[1::2], strict=True):
+        account, counter, model = field.decode().split(" ", 2)
+        by_model[model][account][counter] = int(count)
+    for model, accounts in sorted(by_model.items()):
+        whole, estimated = Spend.from_counters(*accounts.values()), Spend.from_counters(accounts["estimated"])
+        yield DailySpend(EPOCH + timedelta(days=day), model, whole.usage, estimated.usage, whole.cost)
 
 
 def media_record(media_type: str, data: bytes) -> bytes:

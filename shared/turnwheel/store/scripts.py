@@ -1,34 +1,38 @@
 """The Lua scripts: how each is put together, and how it is given its arguments."""
 
 import hashlib
-from dataclasses import asdict, dataclass
+import re
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from turnwheel.plumbing.jsontext import dumps
 from turnwheel.store import keys
+from turnwheel.transcript import prose
 
-_LUA = Path(__file__).with_name("lua")
-_LIBRARIES = (
-    "base",
-    "replicas",
-    "records",
-    "events",
-    "celery",
-    "saving",
-    "receipts",
-    "flow",
-    "pace",
-    "recovery",
-    "claims",
-    "commits",
-)
-_CONSTANTS = ("FORMAT", "NEW_TURNS_QUEUE", "STEPS_QUEUE", "TOOLS_QUEUE", "STEP_TASK", "CALL_TASK")
+_SHARED = Path(__file__).with_name("lua")
+_REQUIRE = re.compile(r"^local (\w+) = require\('\1'\)$", re.MULTILINE)
+_NAMED_VALUE = re.compile(r"(?<![\w.])(key|prose|constant)\.(\w+)")
 _MAY_HOLD_BYTES = frozenset({bytes, dict, list})
 
 #: How a durable script turns away a caller that would wait for too few replicas, or too many.
 REPLICAS = "REPLICAS"
+#: How a script turns away a caller when the store has another format, or is on its way to this one.
+WRONG_FORMAT = "FORMAT"
+
+_CHECK_FORMAT = f"""
+local format = call('HMGET', key.format, 'format', 'upgrading')
+if format[1] and (format[2] or tonumber(format[1]) ~= constant.FORMAT) then
+  return redis.error_reply('{WRONG_FORMAT} ' .. format[1])
+end"""
+_CHECK_REPLICAS = f"""
+local replicas = require('replicas')
+local correction = replicas.correction()
+if correction then return redis.error_reply('{REPLICAS} ' .. correction) end"""
+_COUNT_REPLICAS = """
+local replicas = require('replicas')
+replicas.count()"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +42,10 @@ class Script:
     durable: bool = False
     #: Whether it takes on new work. Only such a script is refused when Redis is full.
     admits: bool = False
+    #: Whether it is part of a migration. Only such a script runs on a store of another format.
+    migrates: bool = False
+    #: Where it is. The libraries that it requires are in `lib/` there, or in this package's.
+    folder: Path = _SHARED
 
 
 @dataclass(frozen=True)
@@ -48,24 +56,37 @@ class Compiled:
 
 @cache
 def compiled(script: Script, names: keys.Keys) -> Compiled:
-    table = ", ".join(f"{name} = '{value}'" for name, value in asdict(names).items())
-    lines = [
-        "#!lua" if script.admits else "#!lua flags=allow-oom",
-        f"local key = {{{table}}}",
-        *(f"local {name} = {getattr(keys, name)!r}" for name in _CONSTANTS),
-        *(_read(f"lib/{library}") for library in _LIBRARIES),
-    ]
-    if script.admits:
-        lines.append("count_replicas()")
-    if script.durable:
-        lines.append("local replicas = correct_replicas()")
-        lines.append(f"if replicas then return redis.error_reply('{REPLICAS} ' .. replicas) end")
-    source = "\n".join([*lines, _read(script.name)]).encode()
-    return Compiled(source, hashlib.sha1(source, usedforsecurity=False).hexdigest())
+    """Redis has no `require`, so each library that is needed goes in ahead of its first user.
+
+    `key.NAME`, `prose.NAME` and `constant.NAME` become literals, from `names`, `prose` and `keys`.
+    """
+    parts = ["#!lua" if script.admits else "#!lua flags=allow-oom", _read(_SHARED / "prelude.lua")]
+    included = set()
+
+    def include(required: re.Match[str]) -> str:
+        if (name := required[1]) not in included:
+            included.add(name)
+            own = script.folder / "lib" / f"{name}.lua"
+            body = _REQUIRE.sub(include, _read(own if own.exists() else _SHARED / "lib" / own.name))
+            parts.append(f"local {name} = (function()\n{body}\nend)()")
+        return ""
+
+    for section in (
+        "" if script.migrates else _CHECK_FORMAT,
+        _COUNT_REPLICAS if script.admits else "",
+        _CHECK_REPLICAS if script.durable else "",
+        _read(script.folder / f"{script.name}.lua"),
+    ):
+        parts.append(_REQUIRE.sub(include, section))
+    values = {"key": names, "prose": prose, "constant": keys}
+    text = _NAMED_VALUE.sub(
+        lambda named: f"({dumps(getattr(values[named[1]], named[2])).decode()})", "\n".join(parts)
+    )
+    return Compiled(text.encode(), hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest())
 
 
-def _read(name: str) -> str:
-    return (_LUA / f"{name}.lua").read_text(encoding="utf-8")
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8")
 
 
 def pack_arguments(arguments: dict[str, Any]) -> list[bytes]:

@@ -1,29 +1,35 @@
-"""Storing an admitted request as a turn, and explaining the store's refusals."""
+"""Storing an admitted request, or a resumption, as a turn, and explaining the store's refusals."""
 
 import os
-from functools import partial
 from typing import Any, NamedTuple
 
 from turnwheel.admission import Admitted
 from turnwheel.catalog.names import KEY_VARIABLES
-from turnwheel.errors import AdmissionError, ConfigurationError, OverloadedError, TurnwheelError
+from turnwheel.errors import AdmissionError, ConflictError, OverloadedError, TurnwheelError
 from turnwheel.plumbing.jsontext import JsonObject, dumps
 from turnwheel.request import TurnOptions
 from turnwheel.schemas.fields import brief
 from turnwheel.settings import Settings, milliseconds
-from turnwheel.store.keys import FORMAT
 from turnwheel.store.link import Link
+from turnwheel.store.needs import Need
 from turnwheel.store.records import media_record
 from turnwheel.store.scripts import Script
+from turnwheel.store.turns import no_such_turn
+from turnwheel.transcript import entries
 
-_ADMIT = Script("admit", durable=True, admits=True)
-_FIND_ADMITTED = Script("admit", durable=True)
+# Each has a twin that runs on a full Redis, only to find a turn that was stored before.
+_ADMIT = Script("admit", durable=True, admits=True), Script("admit", durable=True)
+_RESUME = Script("resume", durable=True, admits=True), Script("resume", durable=True)
 _NAMES_SHOWN = 30
 _BYTES_PER_TOKEN = 4
+#: Every worker knows these. Any other field that a request sets is something that its worker must know.
+_BASIC_OPTIONS = frozenset(
+    {"model", "request_id", "session", "if_busy", "instructions", "tools", "metadata", "limits"}
+)
 
 
 class StoredTurn(NamedTuple):
-    #: An earlier turn's, if the request id was known.
+    #: An earlier turn's, if this request had been made before.
     id: str
     #: Whether the inbox will hear of the ending.
     signed_up: bool
@@ -33,77 +39,101 @@ def new_turn_id() -> str:
     return f"turn_{os.urandom(12).hex()}"
 
 
-def store_turn(
-    link: Link, settings: Settings, turn_id: str, request: Admitted, context: JsonObject, inbox: str | None
-) -> StoredTurn:
-    """`context` reaches every task of the turn."""
-    options, limits = request.options, request.options.limits
-    entry = dumps({"role": "user", "turn_id": turn_id, "content": request.content})
-    media_types = {block["digest"]: block["media_type"] for block in request.content if "digest" in block}
-    needs, must_be_free = _needs(options), _client_tool_names(options)
-    text_size = len(entry) + len(request.options_json)
-    run = partial(
-        link.run,
-        turn=turn_id,
-        state={
-            "model": options.model,
-            "session": options.session,
-            "request_id": options.request_id,
-            "fingerprint": request.fingerprint,
-            "max_calls": limits.max_tool_calls,
-            "time_left": milliseconds(limits.timeout_seconds),
-            "waiting_time": milliseconds(limits.waiting_timeout_seconds),
-            "tokens": text_size // _BYTES_PER_TOKEN,
-        },
-        if_busy=options.if_busy,
-        options=request.options_json,
-        input=entry,
-        context=dumps(context) if context else None,
-        media={digest: media_record(media_types[digest], data) for digest, data in request.media.items()},
-        size=text_size + sum(map(len, request.media.values())),
-        needs=list(needs),
-        must_be_free=list(must_be_free),
-        policy=settings.policy,
-        inbox=inbox,
-    )
-    try:
-        outcome, *details = run(_ADMIT)
-    except OverloadedError:
-        # A full Redis does not run the script at all, yet this may be the repeat of an admitted request.
-        outcome, *details = run(_FIND_ADMITTED, only_if_known=True)
-    if outcome in (b"admitted", b"known"):
-        return StoredTurn(details[0].decode(), signed_up=bool(details[1]))
-    raise _refusal(outcome.decode(), details, options, needs | must_be_free)
+class Submissions:
+    def __init__(self, link: Link, settings: Settings, tenant: str | None = None) -> None:
+        self._link = link
+        self._policy = settings.policy(replacing=False)
+        self._tenant = tenant
+
+    def admit(self, turn_id: str, request: Admitted, context: JsonObject, inbox: str | None) -> StoredTurn:
+        """`context` reaches every task of the turn."""
+        types = {block["digest"]: block["media_type"] for block in request.content if "digest" in block}
+        return self._store(
+            _ADMIT,
+            entries.Input(turn_id, request.content),
+            request,
+            inbox=inbox,
+            if_busy=request.options.if_busy,
+            context=dumps(context) if context else None,
+            media={digest: media_record(types[digest], data) for digest, data in request.media.items()},
+        )
+
+    def resume(self, turn_id: str, stopped_id: str, request: Admitted, inbox: str | None) -> StoredTurn:
+        return self._store(_RESUME, entries.Resumption(turn_id), request, inbox=inbox, resumes=stopped_id)
+
+    def _store(
+        self,
+        scripts: tuple[Script, Script],
+        first_entry: entries.Input | entries.Resumption,
+        request: Admitted,
+        **arguments: Any,
+    ) -> StoredTurn:
+        options, limits, entry = request.options, request.options.limits, entries.encode(first_entry)
+        options_used, taken = _options_used(options), _client_tool_names(options)
+        needs = _needs(options) | options_used
+        text_size = len(entry) + len(request.options_json)
+        arguments |= {
+            "turn": first_entry.turn_id,
+            "tenant": self._tenant,
+            "state": {
+                "model": options.model,
+                "fallback_models": list(options.fallback_models) or None,
+                "needs": list(options_used) or None,
+                "tenant": self._tenant,
+                "session": options.session,
+                "request_id": options.request_id,
+                "fingerprint": request.fingerprint,
+                "max_calls": limits.max_tool_calls,
+                "time_left": milliseconds(limits.timeout_seconds),
+                "waiting_time": milliseconds(limits.waiting_timeout_seconds),
+                "tokens": text_size // _BYTES_PER_TOKEN,
+            },
+            "options": request.options_json,
+            "input": entry,
+            "size": text_size + sum(map(len, request.media.values())),
+            "needs": list(needs),
+            "must_be_free": list(taken),
+            "policy": self._policy,
+        }
+        try:
+            outcome, *details = self._link.run(scripts[0], **arguments)
+        except OverloadedError:
+            # A full Redis does not run the script at all, yet this may be the repeat of an admitted request.
+            outcome, *details = self._link.run(scripts[1], only_if_known=True, **arguments)
+        if outcome in (b"admitted", b"known"):
+            return StoredTurn(details[0].decode(), signed_up=bool(details[1]))
+        raise _refusal(outcome.decode(), details, needs | taken, arguments.get("resumes", ""))
 
 
-def newer_format(found: int) -> ConfigurationError:
-    return ConfigurationError(
-        f"Redis holds store format {found}, and this release knows only {FORMAT}. Upgrade turnwheel.",
-        code="store_format_too_new",
-    )
+def _options_used(options: TurnOptions) -> dict[str, str]:
+    names = sorted(options.model_fields_set - _BASIC_OPTIONS)
+    fields = TurnOptions.model_fields
+    return {Need.OPTION.of(name): name for name in names if getattr(options, name) != fields[name].default}
 
 
 def _needs(options: TurnOptions) -> dict[str, str]:
     """What the fleet must offer, each with the path of the field that asks for it."""
-    needs = {f"provider {options.provider}": "model"}
+    needs = {Need.PROVIDER.of(options.provider): "model"}
+    for index, model in enumerate(options.fallback_models):
+        needs.setdefault(Need.PROVIDER.of(model.partition("/")[0]), f"fallback_models[{index}]")
     if options.tool_choice and options.tool_choice.name:
-        needs[f"direct {options.tool_choice.name}"] = "tool_choice.name"
+        needs[Need.DIRECT.of(options.tool_choice.name)] = "tool_choice.name"
     for index, name in enumerate(options.tools or ()):
-        needs[f"tool {name}"] = f"tools[{index}]"
+        needs[Need.TOOL.of(name)] = f"tools[{index}]"
     if options.structured_output:
-        needs.pop("direct submit_output", None)
+        needs.pop(Need.DIRECT.of("submit_output"), None)
     for tool in options.client_tools:
-        needs.pop(f"direct {tool.name}", None)
-        needs.pop(f"tool {tool.name}", None)
+        needs.pop(Need.DIRECT.of(tool.name), None)
+        needs.pop(Need.TOOL.of(tool.name), None)
     return needs
 
 
 def _client_tool_names(options: TurnOptions) -> dict[str, str]:
     tools = enumerate(options.client_tools)
-    return {f"taken {tool.name}": f"client_tools[{index}].name" for index, tool in tools}
+    return {Need.TAKEN.of(tool.name): f"client_tools[{index}].name" for index, tool in tools}
 
 
-def _refusal(outcome: str, details: list[Any], options: TurnOptions, paths: dict[str, str]) -> TurnwheelError:
+def _refusal(outcome: str, details: list[Any], paths: dict[str, str], stopped_id: str) -> TurnwheelError:
     match outcome:
         case "request_conflict":
             message = f"this id was used for a different request, which became {details[0].decode()}"
@@ -117,8 +147,16 @@ def _refusal(outcome: str, details: list[Any], options: TurnOptions, paths: dict
         case "name_taken":
             message = "the workers have a tool of this name; choose another"
             return AdmissionError("tool_name_taken", paths[details[0].decode()], message)
-        case "newer_format":
-            return newer_format(int(details[0]))
+        case "not_found":
+            return no_such_turn(stopped_id)
+        case "not_resumable":
+            message = f"{stopped_id} is {details[0].decode()}. Only a turn that stopped early can be resumed."
+            return ConflictError(message, code="not_resumable")
+        case "session_moved_on":
+            message = (
+                f"The session of {stopped_id} has gone on since, or has expired. Submit a new turn to it."
+            )
+            return ConflictError(message, code="session_moved_on")
         case "backlog_full":
             return OverloadedError("The backlog of work that waits for a worker has reached its bound.")
         case _:
@@ -126,13 +164,15 @@ def _refusal(outcome: str, details: list[Any], options: TurnOptions, paths: dict
 
 
 def _not_offered(need: str, path: str, offered: list[str]) -> AdmissionError:
-    kind, _, name = need.partition(" ")
-    names = sorted(each.removeprefix(f"{kind} ") for each in offered if each.startswith(f"{kind} "))
+    kind, _, name = need.partition(":")
+    if kind == Need.OPTION:
+        return AdmissionError("unknown_field", path, "no worker knows this field; upgrade the workers first")
+    names = sorted(each.removeprefix(f"{kind}:") for each in offered if each.startswith(f"{kind}:"))
     listed = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "") or "none"
-    if kind == "provider":
+    if kind == Need.PROVIDER:
         message = f"no worker has a key for {name}; set {KEY_VARIABLES[name]} there (configured: {listed})"
         return AdmissionError("provider_not_configured", path, message)
-    adjective = "direct " if kind == "direct" else ""
+    adjective = "direct " if kind == Need.DIRECT else ""
     return AdmissionError(
         "unknown_tool", path, f"no worker has a {adjective}tool {brief(name)} (tools: {listed})"
     )

@@ -3,19 +3,26 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterator
+from datetime import date
 from typing import Any, Literal
 
-from turnwheel.errors import ConflictError, NotFoundError
-from turnwheel.plumbing.jsontext import JsonObject, loads
+from turnwheel.errors import ConflictError, NotFoundError, TurnwheelError
+from turnwheel.plumbing.jsontext import JsonObject, loads, well_formed
 from turnwheel.report import Event, Receipt, StoredMedia, TurnReport
 from turnwheel.schemas.fields import brief
+from turnwheel.spend import DailySpend
 from turnwheel.store.link import Link
-from turnwheel.store.records import event_from, receipt_from, report_from, split_media
+from turnwheel.store.records import EPOCH, event_from, receipt_from, report_from, spend_from, split_media
 from turnwheel.store.scripts import Script
+from turnwheel.transcript import entries
 from turnwheel.transcript.results import SizedResult
 
 _FOLLOW = Script("follow")
 _READ_RECEIPTS = Script("read_receipts")
+_READ_OPTIONS = Script("read_options")
+_READ_SPEND = Script("read_spend")
+_FIND_SESSION = Script("find_session")
 _CANCEL = Script("cancel", durable=True)
 _DECIDE = Script("decide", durable=True)
 _DELETE_SESSION = Script("delete_session", durable=True)
@@ -26,11 +33,15 @@ _DIGEST = re.compile(r"[0-9a-f]{64}")
 _SETTLES = {"approved": "approval", "answered": "answer", "denied": None}
 
 EVENTS_PER_READ = 200
+_ENTRIES_PER_READ = 100
 
 
 class TurnStore:
-    def __init__(self, link: Link) -> None:
+    """With a `tenant`, it sees only that one's turns. Without: any turn, and no tenant's sessions."""
+
+    def __init__(self, link: Link, tenant: str | None = None) -> None:
         self._link = link
+        self._tenant = tenant
         self._keys = link.keys
 
     def report(self, turn_id: str, inbox: str | None = None) -> tuple[TurnReport, bool]:
@@ -40,10 +51,8 @@ class TurnStore:
 
     def events(self, turn_id: str, after: str, inbox: str | None) -> tuple[list[Event], bool, bool]:
         """Some events, whether the turn has ended, and whether `inbox`, which gets the next, is connected."""
-        ended, heard, entries = self._on_turn(
-            _FOLLOW, turn_id, after=after, count=EVENTS_PER_READ, inbox=inbox
-        )
-        return [event_from(entry) for entry in entries], bool(ended), bool(heard)
+        ended, heard, found = self._on_turn(_FOLLOW, turn_id, after=after, count=EVENTS_PER_READ, inbox=inbox)
+        return [event_from(entry) for entry in found], bool(ended), bool(heard)
 
     def receipts(self, turn_id: str) -> list[Receipt]:
         rows = self._on_turn(_READ_RECEIPTS, turn_id)
@@ -51,7 +60,7 @@ class TurnStore:
         rows.sort(key=lambda row: [int(number) for number in row[0].split("-")[1:]])
         cursors = [row[1][name] for row in rows for name in ("call_event", "result_event") if name in row[1]]
         found = self._link.commands([("XRANGE", self._keys.events + turn_id, at, at) for at in cursors])
-        data = {event.cursor: event.data for entries in found for event in map(event_from, entries)}
+        data = {event.cursor: event.data for each in found for event in map(event_from, each)}
         return [
             receipt_from(
                 id,
@@ -62,6 +71,14 @@ class TurnStore:
             )
             for id, record, *rest in rows
         ]
+
+    def options(self, turn_id: str) -> bytes:
+        return bytes(self._on_turn(_READ_OPTIONS, turn_id))
+
+    def spend(self, tenant: str, since: date | None) -> list[DailySpend]:
+        first_day = since.toordinal() - EPOCH.toordinal() if since else 0
+        days = self._link.run(_READ_SPEND, tenant=tenant, since=first_day)
+        return [row for day, fields in days for row in spend_from(day, fields)]
 
     def cancel(self, turn_id: str) -> TurnReport:
         return report_from(loads(self._on_turn(_CANCEL, turn_id)))
@@ -76,9 +93,9 @@ class TurnStore:
     ) -> None:
         digest = _digest_of(result.whole or result.shown) if result and verdict == "answered" else None
         outcome, *details = (
-            self._link.run(
+            self._on_turn(
                 _DECIDE,
-                turn=turn_id,
+                turn_id,
                 receipt=receipt_id,
                 settles=_SETTLES[verdict],
                 decision={"verdict": verdict, "by": by, "digest": digest},
@@ -107,9 +124,9 @@ class TurnStore:
         return self._media(self._known_scope(session), digest)
 
     def pending(self, session: str) -> list[str]:
-        scope = self._scope(session)
+        scope = self.scope(session)
         return (
-            [id.decode() for id in self._link.command("LRANGE", self._keys.lineup + scope, 0, -1)]
+            [id.decode() for id in self._link.command("LRANGE", self._keys.pending + scope, 0, -1)]
             if scope
             else []
         )
@@ -120,32 +137,34 @@ class TurnStore:
         return [id.decode() for id in self._link.command("ZRANGE", members, 0, -1)]
 
     def transcript(self, session: str, start: int, limit: int | None) -> list[JsonObject]:
-        name = self._keys.transcript + self._known_scope(session)
-        stored = self._link.command("LRANGE", name, start, -1 if limit is None else start + limit - 1)
-        entries = [loads(entry) for entry in stored]
-        for entry in entries:
-            entry.pop("native", None)
-        return entries
+        if limit is not None and limit < 0:
+            raise TurnwheelError("`limit` must be 0 or more.", code="invalid_value")
+        key = self._keys.transcript + self._known_scope(session)
+        if start < 0:
+            start = max(self._link.command("LLEN", key) + start, 0)
+        stored = read_transcript(self._link, key, start, None if limit is None else start + limit)
+        return [entries.published(entries.decode(entry)) for entry in stored]
 
     def delete_session(self, session: str) -> bool:
-        if scope := self._scope(session):
-            self._link.run(_DELETE_SESSION, session=session, scope=scope)
+        if scope := self.scope(session):
+            self._link.run(_DELETE_SESSION, session=session, scope=scope, tenant=self._tenant)
         return scope is not None
 
     def _on_turn(self, script: Script, turn_id: str, **arguments: Any) -> Any:
-        reply = self._link.run(script, turn=turn_id, **arguments) if _TURN_ID.fullmatch(turn_id) else None
+        is_an_id = _TURN_ID.fullmatch(turn_id)
+        reply = self._link.run(script, turn=turn_id, tenant=self._tenant, **arguments) if is_an_id else None
         if reply is None:
-            raise NotFoundError(
-                f"There is no turn {brief(turn_id)}. It may have expired.", code="turn_not_found"
-            )
+            raise no_such_turn(turn_id)
         return reply
 
-    def _scope(self, session: str) -> str | None:
-        scope = self._link.command("GET", (self._keys.session + session).encode(errors="surrogatepass"))
+    def scope(self, session: str) -> str | None:
+        if well_formed(session) != session:  # No session has such a name, and mending it could name another.
+            return None
+        scope = self._link.run(_FIND_SESSION, session=session, tenant=self._tenant)
         return scope.decode() if scope else None
 
     def _known_scope(self, session: str) -> str:
-        if scope := self._scope(session):
+        if scope := self.scope(session):
             return scope
         raise NotFoundError(
             f"There is no session {brief(session)}. It may have expired.", code="session_not_found"
@@ -156,6 +175,20 @@ class TurnStore:
         if not record:
             raise NotFoundError(f"No media has the digest {brief(digest)} here.", code="media_not_found")
         return StoredMedia(*split_media(record))
+
+
+def no_such_turn(turn_id: str) -> NotFoundError:
+    return NotFoundError(f"There is no turn {brief(turn_id)}. It may have expired.", code="turn_not_found")
+
+
+def read_transcript(link: Link, key: str, start: int, stop: int | None) -> Iterator[bytes]:
+    """In pieces, so that a long one does not hold Redis up."""
+    while stop is None or start < stop:
+        count = _ENTRIES_PER_READ if stop is None else min(_ENTRIES_PER_READ, stop - start)
+        yield from (found := link.command("LRANGE", key, start, start + count - 1))
+        if len(found) < count:
+            return
+        start += count
 
 
 def _digest_of(result: bytes) -> str:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from turnwheel.plumbing.jsontext import check_readable, dumps, well_formed
+from turnwheel.transcript import prose
 
 MODEL_LIMIT = 256 * 1024
 CELL_LIMIT = 8 * 1024 * 1024
@@ -28,7 +29,7 @@ def fit(result: Any) -> SizedResult:
     text = well_formed(result).encode() if isinstance(result, str) else encoded
     if len(text) <= MODEL_LIMIT:
         return SizedResult(encoded)
-    marker = f"\n[Truncated: this result has {len(text):,} bytes and was cut to {MODEL_LIMIT // 1024} KiB.]"
+    marker = prose.TRUNCATED % (f"{len(text):,}", MODEL_LIMIT // 1024)
     shown = dumps(text[: MODEL_LIMIT - len(marker)].decode(errors="ignore") + marker)
     if len(text) > CELL_LIMIT:
         return SizedResult(shown, too_large_for_cell=True)

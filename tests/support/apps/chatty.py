@@ -31,7 +31,7 @@ def fail_twice(text: str) -> None:
 def break_the_next_step() -> None:
     original = decide.after_response
 
-    def broken(rules, progress, response, receipt_id):
+    def broken(rules, progress, spend, response, entry):
         decide.after_response = original
         raise RuntimeError(response.message.text)
 

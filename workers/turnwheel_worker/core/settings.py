@@ -8,25 +8,22 @@ from turnwheel.settings import Settings, count, seconds, setting, switch
 
 Rates: TypeAlias = dict[str, dict[str, float]]
 
-_RATE_NAMES = {"requests_per_minute": "per_request", "tokens_per_minute": "per_token"}
+_RATE_NAMES = {"requests_per_minute", "tokens_per_minute"}
 
 
 def _rates(text: str) -> Rates:
-    """Turn limits per minute into the milliseconds that one request and one token use up."""
     try:
-        return {model: _intervals(model, limits) for model, limits in loads(text).items()}
-    except (ValueError, TypeError, KeyError, AttributeError):
-        raise ValueError(
-            'JSON such as {"openai/gpt-5.5": {"requests_per_minute": 500, "tokens_per_minute": 200000}}'
-        ) from None
-
-
-def _intervals(model: str, limits: dict[str, float]) -> dict[str, float]:
-    if "/" not in model or min(limits.values()) <= 0:
-        raise ValueError(model)
-    return dict.fromkeys(_RATE_NAMES.values(), 0.0) | {
-        _RATE_NAMES[name]: 60_000 / limit for name, limit in limits.items()
-    }
+        rates: Rates = loads(text)
+        if all(
+            "/" in model and set(each) <= _RATE_NAMES and min(each.values()) > 0
+            for model, each in rates.items()
+        ):
+            return rates
+    except (ValueError, TypeError, AttributeError):
+        pass
+    raise ValueError(
+        'JSON such as {"openai/gpt-5.5": {"requests_per_minute": 500, "tokens_per_minute": 200000}}'
+    )
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,6 @@ class WorkerSettings(Settings):
     freeze_seconds: float = setting(10.0, seconds)
     #: How long a provider may be silent.
     stall_seconds: float = setting(300.0, seconds)
-    #: Attempts at one model response, when the provider fails and when it asks us to slow down.
+    #: Attempts at one response, for each kind of failure that is billed or is the request's own fault.
     model_attempts: int = setting(5, count)
-    rate_limited_attempts: int = setting(10, count)
     rate_limits: Rates | None = setting(None, _rates)

@@ -9,7 +9,7 @@ import traceback
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-from turnwheel_worker.store.grants import turn_of
+from turnwheel.store.keys import turn_of
 
 # These log whole messages and URLs at their lower levels.
 _TALKATIVE = ("amqp", "celery", "httpcore", "httpcore2", "httpx", "httpx2", "kombu", "mcp", "redis")

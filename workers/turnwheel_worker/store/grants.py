@@ -2,10 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from turnwheel.plumbing.jsontext import JsonObject, dumps
+from turnwheel.spend import Spend
 from turnwheel.transcript.results import SizedResult
+
+
+@dataclass
+class Member:
+    """A worker process, as the store knows it."""
+
+    #: Unique to this life of the process, which Celery's node name is not.
+    id: str
+    #: The digest of what it has said that it can do.
+    offer: str = ""
 
 
 class Holder(Protocol):
@@ -13,7 +24,7 @@ class Holder(Protocol):
     token: str
 
 
-class Refusal(NamedTuple):
+class NotGranted(NamedTuple):
     """A claim that was not granted. The receipt has this status, or was put off for `delay` seconds."""
 
     status: str
@@ -27,21 +38,27 @@ class Grant:
     waited: int
     scope: str
     session: str | None = None
+    tenant: str | None = None
     #: The request's `metadata` and the submitter's `trace`.
     context: JsonObject = field(default_factory=dict)
 
 
 @dataclass
 class StepGrant(Grant):
-    #: Earlier turns that are still sent lie between these two entries of the transcript.
-    history_from: int = 0
+    #: The turn's own model, or the fallback that is in use.
+    model: str = ""
+    #: The position in the transcript where the turn begins.
     turn_from: int = 0
-    #: How many of the turn's entries the worker said that it has. If any, it has the options too.
-    known_entries: int | None = None
+    #: The position up to which the worker said that it has the transcript. If any, it has the options too.
+    known_until: int | None = None
+    #: The entries from there, or from the turn's beginning. With `has_more`, only the first of them.
+    entries: Sequence[bytes] = ()
+    has_more: bool = False
     progress: bytes | None = None
     options: bytes | None = None
-    #: This turn's transcript entries, after those that the worker already has.
-    entries: Sequence[bytes] = ()
+    #: The counters that the turn's limits apply to.
+    spent: dict[str, int] | None = None
+    estimated: dict[str, int] | None = None
 
 
 @dataclass
@@ -50,31 +67,30 @@ class CallGrant(Grant):
     input: Any = None
     nested: bool = False
     approved: bool = False
-    #: Set for a cell: the round to run, and its digest of the calls that it has made.
+    #: Set for a cell: the round to run, and its checkpoint from the round before.
     round: int | None = None
     checkpoint: str = ""
 
 
 class Handed(NamedTuple):
-    """A message that a commit popped for its own worker, and the answer to the claim that it made."""
+    """A message that a commit gave to its own worker, and the answer to the claim that it made."""
 
     message: bytes
     receipt_id: str
     token: str
-    answer: StepGrant | CallGrant | Refusal
+    answer: StepGrant | CallGrant | NotGranted
 
 
 @dataclass
-class Vacancy:
+class Handover:
     """Free slots that a commit may fill with the work that it sends."""
 
-    worker: str
     #: The start of each token that is handed out.
     token: str
     #: By queue.
     slots: dict[str, int]
     #: By turn, as for a step's claim.
-    known_entries: dict[str, int]
+    known_until: dict[str, int]
     #: Set by the commit.
     handed: Sequence[Handed] = ()
 
@@ -119,5 +135,52 @@ class Delta(NamedTuple):
     data: bytes
 
 
-def turn_of(receipt_id: str) -> str:
-    return receipt_id.partition("-")[0]
+class Streamed(NamedTuple):
+    """What a response that is still arriving has to report."""
+
+    holder: Holder
+    deltas: Sequence[Delta]
+    #: What the attempt will count as, should it be cut off. The one before stands until there is another.
+    estimate: Spend | None = None
+
+
+@dataclass
+class Attempt:
+    """What one attempt at a model response leaves behind, however it went."""
+
+    deltas: Sequence[Delta] = ()
+    entries: Sequence[bytes] = ()
+    #: Each is a type and its data.
+    events: Sequence[tuple[str, JsonObject]] = ()
+    #: Set when old turns were left out: the first entry that this model is still sent.
+    first_entry: int | None = None
+    progress: bytes | None = None
+    #: What the provider reported, and our guess at what it did not.
+    spent: Spend | None = None
+    estimated: Spend | None = None
+
+    def arguments(self) -> JsonObject:
+        return {
+            "deltas": [delta._asdict() for delta in self.deltas] or None,
+            "entries": list(self.entries) or None,
+            "events": [{"type": kind, "data": dumps(data)} for kind, data in self.events] or None,
+            "first_entry": self.first_entry,
+            "progress": self.progress,
+            "spent": self.spent and self.spent.counters,
+            "estimated": self.estimated and self.estimated.counters,
+        }
+
+
+class Failure(NamedTuple):
+    """A failed attempt. The store decides what comes next, since it knows how the model treats others."""
+
+    #: `provider` and `rate` will pass. `lasting` will not, though another model may do.
+    #: After `compacted`, the same model is asked at once with a shorter history.
+    kind: Literal["provider", "rate", "lasting", "compacted"]
+    code: str
+    message: str
+    billed: bool = False
+    #: Milliseconds.
+    retry_after: int | None = None
+    #: How many failures with this code the step may have, of those that are billed or its own fault.
+    most_attempts: int = 1

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from turnwheel.plumbing.jsontext import loads
+from turnwheel.store.keys import turn_of
 from turnwheel.store.link import Link
-from turnwheel_worker.store.grants import turn_of
 
 
 class JournalEntry(NamedTuple):

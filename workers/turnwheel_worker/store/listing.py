@@ -14,10 +14,13 @@ from turnwheel.report import TurnStatus
 from turnwheel.settings import milliseconds
 from turnwheel.store.link import Link
 from turnwheel.store.records import report_from
+from turnwheel.store.turns import TurnStore
+from turnwheel_worker.store.scripts import worker_script
 
 #: How many turns one page looks at, however few of them match.
 MOST_EXAMINED = 10_000
 
+_NOW = worker_script("now")
 _BATCH = 250
 _IN_FLIGHT = ("queued", "running", "waiting")
 
@@ -27,6 +30,7 @@ class TurnSummary:
     id: str
     status: TurnStatus
     model: str
+    tenant: str | None
     session: str | None
     request_id: str | None
     stop_reason: str | None
@@ -48,10 +52,13 @@ class TurnFilter:
     model: str | None = None
     older_than: float | None = None
     newer_than: float | None = None
+    #: An error's code, or a stop reason.
+    reason: str | None = None
 
     def matches(self, turn: TurnSummary) -> bool:
         return (
             (not self.statuses or turn.status in self.statuses)
+            and self.reason in (None, turn.error_code, turn.stop_reason)
             and self.model in (None, turn.model)
             and (self.older_than is None or turn.age_seconds >= self.older_than)
             and (self.newer_than is None or turn.age_seconds <= self.newer_than)
@@ -101,8 +108,8 @@ class Listing:
     def _candidates(self, wanted: TurnFilter, now: int, before: _Entry) -> Iterator[_Entry]:
         keys = self._link.keys
         if wanted.session is not None:
-            scope = self._link.command("GET", keys.session + wanted.session)
-            return self._descending(keys.members + scope.decode(), before, 0) if scope else iter(())
+            scope = TurnStore(self._link).scope(wanted.session)
+            return self._descending(keys.members + scope, before, 0) if scope else iter(())
         if wanted.older_than is not None:
             before = min(before, _Entry(now - milliseconds(wanted.older_than) + 1, ""))
         least = 0 if wanted.newer_than is None else now - milliseconds(wanted.newer_than)
@@ -133,8 +140,8 @@ class Listing:
         return [state and _summary(id, state, now) for id, state in zip(ids, states, strict=True)]
 
     def _now(self) -> int:
-        seconds, microseconds = map(int, self._link.command("TIME"))
-        return seconds * 1000 + microseconds // 1000
+        """From a script, so that a store of another format is refused, and not listed as empty."""
+        return int(self._link.run(_NOW))
 
 
 def _summary(id: str, stored: bytes, now: int) -> TurnSummary:
@@ -144,6 +151,7 @@ def _summary(id: str, stored: bytes, now: int) -> TurnSummary:
         id=id,
         status=report.status,
         model=report.model,
+        tenant=report.tenant,
         session=report.session,
         request_id=report.request_id,
         stop_reason=report.stop_reason,

@@ -7,26 +7,25 @@ from typing import NamedTuple
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.settings import DAY, Settings, milliseconds
 from turnwheel.store.link import Link
-from turnwheel.store.scripts import Script
-from turnwheel.store.submitting import newer_format
+from turnwheel_worker.store.scripts import worker_script
 
-_ENROL = Script("enrol")
-_HEARTBEAT = Script("heartbeat")
-_FIRE = Script("fire")
-_LEAVE = Script("leave")
+_ENROL = worker_script("enrol")
+_HEARTBEAT = worker_script("heartbeat")
+_FIRE = worker_script("fire")
+_FIND_SCOPES = worker_script("find_scopes")
+_LEAVE = worker_script("leave")
 
 HEARTBEAT_SECONDS = 0.5
 #: An offer that no worker renews by enrolling again is forgotten after this long.
 OFFER_SECONDS = 300
-_TOOLSET_SECONDS = 30 * DAY
+TOOLSET_SECONDS = 30 * DAY
 
 
 class Offer(NamedTuple):
-    """What a worker can do, for admission to check requests against."""
+    """What a worker can do, for admission to check requests against, and for work to find it by."""
 
     digest: str
-    #: "model steps" and each "provider NAME", if it runs them; and for each tool "taken NAME",
-    #: "tool NAME" unless it is hidden, and "direct NAME" if the model may call it so.
+    #: Made by `Need`.
     names: list[str]
     toolset_digest: str
     toolset: bytes
@@ -42,7 +41,9 @@ class Beat(NamedTuple):
     claims: set[str]
     timers: list[str]
     #: The server is short of a replica, which may have been promoted in its place.
-    doubtful: bool
+    may_be_replaced: bool
+    #: The queues of work that other workers could not do, and this one can.
+    detours: list[str]
 
 
 class Membership:
@@ -59,28 +60,33 @@ class Membership:
         *,
         first: bool,
     ) -> str:
-        """Give the store's id. On the `first` call, this worker's policy and rates replace the fleet's."""
-        outcome, detail = self._link.run(
+        """Give the store's id. The `first` time, a policy and rates that were set replace the fleet's."""
+        store_id = self._link.run(
             _ENROL,
             worker=self._worker,
-            description={**description, "offer": offer.digest},
+            description={**description, "offer": offer.digest, "toolset": offer.toolset_digest},
             names=offer.names,
             offer_time=milliseconds(OFFER_SECONDS),
             toolset_digest=offer.toolset_digest,
             toolset=offer.toolset,
-            toolset_time=milliseconds(_TOOLSET_SECONDS),
-            policy=settings.policy,
-            rates=rates,
-            first=first,
+            toolset_time=milliseconds(TOOLSET_SECONDS),
+            policy=settings.policy(replacing=first),
+            rates=rates if first else None,
             new_store_id=os.urandom(4).hex(),
         )
-        if outcome != b"enrolled":
-            raise newer_format(detail)
-        return str(detail.decode())
+        return str(store_id.decode())
 
-    def beat(self, offer: str, queues: list[str] | None, freeze_seconds: float, *, first: bool) -> Beat:
+    def beat(
+        self,
+        offer: str,
+        queues: list[str] | None,
+        freeze_seconds: float,
+        *,
+        first: bool,
+        is_stopping: bool = False,
+    ) -> Beat:
         """`queues` are those that the worker's code names. They need saying only every few seconds."""
-        wait, listeners, enrolled, claims, timers, doubtful = self._link.run(
+        wait, listeners, enrolled, claims, timers, may_be_replaced, detours = self._link.run(
             _HEARTBEAT,
             worker=self._worker,
             offer=offer,
@@ -88,6 +94,7 @@ class Membership:
             interval=milliseconds(HEARTBEAT_SECONDS),
             freeze_time=milliseconds(freeze_seconds),
             first=first,
+            is_stopping=is_stopping,
         )
         return Beat(
             wait / 1000,
@@ -95,7 +102,8 @@ class Membership:
             bool(enrolled),
             {claim.decode() for claim in claims},
             [timer.decode() for timer in timers],
-            bool(doubtful),
+            bool(may_be_replaced),
+            [detour.decode() for detour in detours],
         )
 
     def fire(self, timers: Sequence[str]) -> list[str]:
@@ -107,5 +115,6 @@ class Membership:
         self._link.run(_LEAVE, worker=self._worker)
 
     def live_scopes(self, scopes: Sequence[str]) -> set[str]:
-        found = self._link.commands([("EXISTS", self._link.keys.transcript + scope) for scope in scopes])
+        # A script, since in a store of another format none of them would be found.
+        found = self._link.run(_FIND_SCOPES, scopes=list(scopes))
         return {scope for scope, exists in zip(scopes, found, strict=True) if exists}

@@ -16,13 +16,13 @@ from turnwheel.schemas.fields import brief
 from turnwheel.settings import milliseconds
 from turnwheel.store.link import Link
 from turnwheel.store.records import moment
-from turnwheel.store.scripts import Script
+from turnwheel_worker.store.scripts import worker_script
 
-_LEASE = Script("outbox_lease")
-_SETTLE = Script("outbox_settle")
-_SWEEP = Script("outbox_sweep")
-_FAILURE = Script("outbox_failure")
-_RETRY = Script("outbox_retry")
+_LEASE = worker_script("outbox_lease")
+_SETTLE = worker_script("outbox_settle")
+_SWEEP = worker_script("outbox_sweep")
+_FAILURE = worker_script("outbox_failure")
+_RETRY = worker_script("outbox_retry")
 
 LEASE_SECONDS = 5.0
 
@@ -39,6 +39,7 @@ class Delivery:
     data: bytes
     session: str | None
     request_id: str | None
+    tenant: str | None
 
     @property
     def id(self) -> str:
@@ -144,10 +145,8 @@ def _delivery_id(turn_id: str, cursor: str) -> str:
 def _delivery(
     lease: str, turn_id: bytes, cursor: bytes, attempts: int, kind: bytes, data: bytes, state: bytes
 ) -> Delivery:
-    session, request_id = map(loads(state).get, ("session", "request_id"))
-    return Delivery(
-        turn_id.decode(), cursor.decode(), lease, attempts, kind.decode(), data, session, request_id
-    )
+    names = map(loads(state).get, ("session", "request_id", "tenant"))
+    return Delivery(turn_id.decode(), cursor.decode(), lease, attempts, kind.decode(), data, *names)
 
 
 def _held(delivery: Delivery) -> JsonObject:

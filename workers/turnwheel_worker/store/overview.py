@@ -6,10 +6,10 @@ from datetime import datetime
 from turnwheel.plumbing.jsontext import JsonObject, loads
 from turnwheel.store.link import Link
 from turnwheel.store.records import moment
-from turnwheel.store.scripts import Script
+from turnwheel_worker.store.scripts import worker_script
 
-_OVERVIEW = Script("overview")
-_DRAIN_TALLY = Script("drain_tally")
+_OVERVIEW = worker_script("overview")
+_DRAIN_TALLY = worker_script("drain_tally")
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,35 @@ class QueueState:
 
 
 @dataclass(frozen=True)
+class Blocked:
+    """Tasks that are in no queue, because they could not run yet."""
+
+    #: A `Blocker`.
+    reason: str
+    #: Of the model, or "tools" for calls.
+    provider: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The values in force, whichever worker set them."""
+
+    turn_retention_seconds: float
+    session_retention_seconds: float
+    max_backlog: int
+    rate_limits: dict[str, dict[str, float]]
+
+
+@dataclass(frozen=True)
 class Snapshot:
     workers: list[WorkerState]
     queues: list[QueueState]
     #: How many are queued, running and waiting.
     turns: dict[str, int]
+    blocked: list[Blocked]
+    #: `None` until the store has been used.
+    policy: Policy | None
     webhook_backlog: int
     #: `None` where Redis hides INFO.
     memory_bytes: int | None
@@ -64,6 +88,8 @@ class Overview:
             workers=workers,
             queues=[_queue(name, counted, workers) for name, counted in sorted(found["queues"].items())],
             turns={status: found["turns"][status] for status in ("queued", "running", "waiting")},
+            blocked=[_blocked(*each) for each in sorted(found["blocked"].items())],
+            policy=_policy(found["meta"], found["rates"]) if "max_backlog" in found["meta"] else None,
             webhook_backlog=found["webhooks"],
             memory_bytes=used or None,
             memory_ratio=used / most if most else None,
@@ -83,6 +109,20 @@ def _worker(id: str, described: JsonObject) -> WorkerState:
         queues=list(described["queues"]),
         running=described["claims"],
         started_at=moment(described["started_at"]),
+    )
+
+
+def _blocked(field: str, count: str) -> Blocked:
+    reason, provider = field.split()
+    return Blocked(reason, provider, int(count))
+
+
+def _policy(meta: JsonObject, rates: JsonObject) -> Policy:
+    return Policy(
+        turn_retention_seconds=float(meta["turn_retention"]) / 1000,
+        session_retention_seconds=float(meta["session_retention"]) / 1000,
+        max_backlog=int(float(meta["max_backlog"])),
+        rate_limits={model: loads(limits) for model, limits in sorted(rates.items())},
     )
 
 

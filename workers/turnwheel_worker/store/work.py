@@ -1,121 +1,105 @@
 """The transitions that a worker's tasks make. Each but `claim` is fenced by the claim's token."""
 
-from collections.abc import Sequence
-from decimal import Context, Decimal
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import Any, cast
 
+from turnwheel.catalog.pricing import EXACT
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 from turnwheel.settings import milliseconds
 from turnwheel.store.link import Link
 from turnwheel.store.records import split_media
 from turnwheel.store.scripts import Script
+from turnwheel.store.turns import read_transcript
 from turnwheel_worker.store.grants import (
+    Attempt,
     CallEnding,
     CallGrant,
     Delta,
+    Failure,
     Handed,
+    Handover,
     Holder,
+    Member,
+    NotGranted,
     PlannedCall,
-    Refusal,
     StepGrant,
-    Vacancy,
+    Streamed,
 )
+from turnwheel_worker.store.membership import TOOLSET_SECONDS
+from turnwheel_worker.store.scripts import worker_script
 
-_CLAIM = Script("claim", durable=True)
-_COMMIT_STEP = Script("commit_step", durable=True)
-_COMMIT_CALLS = Script("commit_calls", durable=True)
-_SUSPEND_CELL = Script("suspend_cell", durable=True)
-_RETRY = Script("retry", durable=True)
-_PAY = Script("pay", durable=True)
-_INTERRUPT = Script("interrupt")
-_KEEP_LATE_RESULT = Script("keep_late_result")
-_REVOKE = Script("revoke")
-_STREAM = Script("stream")
-
-_EXACT = Context(prec=200)
+_CLAIM = worker_script("claim", durable=True)
+_COMMIT_STEP = worker_script("commit_step", durable=True)
+_COMMIT_CALLS = worker_script("commit_calls", durable=True)
+_SUSPEND_CELL = worker_script("suspend_cell", durable=True)
+_FAIL_STEP = worker_script("fail_step", durable=True)
+_DEFER_CALL = worker_script("defer_call", durable=True)
+_PUBLISH_TOOLSET = worker_script("publish_toolset")
+_PAY = worker_script("pay", durable=True)
+_INTERRUPT = worker_script("interrupt")
+_KEEP_LATE_RESULT = worker_script("keep_late_result")
+_REVOKE = worker_script("revoke")
+_STREAM = worker_script("stream")
 
 
 class WorkStore:
     """Methods that give a `bool` say whether the claim still held."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, member: Member) -> None:
         self._link = link
         self._keys = link.keys
+        self._member = member
 
-    def claim_step(self, holder: Holder, worker: str, known_entries: int | None) -> StepGrant | Refusal:
-        [reply] = self._link.run(_CLAIM, worker=worker, claims=[_named(holder, known_entries=known_entries)])
-        return cast(StepGrant | Refusal, _answer(reply))
+    def claim_step(self, holder: Holder, known_until: int | None) -> StepGrant | NotGranted:
+        [reply] = self._as_member(_CLAIM, claims=[_named(holder, known_until=known_until)])
+        return cast(StepGrant | NotGranted, _answer(reply))
 
-    def claim_calls(self, holders: Sequence[Holder], worker: str) -> list[CallGrant | Refusal]:
-        replies = self._link.run(_CLAIM, worker=worker, claims=[_named(holder) for holder in holders])
-        return [cast(CallGrant | Refusal, _answer(reply)) for reply in replies]
+    def claim_calls(self, holders: Sequence[Holder]) -> list[CallGrant | NotGranted]:
+        replies = self._as_member(_CLAIM, claims=[_named(holder) for holder in holders])
+        return [cast(CallGrant | NotGranted, _answer(reply)) for reply in replies]
 
     def commit_step(
         self,
         holder: Holder,
+        attempt: Attempt,
         *,
         status: str,
-        progress: bytes,
-        entries: list[bytes],
-        message: bytes | None,
-        calls: Sequence[PlannedCall],
-        ending: JsonObject | None,
-        usage: dict[str, int],
-        deltas: Sequence[Delta],
-        trimmed: JsonObject | None,
-        vacancy: Vacancy | None = None,
+        calls: Sequence[PlannedCall] = (),
+        ending: JsonObject | None = None,
+        handover: Handover | None = None,
     ) -> bool:
-        arguments = _named(
-            holder,
-            status=status,
-            progress=progress,
-            entries=entries,
-            message=message,
-            calls=_records(calls),
-            ending=ending,
-            usage={name: count for name, count in usage.items() if count},
-            tokens=usage["input_tokens"] + usage["output_tokens"],
-            deltas=_records(deltas) or None,
-            trimmed=trimmed,
-        )
-        return bool(self._commit(_COMMIT_STEP, arguments, vacancy))
+        arguments = _ended(holder, attempt) | {"status": status, "calls": _records(calls), "ending": ending}
+        return bool(self._commit(_COMMIT_STEP, arguments, handover))
 
-    def retry_step(
-        self,
-        holder: Holder,
-        *,
-        delay: float,
-        cool_for: float | None,
-        cause: JsonObject,
-        progress: bytes,
-        deltas: Sequence[Delta],
-    ) -> bool:
-        """Send the step again after `delay`. With `cool_for`, no worker calls its model for that long."""
-        arguments = _named(
-            holder,
-            delay=milliseconds(delay),
-            cool_for=cool_for and milliseconds(cool_for),
-            cause=cause,
-            progress=progress,
-            deltas=_records(deltas) or None,
-        )
-        return bool(self._commit(_RETRY, arguments))
+    def fail_step(self, holder: Holder, attempt: Attempt, failure: Failure) -> NotGranted:
+        """Gives the receipt's status and, if it will be tried again, in how many seconds."""
+        match self._commit(_FAIL_STEP, _ended(holder, attempt) | {"failure": failure._asdict()}):
+            case [delay]:
+                return NotGranted("queued", delay / 1000)
+            case []:
+                return NotGranted("failed")
+            case repeated:
+                return NotGranted("queued", 0) if repeated else NotGranted("unknown")
 
-    def stream(self, streams: Sequence[tuple[Holder, Sequence[Delta]]]) -> None:
+    def stream(self, streams: Sequence[Streamed]) -> None:
         self._link.run(
             _STREAM,
-            streams=[_named(holder, deltas=_records(deltas)) for holder, deltas in streams],
+            streams=[
+                _named(holder, deltas=_records(deltas) or None, estimate=estimate and estimate.counters)
+                for holder, deltas, estimate in streams
+            ],
         )
 
     def commit_calls(
-        self, endings: Sequence[tuple[Holder, CallEnding]], vacancy: Vacancy | None = None
+        self, endings: Sequence[tuple[Holder, CallEnding]], handover: Handover | None = None
     ) -> list[bool]:
         outcomes = [_named(holder, **ending.arguments()) for holder, ending in endings]
-        return [bool(held) for held in self._commit(_COMMIT_CALLS, {"outcomes": outcomes}, vacancy)]
+        return [bool(held) for held in self._commit(_COMMIT_CALLS, {"outcomes": outcomes}, handover)]
 
     def defer_call(self, holder: Holder, delay: float) -> bool:
         """Give back a call whose tool was not entered."""
-        return bool(self._commit(_RETRY, _named(holder, delay=milliseconds(delay))))
+        return bool(self._commit(_DEFER_CALL, _named(holder, delay=milliseconds(delay))))
 
     def suspend_cell(
         self,
@@ -124,12 +108,12 @@ class WorkStore:
         wake_at: int,
         checkpoint: str,
         snapshot: bytes | None,
-        vacancy: Vacancy | None = None,
+        handover: Handover | None = None,
     ) -> bool:
         arguments = _named(
             holder, calls=_records(calls), wake_at=wake_at, checkpoint=checkpoint, snapshot=snapshot
         )
-        return bool(self._commit(_SUSPEND_CELL, arguments, vacancy))
+        return bool(self._commit(_SUSPEND_CELL, arguments, handover))
 
     def interrupt(self, holder: Holder, cause: str, *, blameless: bool = False, final: bool = False) -> bool:
         """Have the work done again if that is safe and it is not `final`, or else close it as unknown."""
@@ -153,7 +137,7 @@ class WorkStore:
     ) -> str:
         """One of `recorded`, `over_cap`, `already_paid` and `closed`."""
         record, spent = dumps({"amount": f"{amount:f}", "currency": currency, **details}), "0"
-        while (total := _EXACT.add(Decimal(spent), amount)) <= cap:
+        while (total := EXACT.add(Decimal(spent), amount)) <= cap:
             arguments = {"currency": currency, "spent": spent, "total": f"{total:f}", "payment": record}
             outcome, *latest = self._fenced(_PAY, holder, payment_id=payment_id, **arguments)
             if outcome != b"stale":
@@ -161,12 +145,12 @@ class WorkStore:
             spent = latest[0].decode()
         return "over_cap"
 
-    def entries(self, scope: str, start: int, stop: int) -> list[bytes]:
-        return (
-            list(self._link.command("LRANGE", self._keys.transcript + scope, start, stop - 1))
-            if start < stop
-            else []
-        )
+    def entries(self, scope: str, start: int, stop: int | None = None) -> Iterator[bytes]:
+        return read_transcript(self._link, self._keys.transcript + scope, start, stop)
+
+    def first_entry(self, scope: str, model: str) -> int:
+        """The position before which this model is sent nothing any more."""
+        return int(self._link.command("HGET", self._keys.trimmed + scope, model) or 0)
 
     def media(self, scope: str, digest: str) -> tuple[str, bytes] | None:
         record = self._link.command("HGET", self._keys.media + scope, digest)
@@ -181,11 +165,23 @@ class WorkStore:
         stored: bytes | None = self._link.command("GET", self._keys.toolset + digest)
         return stored
 
-    def _commit(self, script: Script, arguments: JsonObject, vacancy: Vacancy | None = None) -> Any:
-        offered = vacancy and {**vars(vacancy), "handed": None}
-        reply, handed = self._link.run(script, vacancy=offered, **arguments)
-        if vacancy:
-            vacancy.handed = [
+    def fleets_toolsets(self) -> list[str]:
+        """The digests of the tools that the fleet's workers have, those of the newest worker first."""
+        workers = map(loads, self._link.command("HVALS", self._keys.roster))
+        newest_first = sorted(workers, key=lambda worker: -worker["started_at"])
+        return list(dict.fromkeys(worker["toolset"] for worker in newest_first))
+
+    def publish_toolset(self, digest: str, toolset: bytes) -> None:
+        self._link.run(_PUBLISH_TOOLSET, digest=digest, toolset=toolset, time=milliseconds(TOOLSET_SECONDS))
+
+    def _as_member(self, script: Script, **arguments: Any) -> Any:
+        return self._link.run(script, worker=self._member.id, offer=self._member.offer, **arguments)
+
+    def _commit(self, script: Script, arguments: JsonObject, handover: Handover | None = None) -> Any:
+        offered = handover and {**vars(handover), "handed": None}
+        reply, handed = self._as_member(script, handover=offered, **arguments)
+        if handover:
+            handover.handed = [
                 Handed(message, receipt_id.decode(), token.decode(), _answer(answer))
                 for message, receipt_id, token, answer in handed
             ]
@@ -199,7 +195,14 @@ def _named(holder: Holder, **arguments: Any) -> JsonObject:
     return {"receipt": holder.receipt_id, "token": holder.token, **arguments}
 
 
-def _answer(reply: list[Any]) -> StepGrant | CallGrant | Refusal:
+def _ended(holder: Holder, attempt: Attempt) -> JsonObject:
+    usage = vars(attempt.spent.usage) if attempt.spent else {}
+    return _named(
+        holder, attempt=attempt.arguments(), usage={name: count for name, count in usage.items() if count}
+    )
+
+
+def _answer(reply: list[Any]) -> StepGrant | CallGrant | NotGranted:
     match reply:
         case [b"claimed", header, context, progress, options, entries]:
             context = _object(context)
@@ -212,8 +215,8 @@ def _answer(reply: list[Any]) -> StepGrant | CallGrant | Refusal:
                 **loads(header), context=_object(context), name=call["name"], input=call["input"]
             )
         case [b"deferred", delay]:
-            return Refusal("queued", delay / 1000)
-    return Refusal(reply[1].decode())
+            return NotGranted("queued", delay / 1000)
+    return NotGranted(reply[1].decode())
 
 
 def _object(stored: bytes | None) -> JsonObject:

@@ -33,7 +33,7 @@ def main(target: str, crashes: str) -> int:
     for name in _own_variables():
         del os.environ[name]
     os.environ.update(given)
-    return serve(Crashes(Path(crashes)).armed(runtime, _die))
+    return serve(Crashes(Path(crashes)).armed(runtime, _die).celery)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NoReturn
 
 from turnwheel.plumbing.jsontext import loads
-from turnwheel.store.keys import STEP_TASK
+from turnwheel.transcript import prose
 from turnwheel_worker.core.celery_app.lanes import Job, Lane
 from turnwheel_worker.core.engine.claims import Stopped
 from turnwheel_worker.core.engine.engine import Engine, known_queues
@@ -30,7 +30,7 @@ class ThreadWorker:
         )
         self._lanes = [
             Lane(
-                settings,
+                self._engine,
                 queue,
                 [queue],
                 runtime.tools.queues.get(queue) or settings.tool_slots,
@@ -53,10 +53,9 @@ class ThreadWorker:
         return [Job(partial(self._handle, message)) for message in messages]
 
     def _handle(self, message: bytes) -> None:
-        headers = loads(message)["headers"]
-        self._engine.run(headers["id"], is_step=headers["task"] == STEP_TASK)
+        self._engine.run(loads(message)["headers"]["id"])
 
     def _die(self, ctx: ToolContext) -> NoReturn:
         # The engine hands a stopped claim to the recovery that a dead worker's claims get.
-        self._engine.claims.stop(ctx.receipt_id, Stopped("its worker was lost"))
+        self._engine.claims.stop(ctx.receipt_id, Stopped(prose.WORKER_LOST))
         raise _Crash

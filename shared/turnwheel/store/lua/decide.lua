@@ -1,11 +1,19 @@
 -- Approves, denies or answers a waiting call. The same decision again is harmless; another is refused.
-local turn, receipt = locate(args.receipt)
-if not receipt or turn.id ~= args.turn then return {'not_found'} end
+local flow = require('flow')
+local queues = require('queues')
+local receipts = require('receipts')
+local records = require('records')
+local saving = require('saving')
+
+local turn = records.callers_turn(args.turn)
+if not turn then return false end
+local owner, receipt = records.locate(args.receipt)
+if not receipt or owner ~= turn then return {'not_found'} end
 
 -- `reason` is a JSON string, or nil. A client denies its own tool's call to report a failure.
 local function denial(reason)
-  local lead = receipt.waits_for == 'answer' and 'This call failed' or 'This call was denied and did not run'
-  return reason and spliced(encode(lead .. ': '), reason) or encode(lead .. '.')
+  local lead = receipt.waits_for == 'answer' and prose.CLIENT_FAILED or prose.DENIED
+  return reason and receipts.joined(encode(lead .. ': '), reason) or encode(lead .. '.')
 end
 
 local decision = args.decision
@@ -22,15 +30,15 @@ else
   decision.at = now
   receipt.decision = decision
   if decision.verdict == 'approved' then
-    leave_phase(turn, receipt)
+    receipts.leave_phase(turn, receipt)
     receipt.status = 'queued'
-    send(turn, receipt)
+    queues.send(turn, receipt)
   else
-    local status, result = 'completed', payload(args.result)
-    if decision.verdict == 'denied' then status, result = 'failed', denial(result) end
-    close_call(turn, receipt, status, result, status == 'completed' and payload(args.whole_result))
-    join(turn, receipt)
+    local outcome, result = 'completed', payload(args.result)
+    if decision.verdict == 'denied' then outcome, result = 'failed', denial(result) end
+    receipts.close_call(turn, receipt, outcome, result, outcome == 'completed' and payload(args.whole_result))
+    flow.join(turn, receipt)
   end
 end
-save()
+saving.save()
 return {'decided'}

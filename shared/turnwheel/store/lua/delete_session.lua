@@ -1,7 +1,11 @@
 -- Cancels a session's unfinished turns, then removes it with all its turns.
 -- The scope is named, so that a repeat cannot remove a new session of the same name.
+local records = require('records')
+local saving = require('saving')
+local turns = require('turns')
+
 local scope = args.scope
-if call('GET', key.session .. args.session) ~= scope then
+if call('GET', turns.session_key(args.tenant, args.session)) ~= scope then
   return call('PUBLISH', key.inbox, '') -- A write, so that the WAIT behind a repeat covers the original.
 end
 
@@ -15,15 +19,15 @@ local function drop_webhooks(turn)
   end
 end
 
-cancel_lineup(scope, 'cancelled')
-save()
+turns.cancel_pending(scope, 'cancelled')
+saving.save()
 for _, id in ipairs(call('ZRANGE', key.members .. scope, 0, -1)) do
-  local turn = open_turn(id)
+  local turn = records.turn(id)
   if turn then
     drop_webhooks(turn)
-    call('UNLINK', unpack(turn_keys(turn)))
+    call('UNLINK', unpack(turns.own_keys(turn)))
     call('ZREM', key.turns .. 'ended', id)
   end
 end
-call('UNLINK', unpack(scope_keys(args.session, scope)))
+call('UNLINK', unpack(turns.scope_keys(args)))
 return 1

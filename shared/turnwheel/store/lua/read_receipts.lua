@@ -1,5 +1,7 @@
 -- Replies with each of a turn's receipts as {id, record, late result, payment}.
-local turn = open_turn(args.turn)
+local records = require('records')
+
+local turn = records.callers_turn(args.turn)
 if not turn then return false end
 local found = {}
 for _, field in ipairs(call('HKEYS', turn.key)) do

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from celery import Celery, states
 from celery.app.utils import Settings
@@ -12,15 +12,15 @@ from celery.backends.base import DisabledBackend
 
 from turnwheel.errors import UnavailableError
 from turnwheel.plumbing.forks import reset_after_fork
-from turnwheel.store.link import Link
+from turnwheel.store.partition import Partition
 from turnwheel_worker.core.celery_app.config import celery_config
 from turnwheel_worker.core.celery_app.tasks import CallTask, StepTask
 from turnwheel_worker.core.engine.engine import Engine, known_queues
+from turnwheel_worker.core.engine.hooks import AroundCall, Lifespan
 from turnwheel_worker.core.settings import WorkerSettings
+from turnwheel_worker.store.grants import Member
 from turnwheel_worker.store.work import WorkStore
-
-if TYPE_CHECKING:
-    from turnwheel_worker.runtime import Runtime
+from turnwheel_worker.tools import Tools
 
 
 class _OwnSettings(Settings):
@@ -47,7 +47,13 @@ class NoBackend(DisabledBackend):
 class App(Celery):
     backend_cls = f"{__name__}:NoBackend"
 
-    def __init__(self, runtime: Runtime, settings: WorkerSettings) -> None:
+    def __init__(
+        self,
+        settings: WorkerSettings,
+        tools: Tools,
+        lifespan: Lifespan | None,
+        around_call: AroundCall | None,
+    ) -> None:
         super().__init__(
             "turnwheel",
             loader="celery.loaders.app:AppLoader",
@@ -55,11 +61,12 @@ class App(Celery):
             set_as_current=False,
             fixups=[],
         )
-        self.runtime = runtime
+        self.tools = tools
+        self._hooks = lifespan, around_call
         self.settings = settings
         #: The name of the worker in this process, once there is one.
         self.node = "turnwheel"
-        self.conf.update(celery_config(settings, known_queues(runtime.tools)))
+        self.conf.update(celery_config(settings, known_queues(tools)))
         object.__setattr__(self.conf, "__class__", _OwnSettings)
         self.register_task(StepTask())
         self.register_task(CallTask())
@@ -84,7 +91,7 @@ class App(Celery):
     @cached_property
     def control_store(self) -> WorkStore:
         """For Celery's own thread, which must not wait long for Redis."""
-        return WorkStore(Link(self.settings, name="control", size=1, patience=0))
+        return WorkStore(Partition(self.settings).link("control"), Member(self.node))
 
     @property
     def engine(self) -> Engine:
@@ -100,12 +107,10 @@ class App(Celery):
         with self._engine_lock:
             if self._stopped:
                 raise UnavailableError("The worker has stopped.")
-            runtime = self.runtime
             self.running_engine = self.running_engine or Engine(
                 self.settings,
-                runtime.tools,
-                runtime.lifespan,
-                runtime.around_call,
+                self.tools,
+                *self._hooks,
                 node=self.node,
                 queues=list(self.amqp.queues.consume_from),
             )

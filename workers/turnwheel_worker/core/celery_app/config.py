@@ -7,16 +7,18 @@ from urllib.parse import quote
 from kombu.entity import Queue
 
 from turnwheel.store.address import CONNECT_TIMEOUT, Address
-from turnwheel.store.keys import TOOLS_QUEUE, Keys
+from turnwheel.store.keys import TOOLS_QUEUE
+from turnwheel.store.partition import Partition
 from turnwheel_worker.core.settings import WorkerSettings
 
 _VERIFY_MODES = {"none": ssl.CERT_NONE, "optional": ssl.CERT_OPTIONAL, "required": ssl.CERT_REQUIRED}
 
 
 def celery_config(settings: WorkerSettings, queues: list[str]) -> dict[str, Any]:
-    address = Address.parse(settings.redis_url, settings.redis_password)
+    partition = Partition(settings)
+    address = partition.address
     transport_options = {
-        "global_keyprefix": Keys.under(settings.prefix, address.db).celery,
+        "global_keyprefix": partition.keys.celery,
         # A message is only a hint: receipts, not kombu's unacked set, say what must be sent again.
         "ack_emulation": False,
         "priority_steps": [0],

@@ -9,9 +9,8 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from turnwheel.errors import TurnwheelError
-from turnwheel.store.link import Link
 from turnwheel_worker.core.celery_app.threads import Threads
-from turnwheel_worker.core.settings import WorkerSettings
+from turnwheel_worker.core.engine.engine import Engine
 
 log = logging.getLogger("turnwheel.worker")
 
@@ -34,7 +33,7 @@ class Lane:
 
     def __init__(
         self,
-        settings: WorkerSettings,
+        engine: Engine,
         name: str,
         queues: Sequence[str],
         slots: int,
@@ -56,8 +55,9 @@ class Lane:
         self.reserved = 0
         #: When the lane last went round its loop, for health checks.
         self.ran_at = time.monotonic()
-        self._link = Link(settings, name="intake", size=1, patience=0, timeout=_POP_SECONDS + 2)
-        self._keys = deque(self._link.keys.celery + queue for queue in queues)
+        self._link = engine.partition.link("intake", timeout=_POP_SECONDS + 2)
+        self._engine = engine
+        self._order = deque(queues)
         self._prepare = prepare
         self._in_order = in_order
         self._stuck = stuck
@@ -110,7 +110,9 @@ class Lane:
             with self._freed:
                 if not self._room():
                     self._freed.wait(_PAUSE)
-            if reserved := self.reserve():
+            if not self._engine.takes_work:
+                time.sleep(_PAUSE)
+            elif reserved := self.reserve():
                 jobs: Sequence[Job] = ()
                 try:
                     jobs = self._pop(reserved)
@@ -121,10 +123,12 @@ class Lane:
         self._link.close()
 
     def _pop(self, most: int) -> Sequence[Job]:
-        keys = self._keys
+        # A detour's work has been to one worker already, and fewer can do it.
+        detours = [each for each in self._engine.keeper.detours if each.partition("@")[0] in self.queues]
+        keys = [self._link.keys.celery + queue for queue in (*detours, *self._order)]
         popped = self._link.command("BLMPOP", _POP_SECONDS, len(keys), *keys, "RIGHT", "COUNT", most)
         if not self._in_order:
-            keys.rotate()
+            self._order.rotate()
         if not popped:
             return ()
         key, messages = popped

@@ -23,11 +23,11 @@ from celery.worker import state
 from turnwheel.errors import ConfigurationError
 from turnwheel.plumbing.forks import reset_after_fork
 from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE
+from turnwheel_worker.core.celery_app.app import App
 from turnwheel_worker.core.celery_app.consumer import LaneConsumer, LanePool, LaneSlots
 from turnwheel_worker.core.celery_app.lanes import Job, Lane
 from turnwheel_worker.core.celery_app.stock import StockWorker
 from turnwheel_worker.core.engine.engine import Engine, known_queues
-from turnwheel_worker.runtime import Runtime
 
 log = logging.getLogger("turnwheel.worker")
 
@@ -73,7 +73,7 @@ class NativeWorker(StockWorker):
         if self.draining:
             return
         self.lanes = self._lanes(self.app.engine, consumer.prepare)
-        self.app.engine.vacancies.slots = LaneSlots(consumer, self.lanes)
+        self.app.engine.handovers.slots = LaneSlots(consumer, self.lanes)
         # What exists now lives as long as the process, and need not be scanned again.
         gc.freeze()
         for lane in self.lanes:
@@ -84,6 +84,9 @@ class NativeWorker(StockWorker):
         log.info(
             "%s is ready, with %d tools. Providers: %s.", self.hostname, len(engine.tools.specs), providers
         )
+
+    def serve_detours(self, detours: list[str]) -> None:
+        """The lanes look for themselves."""
 
     def before_engine_stops(self) -> None:
         self._drain()
@@ -98,7 +101,7 @@ class NativeWorker(StockWorker):
             def stuck() -> int:
                 return sum(claim.route in queues for claim in engine.claims.stuck())
 
-            return Lane(settings, name, queues, slots, prepare, stuck=stuck, spares=spares)
+            return Lane(engine, name, queues, slots, prepare, stuck=stuck, spares=spares)
 
         lanes = [
             tool_lane(queue, [queue], min(limit, settings.tool_slots), spares=0)
@@ -106,7 +109,7 @@ class NativeWorker(StockWorker):
             if (limit := limits.get(queue))
         ]
         if model_queues:
-            lanes.append(Lane(settings, "model", model_queues, settings.model_slots, prepare, in_order=True))
+            lanes.append(Lane(engine, "model", model_queues, settings.model_slots, prepare, in_order=True))
         if tool_queues:
             lanes.append(tool_lane("tools", tool_queues, settings.tool_slots, spares=settings.tool_slots))
         return lanes
@@ -146,7 +149,7 @@ class NativeWorker(StockWorker):
 
 
 def serve(
-    runtime: Runtime,
+    app: App,
     *,
     tool_slots: int | None = None,
     queues: str | None = None,
@@ -154,7 +157,6 @@ def serve(
     on_created: Callable[[NativeWorker], None] = noop,
 ) -> int:
     """Run a worker in this process until it is stopped, and give its exit code."""
-    app = runtime.celery
     if tool_slots:
         app.settings = replace(app.settings, tool_slots=tool_slots)
     # Celery warns against root for fear of pickle, which this app never accepts.
@@ -162,7 +164,7 @@ def serve(
     worker = NativeWorker(
         app=app,
         hostname=name or f"turnwheel-{os.getpid()}@{socket.gethostname()}",
-        queues=_select_queues(known_queues(runtime.tools), queues),
+        queues=_select_queues(known_queues(app.tools), queues),
     )
     on_created(worker)
     worker.serve()
@@ -179,9 +181,11 @@ def _select_queues(known: list[str], wanted: str | None) -> list[str]:
     groups: dict[str, list[str]] = {}
     for queue in known:
         groups.setdefault("model" if queue in MODEL_QUEUES else queue.partition("/")[0], []).append(queue)
+    # The names that `turnwheel status` prints. A turn's first step and its later ones need the same worker.
+    named = {queue: groups["model"] if queue in MODEL_QUEUES else [queue] for queue in known} | groups
     names = list(groups) if wanted is None else [name.strip() for name in wanted.split(",")]
-    if unknown := [name for name in names if name not in groups]:
+    if unknown := [name for name in names if name not in named]:
         raise ConfigurationError(
             f"No tool uses the queue {unknown[0]!r}. The queues are: {', '.join(groups)}."
         )
-    return [queue for name in names for queue in groups[name]]
+    return list(dict.fromkeys(queue for name in names for queue in named[name]))

@@ -11,7 +11,7 @@ from celery.concurrency.prefork import TaskPool as PreforkPool
 from celery.platforms import EX_FAILURE
 
 from turnwheel.errors import TurnwheelError
-from turnwheel.store.link import Link
+from turnwheel.store.partition import Partition
 from turnwheel_worker.store.safety import check_server
 
 log = logging.getLogger("turnwheel.worker")
@@ -37,7 +37,7 @@ class StockWorker(Worker):
         app = self.app
         app.node = self.hostname
         self._give_back_default_app()
-        link = Link(app.settings, name="check", size=1, patience=_STARTUP_PATIENCE)
+        link = Partition(app.settings).link("check", patience=_STARTUP_PATIENCE)
         for warning in check_server(link, disposable=app.settings.redis_disposable):
             log.warning("%s", warning)
         link.close()
@@ -47,7 +47,7 @@ class StockWorker(Worker):
                 signals.worker_process_init.connect(self._start_child, weak=False)
                 signals.worker_process_shutdown.connect(self._stop_child, weak=False)
             else:
-                app.start_engine()
+                self._start_engine()
             super().start()
         finally:
             self.before_engine_stops()
@@ -56,10 +56,18 @@ class StockWorker(Worker):
     def before_engine_stops(self) -> None:
         pass
 
+    def serve_detours(self, detours: list[str]) -> None:
+        """By remote control, since the engine may be in a child process. Saying it again changes nothing."""
+        for detour in detours:
+            self.app.control.add_consumer(detour, destination=[self.hostname])
+
+    def _start_engine(self) -> None:
+        self.app.start_engine().keeper.on_detours = self.serve_detours
+
     def _start_child(self, **_: Any) -> None:
         self._give_back_default_app()
         try:
-            self.app.start_engine()
+            self._start_engine()
         except TurnwheelError as error:
             # Celery would log it and go on, with children that can run nothing.
             log.critical(_CANNOT_START, error)

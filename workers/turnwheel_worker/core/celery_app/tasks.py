@@ -11,6 +11,7 @@ from celery.worker.request import Request
 
 from turnwheel.errors import TurnwheelError
 from turnwheel.store.keys import CALL_TASK, STEP_TASK
+from turnwheel.transcript import prose
 from turnwheel_worker.core.engine.claims import Stopped, TaskResult
 from turnwheel_worker.plumbing.logs import current_receipt, withhold_exception_text
 
@@ -49,7 +50,7 @@ class ReceiptRequest(Request):
             return
         # A thread cannot be killed, so it is signalled, and keeps its slot until it returns.
         if engine := self.app.running_engine:
-            engine.claims.stop(self.id, Stopped("an operator revoked it", final=True))
+            engine.claims.stop(self.id, Stopped(prose.REVOKED, final=True))
         self._settle()
 
     def _announce_revoked(self, *args: Any) -> None:
@@ -69,27 +70,24 @@ class _ReceiptTask(Task):
     Request = "turnwheel_worker.core.celery_app.tasks:ReceiptRequest"
     throws = (Unsuccessful,)
     typing = False
-    is_step: bool
 
     def run(self, turn_id: str) -> str:
-        outcome = self._run_receipt(self.request.id)
-        if outcome.retried:
+        result = self._run_receipt(self.request.id)
+        if result.retried:
             # Only for the record: the script has already arranged the next attempt.
             raise Retry("sent again by turnwheel")
-        if outcome.status == "completed":
-            return outcome.status
-        if outcome.status in ("failed", "cancelled", "unknown"):
-            raise Unsuccessful(outcome.status)
+        if result.status == "completed":
+            return result.status
+        if result.status in ("failed", "cancelled", "unknown"):
+            raise Unsuccessful(result.status)
         # A duplicate of a task that is running elsewhere, or a cell that now waits for its calls.
         raise Ignore
 
     def _run_receipt(self, receipt_id: str) -> TaskResult:
         entered = current_receipt.set(receipt_id)
         try:
-            outcome: TaskResult = self.app.engine.run(
-                receipt_id, is_step=self.is_step, claim=self.request.get(CLAIM)
-            )
-            log.debug("The task is over, and its receipt is %s.", outcome.status)
+            result: TaskResult = self.app.engine.run(receipt_id, claim=self.request.get(CLAIM))
+            log.debug("The task is over, and its receipt is %s.", result.status)
         except Exception as error:
             # Celery would log and publish the error's text, which may quote a prompt.
             code = error.code if isinstance(error, TurnwheelError) else "internal_error"
@@ -97,14 +95,12 @@ class _ReceiptTask(Task):
             raise Unsuccessful("unknown") from None
         finally:
             current_receipt.reset(entered)
-        return outcome
+        return result
 
 
 class StepTask(_ReceiptTask):
     name = STEP_TASK
-    is_step = True
 
 
 class CallTask(_ReceiptTask):
     name = CALL_TASK
-    is_step = False

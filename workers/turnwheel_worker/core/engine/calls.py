@@ -9,7 +9,9 @@ from functools import partial
 from typing import Any
 
 from turnwheel.plumbing import tracing
+from turnwheel.store.keys import turn_of
 from turnwheel.store.records import media_record
+from turnwheel.transcript import prose
 from turnwheel.transcript.results import SizedResult, fit
 from turnwheel_worker.core.engine.cells import CellRunner
 from turnwheel_worker.core.engine.claims import Claim, Stopped, TaskResult
@@ -18,7 +20,7 @@ from turnwheel_worker.core.engine.janitor import scope_name
 from turnwheel_worker.core.engine.loop import SharedLoop
 from turnwheel_worker.core.engine.services import Services
 from turnwheel_worker.core.turn.toolset import TOOL_SEARCH
-from turnwheel_worker.store.grants import CallEnding, CallGrant, Refusal, turn_of
+from turnwheel_worker.store.grants import CallEnding, CallGrant, NotGranted
 from turnwheel_worker.tools import (
     Exposure,
     OutcomeUnknownError,
@@ -33,13 +35,6 @@ from turnwheel_worker.tools.base import Payment
 log = logging.getLogger("turnwheel.tools")
 
 _CROWDED_DELAY = 0.1
-# Generous for any provider: they scale larger images down.
-_IMAGE_TOKENS = 2_000
-_PAYMENT_REFUSALS = {
-    "over_cap": "The payment was not made: it would take this turn past its spending cap.",
-    "already_paid": "The payment was not made: this call has paid already, and never pays twice.",
-    "closed": "The payment was not made: the call has ended.",
-}
 
 
 class CallRunner:
@@ -66,21 +61,21 @@ class CallRunner:
     def run(self, claim: Claim) -> TaskResult | None:
         """Gives `None` if the claim was stopped first."""
         grant = claim.early_answer
-        if not isinstance(grant, CallGrant | Refusal):
-            [grant] = self._store.claim_calls([claim], self._services.worker)
-        if isinstance(grant, Refusal):
-            return TaskResult(grant.status)
+        if not isinstance(grant, CallGrant | NotGranted):
+            [grant] = self._store.claim_calls([claim])
+        if isinstance(grant, NotGranted):
+            return self._services.put_off(grant)
         claim.granted = True
         self._services.metrics.dequeued("tool", grant.waited)
         with tracing.span("execute_tool", grant.name, grant.context.get("trace")) as span:
             span.describe({"gen_ai.tool.name": grant.name, "gen_ai.tool.call.id": claim.receipt_id})
             began = time.monotonic()
-            outcome = self._dispatch(claim, grant)
-            if outcome and outcome.status in ("completed", "failed"):
-                self._services.metrics.call(grant.name, outcome.status, time.monotonic() - began)
-            if outcome is None or outcome.status in ("failed", "unknown"):
-                span.fail(outcome.status if outcome else "unknown")
-            return outcome
+            result = self._dispatch(claim, grant)
+            if result and result.status in ("completed", "failed"):
+                self._services.metrics.call(grant.name, result.status, time.monotonic() - began)
+            if result is None or result.status in ("failed", "unknown"):
+                span.fail(result.status if result else "unknown")
+            return result
 
     def suits_loop(self, claim: Claim) -> bool:
         """Whether it is granted, is for an async tool, and has no hook around it that might block."""
@@ -107,11 +102,11 @@ class CallRunner:
         # The call was planned by the code of an earlier deploy, perhaps. This worker's word is final.
         tool = self._tools.get(grant.name)
         if tool is None or tool.spec.exposure is Exposure.HIDDEN:
-            return self._conclude(claim, _failure(f"The tool {grant.name} is no longer available."))
+            return self._conclude(claim, _failure(prose.TOOL_GONE % grant.name))
         if tool.spec.approval and not grant.approved:
-            return self._conclude(claim, _failure(f"This call was not run: {grant.name} now needs approval."))
+            return self._conclude(claim, _failure(prose.NOW_NEEDS_APPROVAL % grant.name))
         if grant.attempt > 1 and not tool.spec.idempotent:
-            claim.stop(Stopped("its worker was lost", final=True))
+            claim.stop(Stopped(prose.WORKER_LOST, final=True))
             return None
         if tool.spec.max_concurrency is None:
             return self._execute(claim, grant, tool)
@@ -134,6 +129,7 @@ class CallRunner:
             receipt_id=claim.receipt_id,
             turn_id=turn_of(claim.receipt_id),
             session=grant.session,
+            tenant=grant.tenant,
             metadata=grant.context.get("metadata", {}),
             deps=self._deps,
             signal=claim.signal,
@@ -144,7 +140,7 @@ class CallRunner:
         try:
             ending = _success(call_tool(tool, grant.input, ctx, self._around_call, self._loop), grant.nested)
         except OutcomeUnknownError as error:
-            claim.stop(Stopped(f"its connection was lost ({error.message.rstrip('.')})"))
+            claim.stop(Stopped(prose.CONNECTION_LOST % error.message.rstrip(".")))
             return None
         except BaseException as error:
             if claim.signal.is_set() and not isinstance(error, Exception):
@@ -167,8 +163,8 @@ class CallRunner:
         outcome = self._store.pay(
             claim, os.urandom(8).hex(), payment.amount, payment.currency, payment.cap, payment.details
         )
-        if outcome in _PAYMENT_REFUSALS:
-            raise ToolError(_PAYMENT_REFUSALS[outcome])
+        if outcome in prose.PAYMENT_REFUSALS:
+            raise ToolError(prose.PAYMENT_REFUSALS[outcome])
 
 
 def _success(returned: Any, nested: bool) -> CallEnding:
@@ -176,19 +172,20 @@ def _success(returned: Any, nested: bool) -> CallEnding:
     try:
         result = fit(attached.value if attached else returned)
     except ValueError:
-        return _failure("The tool ran, but its result is nested too deeply.")
+        return _failure(prose.RESULT_TOO_DEEP % "tool")
     if nested and result.too_large_for_cell:
-        return _failure("The tool ran, but its result is over the 8 MiB that a cell may receive.")
+        return _failure(prose.RESULT_TOO_LARGE_FOR_CELL)
     ending = CallEnding("completed", result if nested else SizedResult(result.shown))
-    for image in attached.media if attached else ():
-        digest = hashlib.sha256(image.data).hexdigest()
-        ending.media[digest] = media_record(image.media_type, image.data)
+    for file, facts in zip(attached.media, attached.facts, strict=True) if attached else ():
+        digest = hashlib.sha256(file.data).hexdigest()
+        ending.media[digest] = media_record(file.media_type, file.data)
         ending.attachments.append(
             {
                 "digest": digest,
-                "media_type": image.media_type,
-                "size": len(image.data),
-                "tokens": _IMAGE_TOKENS,
+                "media_type": file.media_type,
+                "size": len(file.data),
+                "tokens": facts.tokens,
+                "pages": facts.pages,
                 "shown": bool(attached and attached.show_to_model),
             }
         )

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 from turnwheel.plumbing.jsontext import check_readable
 from turnwheel.request import TurnOptions
+from turnwheel.store.keys import turn_of
+from turnwheel.transcript import prose
 from turnwheel.transcript.results import fit
 from turnwheel_worker.core.engine.cache import Cache
 from turnwheel_worker.core.engine.claims import Claim, TaskResult
 from turnwheel_worker.core.engine.services import Services
 from turnwheel_worker.core.turn.dispatch import Dispatcher, checker_for, closed_call
 from turnwheel_worker.core.turn.progress import Progress
-from turnwheel_worker.store.grants import CallEnding, CallGrant, PlannedCall, turn_of
+from turnwheel_worker.store.grants import CallEnding, CallGrant, PlannedCall
 from turnwheel_worker.store.journal import CellJournal
 from turnwheel_worker.tools.codemode import (
     SEARCH_DEFINITION,
@@ -48,10 +50,10 @@ class CellRunner:
         if isinstance(result, Finished):
             return self._finish(claim, result)
         calls = [_plan(dispatcher, call) for call in result.calls]
-        with self._services.vacancies.offered([claim], calls=len(calls)) as vacancy:
+        with self._services.handovers.offered([claim], calls=len(calls)) as handover:
             wake_at = result.wake_at_ms or 0
             suspended = self._store.suspend_cell(
-                claim, calls, wake_at, result.checkpoint, result.snapshot, vacancy
+                claim, calls, wake_at, result.checkpoint, result.snapshot, handover
             )
         if not suspended:
             return TaskResult("unknown")
@@ -64,7 +66,7 @@ class CellRunner:
         if dispatcher is None:
             return TaskResult("cancelled")
         if problem := checker_for(SEARCH_DEFINITION.parameters)(grant.input):
-            return self._finish(claim, Finished(False, f"Invalid arguments: {problem}", {}))
+            return self._finish(claim, Finished(False, prose.INVALID_ARGUMENTS % problem, {}))
         limit = int(grant.input.get("limit", DEFAULT_LIMIT))
         return self._finish(
             claim, Finished(True, dispatcher.tools.index.search(grant.input["query"], limit), {})
@@ -75,7 +77,7 @@ class CellRunner:
         try:
             result = fit(finished.result)
         except ValueError:
-            status, result = "failed", fit("The cell ran, but its result is nested too deeply.")
+            status, result = "failed", fit(prose.RESULT_TOO_DEEP % "cell")
         return self._services.committer.finish(claim, CallEnding(status, result, stored=finished.stored))
 
     def _dispatcher(self, claim: Claim) -> Dispatcher | None:
@@ -97,7 +99,7 @@ def _plan(dispatcher: Dispatcher, call: NestedCall) -> PlannedCall:
     try:
         check_readable(planned.input)
     except ValueError:
-        return closed_call(call.name, {}, "failed", "The input is nested too deeply.")
+        return closed_call(call.name, {}, "failed", prose.INPUT_TOO_DEEP)
     return planned
 
 

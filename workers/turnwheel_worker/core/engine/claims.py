@@ -7,8 +7,10 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from turnwheel.store.keys import is_step
+from turnwheel.transcript import prose
 from turnwheel_worker.plumbing.interrupt import Interrupt
-from turnwheel_worker.store.grants import CallGrant, Refusal, StepGrant
+from turnwheel_worker.store.grants import CallGrant, NotGranted, StepGrant
 
 log = logging.getLogger("turnwheel.worker")
 
@@ -35,15 +37,15 @@ class TaskResult(NamedTuple):
 
 
 class Claim:
-    def __init__(self, receipt_id: str, token: str, *, is_step: bool) -> None:
+    def __init__(self, receipt_id: str, token: str) -> None:
         self.receipt_id = receipt_id
-        self.is_step = is_step
+        self.is_step = is_step(receipt_id)
         self.token = token
         self.signal = Interrupt()
         #: Whether Redis has granted it.
         self.granted = False
         #: Redis's answer, if the claim was made before its task began.
-        self.early_answer: StepGrant | CallGrant | Refusal | None = None
+        self.early_answer: StepGrant | CallGrant | NotGranted | None = None
         #: Whether the committer, and not the task, lets go of it.
         self.outlives_task = False
         self.deadline: float | None = None
@@ -58,8 +60,8 @@ class Claim:
     def stored_as(self) -> str:
         return f"{self.receipt_id} {self.token}"
 
-    def answered_early(self, answer: StepGrant | CallGrant | Refusal) -> None:
-        self.early_answer, self.granted = answer, not isinstance(answer, Refusal)
+    def answered_early(self, answer: StepGrant | CallGrant | NotGranted) -> None:
+        self.early_answer, self.granted = answer, not isinstance(answer, NotGranted)
 
     def start_clock(self, timeout: float, route: str) -> None:
         self.timeout, self.route, self.deadline = timeout, route, time.monotonic() + timeout
@@ -87,8 +89,8 @@ class Claims:
         self._random = random.Random()
         self._closed = threading.Event()
 
-    def add(self, receipt_id: str, *, is_step: bool, token: str | None = None) -> Claim:
-        claim = Claim(receipt_id, token or self._new_token(), is_step=is_step)
+    def add(self, receipt_id: str, *, token: str | None = None) -> Claim:
+        claim = Claim(receipt_id, token or self._new_token())
         self._held[claim.token] = claim
         return claim
 
@@ -141,7 +143,7 @@ class Claims:
                     continue
                 if claim.deadline > now:
                     pause = min(pause, claim.deadline - now)
-                elif claim.stop(Stopped(f"it timed out {claim.timeout:g} s", final=True)):
+                elif claim.stop(Stopped(prose.TIMED_OUT % claim.timeout, final=True)):
                     # On a thread of its own, since Redis may be away while other calls time out.
                     threading.Thread(target=self._on_timeout, args=(claim,), daemon=True).start()
             stuck = set(self.stuck())

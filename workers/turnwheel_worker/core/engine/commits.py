@@ -6,8 +6,8 @@ from functools import partial
 from queue import SimpleQueue
 
 from turnwheel_worker.core.engine.claims import Claim, Claims, TaskResult
+from turnwheel_worker.core.engine.handovers import Handovers
 from turnwheel_worker.core.engine.loop import SharedLoop
-from turnwheel_worker.core.engine.vacancies import Vacancies
 from turnwheel_worker.store.grants import CallEnding
 from turnwheel_worker.store.work import WorkStore
 
@@ -19,9 +19,9 @@ _LARGEST_BATCHED = 32 * 1024
 
 
 class Committer:
-    def __init__(self, store: WorkStore, claims: Claims, vacancies: Vacancies, loop: SharedLoop) -> None:
+    def __init__(self, store: WorkStore, claims: Claims, handovers: Handovers, loop: SharedLoop) -> None:
         self._loop = loop
-        self._vacancies = vacancies
+        self._handovers = handovers
         self._store = store
         self._claims = claims
         self._pending: SimpleQueue[tuple[Claim, CallEnding] | None] = SimpleQueue()
@@ -63,10 +63,10 @@ class Committer:
 
     def _commit(self, endings: Sequence[tuple[Claim, CallEnding]]) -> bool:
         """Says whether every claim still held. The result of one that did not is kept for operators."""
-        with self._vacancies.offered(
+        with self._handovers.offered(
             (claim for claim, _ in endings), steps=len(endings), calls=_MOST_CALLS
-        ) as vacancy:
-            held = self._store.commit_calls(endings, vacancy)
+        ) as handover:
+            held = self._store.commit_calls(endings, handover)
         for (claim, ending), was_held in zip(endings, held, strict=True):
             if not was_held:
                 self._store.keep_late_result(claim, ending)

@@ -6,12 +6,14 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from turnwheel.catalog import Pricing
 from turnwheel.errors import TurnwheelError
 from turnwheel.plumbing.jsontext import dumps
+from turnwheel.spend import Spend
 from turnwheel.usage import Usage
 from turnwheel_worker.core.engine.claims import Claim
 from turnwheel_worker.outbound.providers import DeltaKind
-from turnwheel_worker.store.grants import Delta
+from turnwheel_worker.store.grants import Delta, Streamed
 from turnwheel_worker.store.work import WorkStore
 
 _GATHER_SECONDS = 0.04
@@ -19,6 +21,9 @@ _GATHER_SECONDS = 0.04
 _TICK = 0.005
 # A response that arrives whole is committed within this time, and its deltas go with the commit.
 _FIRST_DELTA_SECONDS = 0.001
+_CHARACTERS_PER_TOKEN = 4
+#: The store gets a new estimate when the response has grown by this factor.
+_ESTIMATE_GROWTH = 1.25
 
 
 class DeltaStream:
@@ -34,10 +39,40 @@ class DeltaStream:
         self._count = 0
         self._lock = threading.Lock()
 
+    def expect(self, input_tokens: int, pricing: Pricing, *, is_shown: bool) -> None:
+        """Before each request, with our estimate of its size."""
+        self._input_tokens, self._pricing, self._is_shown = input_tokens, pricing, is_shown
+        self._reported: Callable[[], Usage] | None = None
+        self._characters, self._estimated_at = 0, -1
+
     def begin(self, reported: Callable[[], Usage]) -> None:
-        self.reported = reported
+        self._reported = reported
+        self._flusher.schedule(self, urgent=True)
+
+    def fresh_estimate(self) -> Spend | None:
+        """What the response would count as if it were cut off now, if the store's figure is stale."""
+        reported = self._reported
+        if reported is None or self._characters <= self._estimated_at * _ESTIMATE_GROWTH:
+            return None
+        self._estimated_at = self._characters
+        usage, missing = reported(), self._missing_from(reported())
+        return Spend.of(usage + missing, self._pricing)
+
+    def unreported(self) -> Spend | None:
+        """For a response that broke off: what it used beyond the provider's last word."""
+        missing = self._missing_from(self._reported()) if self._reported and self._characters else Usage()
+        return Spend.of(missing, self._pricing) if missing != Usage() else None
+
+    def _missing_from(self, usage: Usage) -> Usage:
+        output_tokens = math.ceil(self._characters / _CHARACTERS_PER_TOKEN)
+        return Usage(
+            0 if usage.input_tokens else self._input_tokens, max(output_tokens - usage.output_tokens, 0)
+        )
 
     def add(self, kind: DeltaKind, text: str) -> None:
+        self._characters += len(text)
+        if not self._is_shown:
+            return
         with self._lock:
             if self._runs and self._runs[-1][0] == kind:
                 self._runs[-1][1].append(text)
@@ -82,7 +117,8 @@ class DeltaFlusher:
         now = time.monotonic()
         due = now + _FIRST_DELTA_SECONDS if urgent else math.ceil((now + _GATHER_SECONDS) / _TICK) * _TICK
         with self._changed:
-            if self._due.setdefault(stream, due) < self._wake_at:
+            due = self._due[stream] = min(self._due.get(stream, due), due)
+            if due < self._wake_at:
                 self._wake_at = due
                 self._changed.notify()
 
@@ -113,11 +149,15 @@ class DeltaFlusher:
             return []
 
     def _flush(self, streams: list[DeltaStream]) -> None:
-        batches = [(stream, deltas) for stream in streams if (deltas := stream.unconfirmed())]
-        if not batches:
+        news = (
+            (stream, Streamed(stream.claim, stream.unconfirmed(), stream.fresh_estimate()))
+            for stream in streams
+        )
+        if not (batches := {stream: batch for stream, batch in news if batch.deltas or batch.estimate}):
             return
         # What fails stays unconfirmed, and goes with the stream's next batch or its commit.
         with suppress(TurnwheelError):
-            self._store.stream([(stream.claim, deltas) for stream, deltas in batches])
-            for stream, deltas in batches:
-                stream.confirm(deltas[-1].number)
+            self._store.stream(list(batches.values()))
+            for stream, batch in batches.items():
+                if batch.deltas:
+                    stream.confirm(batch.deltas[-1].number)

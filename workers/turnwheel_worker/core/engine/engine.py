@@ -12,12 +12,14 @@ from typing import Protocol, TypeVar
 from turnwheel.catalog import Catalog
 from turnwheel.errors import TurnwheelError
 from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE, TOOLS_QUEUE
-from turnwheel.store.link import Link
+from turnwheel.store.partition import Partition
+from turnwheel.transcript import prose
 from turnwheel_worker.core.engine.calls import CallRunner
 from turnwheel_worker.core.engine.cells import CellRunner
 from turnwheel_worker.core.engine.claims import Claim, Claims, Stopped, TaskResult
 from turnwheel_worker.core.engine.commits import Committer
 from turnwheel_worker.core.engine.deltas import DeltaFlusher
+from turnwheel_worker.core.engine.handovers import Handovers
 from turnwheel_worker.core.engine.hooks import AroundCall, Lifespan, entered
 from turnwheel_worker.core.engine.janitor import Janitor
 from turnwheel_worker.core.engine.keeper import Keeper
@@ -25,11 +27,13 @@ from turnwheel_worker.core.engine.loop import SharedLoop
 from turnwheel_worker.core.engine.services import Services
 from turnwheel_worker.core.engine.steps import StepRunner
 from turnwheel_worker.core.engine.toolsets import Toolsets
-from turnwheel_worker.core.engine.vacancies import Vacancies
+from turnwheel_worker.core.engine.upgrading import upgrade_store
 from turnwheel_worker.core.metrics import Metrics
 from turnwheel_worker.core.settings import WorkerSettings
 from turnwheel_worker.outbound.providers import Providers
 from turnwheel_worker.outbound.webhooks import webhooks_running
+from turnwheel_worker.store.grants import Member
+from turnwheel_worker.store.upgrade import Upgrade
 from turnwheel_worker.store.work import WorkStore
 from turnwheel_worker.tools import Tools
 
@@ -40,6 +44,7 @@ _CONNECTIONS = 16
 _STEP_GRACE = 5.0
 #: How long work has to react to its signal once the grace is over.
 _LAST_WORDS = 1.0
+_UPGRADE_PAUSE = 5.0
 
 
 class _Closable(Protocol):
@@ -76,19 +81,22 @@ class Engine:
         self.tools = tools
         self.metrics = Metrics()
         self.claims = Claims(on_timeout=self._release)
-        # Unique to this life of the process, which Celery's node name is not.
-        self._worker = f"{node}#{os.urandom(4).hex()}"
-        self.vacancies = Vacancies(self._worker, self.claims)
+        self.handovers = Handovers(self.claims)
+        self.partition = Partition(settings)
+        self._queues = queues
+        self._around_call = around_call
+        self._joined, self._closing = threading.Event(), threading.Event()
+        member = Member(f"{node}#{os.urandom(4).hex()}")
         catalog = Catalog.load(settings.catalog)
 
         with ExitStack() as self._resources:
             self.link = self._closed_at_end(
-                Link(settings, name="worker", size=_CONNECTIONS, patience=math.inf)
+                self.partition.link("worker", size=_CONNECTIONS, patience=math.inf)
             )
-            impatient = self._closed_at_end(Link(settings, name="worker", size=_CONNECTIONS, patience=0))
-            store, self._impatient_store = WorkStore(self.link), WorkStore(impatient)
+            impatient = self._closed_at_end(self.partition.link("worker", size=_CONNECTIONS))
+            store, self._impatient_store = WorkStore(self.link, member), WorkStore(impatient, member)
             self.loop = self._closed_at_end(SharedLoop())
-            deps = self._resources.enter_context(entered(lifespan, self.loop))
+            self._deps = self._resources.enter_context(entered(lifespan, self.loop))
             self._open_tools(queues)
             providers = self._closed_at_end(Providers(os.environ, stall_timeout=settings.stall_seconds))
             self.providers = providers.configured
@@ -96,36 +104,41 @@ class Engine:
             self._in_background("timeouts", self.claims)
             flusher = self._in_background("deltas", DeltaFlusher(self._impatient_store))
             committer = self._in_background(
-                "commits", Committer(store, self.claims, self.vacancies, self.loop)
+                "commits", Committer(store, self.claims, self.handovers, self.loop)
             )
-            toolsets = Toolsets(tools, store, self.providers if STEPS_QUEUE in queues else None)
-            store_id = self._join_fleet(toolsets, queues)
-
-            services = Services(
+            toolsets = Toolsets(tools, store, queues, self.providers)
+            self.keeper = self._closed_at_end(
+                Keeper(settings, self.partition, member, self.claims, toolsets, known_queues(tools), queues)
+            )
+            self._services = Services(
                 settings=settings,
-                worker=self._worker,
                 link=self.link,
                 store=store,
                 committer=committer,
-                vacancies=self.vacancies,
+                handovers=self.handovers,
                 catalog=catalog,
                 toolsets=toolsets,
                 metrics=self.metrics,
                 expect_timer=self.keeper.expect_timer,
             )
-            self._steps = StepRunner(services, providers, flusher)
-            self._calls = CallRunner(
-                services, tools, CellRunner(services), self.loop, around_call, deps, store_id
-            )
-            self.vacancies.known_entries = self._steps.known_entries
+            self._steps = StepRunner(self._services, providers, flusher)
+            self.handovers.known_until = self._steps.known_until
+            if Upgrade(impatient).is_needed():
+                threading.Thread(target=self._upgrade_and_join, name="turnwheel-upgrade", daemon=True).start()
+            else:
+                self._join_fleet()
             self._resources = self._resources.pop_all()
+
+    @property
+    def takes_work(self) -> bool:
+        return self._joined.is_set() and self.keeper.is_member
 
     def claim_calls(self, receipt_ids: Sequence[str]) -> list[Claim]:
         """Claim calls that are about to start, in one round trip. End each with `claims.leave_task`."""
-        claims = [self.claims.add(receipt_id, is_step=False) for receipt_id in receipt_ids]
+        claims = [self.claims.add(receipt_id) for receipt_id in receipt_ids]
         # If Redis is away, each task asks again with the same token, and waits for it on its own thread.
         with suppress(TurnwheelError):
-            answers = self._impatient_store.claim_calls(claims, self._worker) if claims else ()
+            answers = self._impatient_store.claim_calls(claims) if claims else ()
             for claim, answer in zip(claims, answers, strict=True):
                 claim.answered_early(answer)
         return claims
@@ -134,18 +147,21 @@ class Engine:
         """Whether the task of this claim may be given to `loop.host`."""
         return self._calls.suits_loop(claim)
 
-    def run(self, receipt_id: str, *, is_step: bool, claim: Claim | None = None) -> TaskResult:
-        claim = claim or self.claims.add(receipt_id, is_step=is_step)
+    def run(self, receipt_id: str, *, claim: Claim | None = None) -> TaskResult:
+        if not self._joined.is_set():  # A stock worker pops what the migration sends.
+            self._joined.wait()
+        claim = claim or self.claims.add(receipt_id)
         try:
-            outcome = self._steps.run(claim) if is_step else self._calls.run(claim)
-            if outcome is None:
+            result = self._steps.run(claim) if claim.is_step else self._calls.run(claim)
+            if result is None:
                 self._release(claim)
-            return outcome or TaskResult("unknown")
+            return result or TaskResult("unknown")
         finally:
             self.claims.leave_task(claim)
 
     def drain(self, is_idle: Callable[[], bool], hurry: threading.Event) -> None:
         """Let running work finish within the grace period, or until `hurry`, and hand back the rest."""
+        self.keeper.is_stopping = True
         timeouts = (spec.timeout for spec in self.tools.specs)
         grace = self.settings.grace_seconds or max(timeouts, default=_STEP_GRACE) + _LAST_WORDS
         began = time.monotonic()
@@ -157,13 +173,14 @@ class Engine:
 
         self.link.patience = _LAST_WORDS
         for claim in self.claims.live():
-            claim.stop(Stopped("its worker was stopped", blameless=True))
+            claim.stop(Stopped(prose.WORKER_STOPPED, blameless=True))
         deadline = time.monotonic() + _LAST_WORDS
         while self.claims.all() and time.monotonic() < deadline:
             time.sleep(0.02)
 
     def close(self) -> None:
         """Leave the fleet. Claims that are still held are recovered by other workers at once."""
+        self._closing.set()
         self._resources.close()
 
     def _release(self, claim: Claim) -> None:
@@ -175,17 +192,28 @@ class Engine:
         for problem in self.tools.problems():
             log.warning("%s", problem)
 
-    def _join_fleet(self, toolsets: Toolsets, queues: list[str]) -> str:
-        """Gives the store's id."""
-        settings, tools = self.settings, self.tools
-        self.keeper = Keeper(settings, self._worker, self.claims, toolsets, known_queues(tools), queues)
-        store_id = self._closed_at_end(self.keeper).start()
-        retention = settings.turn_retention_seconds
-        self._in_background(
-            "janitor", Janitor(tools.sources_for(queues), self.keeper.membership, store_id, retention)
-        )
+    def _upgrade_and_join(self) -> None:
+        """In the background: a worker that is not ready would hold up the rollout that it waits for."""
+        while not self._joined.is_set():
+            try:
+                if not upgrade_store(Upgrade(self.link), self._closing):
+                    return
+                self._join_fleet()
+            except TurnwheelError as error:
+                log.error("The store was not upgraded: %s Retrying.", error)
+                if self._closing.wait(_UPGRADE_PAUSE):
+                    return
+
+    def _join_fleet(self) -> None:
+        settings, tools, services = self.settings, self.tools, self._services
         self._resources.enter_context(webhooks_running(settings))
-        return store_id
+        store_id = self.keeper.start()
+        sources, retention = tools.sources_for(self._queues), settings.turn_retention_seconds
+        self._in_background("janitor", Janitor(sources, self.keeper.membership, store_id, retention))
+        self._calls = CallRunner(
+            services, tools, CellRunner(services), self.loop, self._around_call, self._deps, store_id
+        )
+        self._joined.set()
 
     def _closed_at_end(self, resource: C) -> C:
         self._resources.callback(resource.close)

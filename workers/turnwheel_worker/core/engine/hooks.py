@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from turnwheel.errors import ConfigurationError
 from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.transcript import prose
 from turnwheel_worker.core.engine.loop import SharedLoop
 from turnwheel_worker.plumbing.interrupt import Interrupt
 from turnwheel_worker.tools import OutcomeUnknownError, Tool, ToolContext, ToolError
@@ -78,10 +79,10 @@ def _inside(
     except Exception as error:
         if ran:
             log.exception("around_call raised after a call.", extra={"receipt_id": ctx.receipt_id})
-            raise ToolError(f"The tool ran, but then: {str(error) or type(error).__name__}") from error
+            raise ToolError(prose.FAILED_AFTER_RUNNING % (str(error) or type(error).__name__)) from error
         if unknown is None:
             raise
-    raise unknown or ToolError("The call failed.")  # The hook swallowed the tool's error.
+    raise unknown or ToolError(prose.FAILED)  # The hook swallowed the tool's error.
 
 
 def _explain(error: Exception) -> str:

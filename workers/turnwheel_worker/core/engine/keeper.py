@@ -5,6 +5,7 @@ import os
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from redis.connection import AbstractConnection
@@ -13,11 +14,12 @@ from redis.exceptions import RedisError
 from turnwheel.errors import TurnwheelError, UnavailableError
 from turnwheel.plumbing.forks import reset_after_fork
 from turnwheel.settings import milliseconds
-from turnwheel.store.keys import STEPS_QUEUE
-from turnwheel.store.link import Link
+from turnwheel.store.partition import Partition
+from turnwheel.transcript import prose
 from turnwheel_worker.core.engine.claims import Claim, Claims, Stopped
 from turnwheel_worker.core.engine.toolsets import Toolsets
 from turnwheel_worker.core.settings import WorkerSettings
+from turnwheel_worker.store.grants import Member
 from turnwheel_worker.store.membership import HEARTBEAT_SECONDS, OFFER_SECONDS, Beat, Membership, Offer
 
 log = logging.getLogger("turnwheel.worker")
@@ -34,20 +36,20 @@ class Keeper:
     def __init__(
         self,
         settings: WorkerSettings,
-        worker: str,
+        partition: Partition,
+        member: Member,
         claims: Claims,
         toolsets: Toolsets,
         known_queues: list[str],
         served_queues: list[str],
     ) -> None:
         self._settings = settings
-        self._worker = worker
+        self._member = member
         self._claims = claims
         self._toolsets = toolsets
         self._known_queues = known_queues
-        self._rates = (settings.rate_limits or {}) if STEPS_QUEUE in served_queues else None
-        self._link = Link(settings, name="keeper", size=2, patience=0, timeout=_TIMEOUT)
-        self.membership = Membership(self._link, worker)
+        self._link = partition.link("keeper", size=2, timeout=_TIMEOUT)
+        self.membership = Membership(self._link, member.id)
         self._description = {
             "host": socket.gethostname(),
             "pid": os.getpid(),
@@ -65,6 +67,13 @@ class Keeper:
         self._thread = threading.Thread(target=self._run, name="turnwheel-keeper", daemon=True)
         #: Monotonic times, for health checks: the loop's last turn, and Redis's last answer.
         self.ran_at = self.heard_at = time.monotonic()
+        #: The queues of work that other workers could not do, and this one can.
+        self.detours: list[str] = []
+        #: Told of them when they change, and again every few seconds.
+        self.on_detours: Callable[[list[str]], None] | None = None
+        #: Whether the worker has joined, and the store has not moved to a newer format since.
+        self.is_member = False
+        self.is_stopping = False
         reset_after_fork(self)
 
     def after_fork(self) -> None:
@@ -105,6 +114,8 @@ class Keeper:
             try:
                 self._beat(first=False)
             except Exception as error:
+                if isinstance(error, TurnwheelError) and error.code == "store_format_too_new":
+                    self._stand_down()
                 if not away:
                     known = isinstance(error, TurnwheelError)
                     log.warning("No heartbeat: %s Retrying.", error, exc_info=not known)
@@ -114,13 +125,24 @@ class Keeper:
                     log.warning("Redis is back.")
                 away = False
 
+    def _stand_down(self) -> None:
+        self.is_member = False
+        for claim in self._claims.live():
+            claim.stop(Stopped(prose.TAKEN_OVER))
+
     def _beat(self, *, first: bool) -> None:
         now, offer = time.monotonic(), self._toolsets.offer()
         if offer is not self._enrolled or now - self._enrolled_at > OFFER_SECONDS / 3:
             self._enrol(first=False)
         granted = [claim for claim in self._claims.all() if claim.granted]
         queues = self._known_queues if now - self._queues_named_at > _QUEUES_INTERVAL else None
-        beat = self.membership.beat(offer.digest, queues, self._settings.freeze_seconds, first=first)
+        beat = self.membership.beat(
+            offer.digest, queues, self._settings.freeze_seconds, first=first, is_stopping=self.is_stopping
+        )
+        self.is_member = True
+        if self.on_detours and beat.detours and (queues or beat.detours != self.detours):
+            self.on_detours(beat.detours)
+        self.detours = beat.detours
         self.heard_at = time.monotonic()
         self._wake_at = min(self._wake_at or float("inf"), self.heard_at + beat.wait)
         if queues:
@@ -129,7 +151,7 @@ class Keeper:
             self._enrol(first=False)
         if beat.listeners < _PRESENCE_CONNECTIONS:
             self._subscribe()
-        if beat.doubtful:
+        if beat.may_be_replaced:
             # An old primary knows neither the latest claims nor who is alive. Ask again which is the primary.
             self._link.close()
         elif timers := beat.timers + self._reconcile(granted, beat):
@@ -144,7 +166,7 @@ class Keeper:
         """Stop work that Redis has closed, and give timers for claims that no thread here is working on."""
         for claim in granted:
             if claim.stored_as not in beat.claims:
-                claim.stop(Stopped("it was taken from its worker"))
+                claim.stop(Stopped(prose.TAKEN_OVER))
         strays = self._claims.strays(beat.claims)
         # A claim is stray for a moment whenever its commit overtakes the heartbeat's reply.
         lost, self._strays = strays & self._strays, strays
@@ -152,8 +174,11 @@ class Keeper:
 
     def _enrol(self, *, first: bool) -> str:
         settings, offer = self._settings, self._toolsets.offer()
-        store_id = self.membership.enrol(settings, self._description, offer, self._rates, first=first)
+        store_id = self.membership.enrol(
+            settings, self._description, offer, settings.rate_limits, first=first
+        )
         self._toolsets.mark_published()
+        self._member.offer = offer.digest
         self._enrolled, self._enrolled_at = offer, time.monotonic()
         return store_id
 
@@ -164,7 +189,7 @@ class Keeper:
             for _ in range(_PRESENCE_CONNECTIONS):
                 connection = self._link.connect("presence", _TIMEOUT)
                 self._presence.append(connection)
-                connection.send_command("SUBSCRIBE", self._link.keys.presence + self._worker)
+                connection.send_command("SUBSCRIBE", self._link.keys.presence + self._member.id)
                 connection.read_response()
         except (RedisError, OSError) as error:
             self._presence += previous

@@ -5,18 +5,29 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from turnwheel.plumbing.jsontext import dumps
-from turnwheel_worker.core.turn.toolset import Toolset
+from turnwheel.request import TurnOptions
+from turnwheel.store.keys import STEPS_QUEUE
+from turnwheel.store.needs import Need
+from turnwheel_worker.core.turn.rules import SUBMIT_OUTPUT
+from turnwheel_worker.core.turn.toolset import EXEC, Toolset
 from turnwheel_worker.store.membership import Offer
 from turnwheel_worker.store.work import WorkStore
 from turnwheel_worker.tools import Tools
+from turnwheel_worker.tools.spec import ToolSpec
 
 
 class Toolsets:
-    def __init__(self, tools: Tools, store: WorkStore, providers: Sequence[str] | None) -> None:
-        """`providers` is `None` for a worker that runs no model steps."""
+    def __init__(
+        self, tools: Tools, store: WorkStore, queues: Sequence[str], providers: Sequence[str]
+    ) -> None:
         self._tools = tools
         self._store = store
-        self._providers = providers
+        self._abilities = [Need.QUEUE.of(queue) for queue in queues]
+        if STEPS_QUEUE in queues:
+            self._abilities += [
+                *map(Need.PROVIDER.of, providers),
+                *map(Need.OPTION.of, TurnOptions.model_fields),
+            ]
         self._published: Toolset | None = None
         self._offer: tuple[Toolset, Offer] | None = None
         self._stored = lru_cache(maxsize=16)(self._load)
@@ -28,15 +39,33 @@ class Toolsets:
             toolset = Toolset(specs, self._tools.web_search)
             everything = toolset.select(None)
             names = [
-                *(() if self._providers is None else ("model steps",)),
-                *(f"provider {name}" for name in self._providers or ()),
-                *(f"taken {spec.name}" for spec in specs),
-                *(f"tool {name}" for name in everything.specs),
-                *(f"direct {definition.name}" for definition in everything.definitions),
+                *self._abilities,
+                *(Need.TAKEN.of(spec.name) for spec in specs),
+                *(need.of(name) for need in (Need.TOOL, Need.RUNS) for name in everything.specs),
+                *(Need.RUNS.of(f"{name}:{spec.version}") for name, spec in everything.specs.items()),
+                *(Need.DIRECT.of(definition.name) for definition in everything.definitions),
             ]
             digest = hashlib.sha256(dumps(names)).hexdigest()[:24]
             self._offer = toolset, Offer(digest, names, toolset.digest, toolset.encoded)
         return self._offer[1]
+
+    def for_new_turn(self, options: TurnOptions) -> Toolset:
+        """This worker's tools, and those that the request names which only other workers have."""
+        current, forced = self.current, options.tool_choice and options.tool_choice.name
+        if not (options.tools or forced):
+            return current
+        missing = {*(options.tools or ()), *([forced] if forced else ())} - current.select(None).specs.keys()
+        missing -= {SUBMIT_OUTPUT, EXEC, *(tool.name for tool in options.client_tools)}
+        borrowed: dict[str, ToolSpec] = {}
+        for digest in self._store.fleets_toolsets() if missing else ():
+            theirs = self.find(digest).select(None).specs
+            borrowed = {name: theirs[name] for name in sorted(missing & theirs.keys())} | borrowed
+        if not borrowed:
+            return current
+        own = (spec for spec in current.specs if spec.name not in borrowed)
+        toolset = Toolset([*own, *borrowed.values()], current.web_search)
+        self._store.publish_toolset(toolset.digest, toolset.encoded)
+        return toolset
 
     def mark_published(self) -> None:
         self._published = self._offer and self._offer[0]

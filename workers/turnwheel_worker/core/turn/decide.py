@@ -2,32 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.schemas.output import output_checker
+from turnwheel.settings import milliseconds
+from turnwheel.spend import Spend
+from turnwheel.transcript import prose
+from turnwheel.transcript.entries import Entry, Note, Refusal, Response
 from turnwheel.usage import Usage
-from turnwheel_worker.core.turn import transcript
 from turnwheel_worker.core.turn.dispatch import closed_call
 from turnwheel_worker.core.turn.progress import Progress
 from turnwheel_worker.core.turn.rules import SUBMIT_OUTPUT, TurnRules
 from turnwheel_worker.outbound.providers import Call, Fault, ModelResponse, ProviderError, Stop
-from turnwheel_worker.store.grants import PlannedCall
+from turnwheel_worker.store.grants import Failure, PlannedCall
 
 MOST_CALLS = 256
+DECLINED = "model_refused"
 
-_FIRST_BACKOFF = 0.5
-_LONGEST_BACKOFF = 30.0
-# One reply must not close a model to every turn for long. The next to ask will hear if it is still closed.
-_LONGEST_COOLING = 60.0
-_SLOW_DOWN = (Fault.RATE_LIMITED, Fault.OVERLOADED)
-_NOTICES = {Fault.REJECTED: transcript.REJECTED, Fault.CONTEXT: transcript.OVERFLOWED}
+_MOST_EMPTY_RESPONSES = 3
 _UNPRICED = "The turn has a cost cap, and the model that answered has no price in the catalog."
-_NO_MORE_SEARCHES = "The limit on web searches has been reached. Go on with what you have found."
-_REVIEW = (
-    "Before you finish, review your work against the outcome and the rubric below. Fix whatever falls short, "
-    "using tools if you need them. Then give your final answer in full, without mentioning this review.\n\n"
-    "Outcome:\n{description}\n\nRubric:\n{rubric}"
-)
 
 
 @dataclass(frozen=True)
@@ -35,39 +29,43 @@ class StepResult:
     """What to commit. Without an `ending`, the calls run and another step follows them."""
 
     progress: Progress
-    entries: Sequence[JsonObject] = ()
+    entries: Sequence[Entry] = ()
     calls: Sequence[PlannedCall] = ()
     ending: JsonObject | None = None
 
 
-@dataclass(frozen=True)
-class Retry:
-    progress: Progress
-    delay: float
-    #: For how long the whole fleet should leave the model alone.
-    cool_for: float | None
+def before_request(rules: TurnRules, progress: Progress, spend: Spend) -> JsonObject | None:
+    """The turn's ending, if it may not call its model again."""
+    if _cap_is_blind(rules, spend):
+        return failed("pricing_unavailable", _UNPRICED)
+    limit = rules.limit_reached(progress, spend)
+    return incomplete(limit) if limit else None
 
 
-@dataclass(frozen=True)
-class RetryPolicy:
-    attempts: int
-    rate_limited_attempts: int
-
-
-def after_response(rules: TurnRules, before: Progress, response: ModelResponse, step_id: str) -> StepResult:
+def after_response(
+    rules: TurnRules, before: Progress, spend: Spend, response: ModelResponse, entry: Response
+) -> StepResult:
+    """`spend` includes the response's own, and `entry` is the response as the transcript will have it."""
     message = response.message
+    would_finish = not message.calls and response.stop is Stop.END
+    answer = message.text if message.text.strip() or not before.has_draft else before.text
+    is_empty = would_finish and not answer.strip() and before.output is None
     progress = replace(
-        before.charged(response.usage, rules.pricing_of(message.model)),
+        before,
         steps=before.steps + 1,
-        failures=0,
-        text=message.text or before.text,
+        # What was said on the way is no answer.
+        text=answer if would_finish else message.text or before.text,
+        has_draft=False,
         citations=(*before.citations, *response.citations),
+        empties=before.empties + 1 if is_empty else 0,
+        overflows=0,
+        summed_up=False,
     )
-    entries = [transcript.assistant_entry(step_id, response)]
-    if ending := _cut_short(rules, progress, response):
-        result = f"This call was not run: the response was cut short ({ending['stop_reason']})."
+    if ending := _cut_short(rules, spend, response):
+        result = prose.CUT_SHORT % ending["stop_reason"]
         unrun = [closed_call(call.name, call.input, "cancelled", result) for call in message.calls]
-        return StepResult(progress, entries, unrun, ending)
+        refusal = [Refusal("declined")] if response.stop is Stop.REFUSAL else []
+        return StepResult(progress, [entry, *refusal], unrun, ending)
 
     calls = []
     for position, call in enumerate(message.calls):
@@ -75,47 +73,66 @@ def after_response(rules: TurnRules, before: Progress, response: ModelResponse, 
         calls.append(planned)
 
     outcome = rules.options.outcome
-    would_finish = not calls and response.stop is Stop.END
-    if would_finish and (outcome is None or progress.reviewed):
-        return StepResult(progress, entries, ending=_finish(rules, progress))
-    if limit := rules.limit_reached(progress):
-        return StepResult(progress, entries, calls, incomplete(limit))
+    if progress.empties >= _MOST_EMPTY_RESPONSES:
+        reason = f"The model gave {progress.empties} empty responses in a row."
+        return StepResult(progress, [entry], ending=failed("empty_response", reason))
+    if would_finish and not is_empty and (outcome is None or progress.reviewed):
+        return StepResult(progress, [entry], ending=_finish(rules, progress))
+    if limit := rules.limit_reached(progress, spend):
+        return StepResult(progress, [entry], calls, incomplete(limit))
+    if is_empty:
+        # The same request may well do. If it has not, the model needs telling.
+        return StepResult(progress, [Note.saying(prose.REPLY_WAS_EMPTY)] if before.empties else [])
     if would_finish and outcome:
-        review = transcript.review_entry(
-            _REVIEW.format(description=outcome.description, rubric=outcome.rubric)
-        )
-        return StepResult(replace(progress, reviewed=True), [*entries, review])
-    if response.stop is Stop.PAUSE and not calls and rules.searches_left(progress) is None:
+        review = Note.saying(prose.REVIEW % (outcome.description, outcome.rubric), review=True)
+        return StepResult(replace(progress, reviewed=True, has_draft=True), [entry, review])
+    if response.stop is Stop.PAUSE and not calls and rules.searches_left(spend) is None:
         # Without the search tool, the provider rejects the search that it left open. And a history
         # may end on a response only to continue one.
-        entries = [transcript.abandoned(entries[0]), transcript.note_entry(_NO_MORE_SEARCHES)]
-    return StepResult(progress, entries, calls)
+        return StepResult(progress, [replace(entry, abandoned=True), Note.saying(prose.NO_MORE_SEARCHES)])
+    return StepResult(progress, [entry], calls)
 
 
-def after_failure(
-    rules: TurnRules, before: Progress, error: ProviderError, policy: RetryPolicy, jitter: float
-) -> StepResult | Retry:
-    """`jitter` is between 0 and 1."""
-    progress = replace(before, failures=before.failures + 1)
-    if error.usage != Usage():
-        progress = progress.charged(error.usage, rules.pricing_of(error.model))
-    slow_down = error.fault in _SLOW_DOWN
-    attempts = policy.rate_limited_attempts if slow_down else policy.attempts
-    stated = error.retry_after or 0
-    if not error.retryable or progress.failures >= attempts or stated >= rules.options.limits.timeout_seconds:
-        entries = [_NOTICES[error.fault]] if error.fault in _NOTICES else []
-        return StepResult(progress, entries, ending=failed(error.code, error.message))
-    if _cap_is_blind(rules, progress):
-        return StepResult(progress, ending=failed("pricing_unavailable", _UNPRICED))
-    if limit := rules.limit_reached(progress):
-        return StepResult(progress, ending=incomplete(limit))
+def after_failure(progress: Progress, error: ProviderError, most_attempts: int) -> StepResult | Failure:
+    """A `Failure` is the provider's or the model's, and the store decides whether to wait or to fall back."""
+    if is_about_history(error):
+        refusal = Refusal("overflowed" if error.fault is Fault.CONTEXT else "rejected")
+        return StepResult(progress, [refusal], ending=failed(error.code, error.message))
+    kind: Literal["rate", "provider"] = "rate" if error.fault is Fault.RATE_LIMITED else "provider"
+    return Failure(
+        kind if error.retryable else "lasting",
+        error.code,
+        error.message,
+        billed=error.usage != Usage(),
+        retry_after=milliseconds(error.retry_after) if error.retry_after else None,
+        most_attempts=most_attempts,
+    )
 
-    backoff = min(_FIRST_BACKOFF * 2 ** min(before.failures, 16), _LONGEST_BACKOFF)
-    pause = stated or backoff * 0.75
-    return Retry(
-        progress,
-        pause + backoff * 0.25 * jitter,
-        cool_for=min(pause, _LONGEST_COOLING) if slow_down else None,
+
+def is_about_history(error: ProviderError) -> bool:
+    return (
+        error.fault in (Fault.CONTEXT, Fault.REJECTED) and not error.retryable and error.blames != "settings"
+    )
+
+
+def entry_for(response: ModelResponse, step_id: str, estimated_tokens: float) -> Response:
+    message, usage = response.message, response.usage
+    calls = [replace(call, receipt_id=f"{step_id}-{number}") for number, call in enumerate(message.calls, 1)]
+    # A provider's searches add to its count, and not to the history.
+    counted = (
+        (int(estimated_tokens) + 1, usage.input_tokens)
+        if usage.input_tokens and not usage.web_searches
+        else None
+    )
+    return Response(
+        step_id,
+        message.provider,
+        message.model,
+        response.stop.value,
+        message.text,
+        calls,
+        message.native,
+        counted=counted,
     )
 
 
@@ -127,8 +144,8 @@ def incomplete(limit: str) -> JsonObject:
     return {"status": "incomplete", "stop_reason": limit}
 
 
-def _cut_short(rules: TurnRules, progress: Progress, response: ModelResponse) -> JsonObject | None:
-    if _cap_is_blind(rules, progress):
+def _cut_short(rules: TurnRules, spend: Spend, response: ModelResponse) -> JsonObject | None:
+    if _cap_is_blind(rules, spend):
         return failed("pricing_unavailable", _UNPRICED)
     match response.stop:
         case Stop.TRUNCATED:
@@ -136,12 +153,12 @@ def _cut_short(rules: TurnRules, progress: Progress, response: ModelResponse) ->
         case Stop.CONTEXT_FULL:
             return failed(Fault.CONTEXT.value, "The model's context window filled up during its response.")
         case Stop.REFUSAL:
-            return failed("model_refused", "The model, or the provider's safety filter, declined.", "refusal")
+            return failed(DECLINED, "The model, or the provider's safety filter, declined.", "refusal")
     return None
 
 
-def _cap_is_blind(rules: TurnRules, progress: Progress) -> bool:
-    return rules.options.limits.max_estimated_cost_usd is not None and progress.cost is None
+def _cap_is_blind(rules: TurnRules, spend: Spend) -> bool:
+    return rules.options.limits.max_estimated_cost_usd is not None and spend.cost is None
 
 
 def _finish(rules: TurnRules, progress: Progress) -> JsonObject:
@@ -155,21 +172,19 @@ def _finish(rules: TurnRules, progress: Progress) -> JsonObject:
 def _plan(rules: TurnRules, progress: Progress, call: Call, position: int) -> tuple[PlannedCall, Progress]:
     output = rules.options.structured_output
     if position >= MOST_CALLS:
-        problem: str | None = f"This call was not run: one response may make at most {MOST_CALLS} calls."
+        problem: str | None = prose.TOO_MANY_CALLS % MOST_CALLS
     elif call.malformed is not None:
-        problem = f"This call was not run: its arguments are not a JSON object: {call.malformed[:200]}"
+        problem = prose.MALFORMED_ARGUMENTS % call.malformed[:200]
     elif call.name != SUBMIT_OUTPUT or output is None:
         return rules.dispatcher.plan(call.name, _input_for_tool(rules, call)), progress
     elif progress.output is not None:
-        problem = "An earlier submission was accepted, and it stands. Finish your reply."
+        problem = prose.SUBMISSION_STANDS
     elif call.unrounded:
-        problem = (
-            "The submission was rejected: a number has too many digits. Give at most 15 significant ones."
-        )
+        problem = prose.SUBMISSION_REJECTED % prose.TOO_MANY_DIGITS
     elif reason := output_checker(output.json_schema)(call.input):
-        problem = f"The submission was rejected: {reason}"
+        problem = prose.SUBMISSION_REJECTED % reason
     else:
-        accepted = closed_call(call.name, call.input, "completed", "Accepted. Now finish your reply.")
+        accepted = closed_call(call.name, call.input, "completed", prose.SUBMISSION_ACCEPTED)
         return accepted, replace(progress, output=call.input)
     return closed_call(call.name, call.input, "failed", problem), progress
 

@@ -2,13 +2,15 @@
 
 import hashlib
 from collections.abc import Iterable
-from decimal import Decimal
+from dataclasses import replace
 
 from turnwheel.admission import check_against_model, least_output_tokens
 from turnwheel.catalog import Catalog, Pricing
 from turnwheel.errors import AdmissionError
-from turnwheel.request import TurnOptions, WebSearch
+from turnwheel.request import ToolChoice, TurnOptions, WebSearch
 from turnwheel.schemas.fields import brief
+from turnwheel.spend import Spend
+from turnwheel.transcript import prose
 from turnwheel_worker.core.turn.dispatch import Dispatcher
 from turnwheel_worker.core.turn.progress import Progress
 from turnwheel_worker.core.turn.toolset import Toolset
@@ -18,10 +20,7 @@ SUBMIT_OUTPUT = "submit_output"
 
 # The name of the provider's own search, which Anthropic lets no other tool have.
 _WEB_SEARCH = "web_search"
-_SUBMIT_DESCRIPTION = (
-    "Submit the result of this task as one object. You must call this once before you finish: text in your "
-    "reply, JSON included, does not count as a submission. If the object is rejected, call again."
-)
+_NO_CALLS = ToolChoice(mode="none")
 
 
 class TurnRules:
@@ -32,11 +31,13 @@ class TurnRules:
         self.model = catalog.find(options.model)
         self.dispatcher = Dispatcher(toolset, options)
         self._catalog = catalog
-        self._toolset = toolset
+        self.toolset = toolset
         self._cache_key = hashlib.sha256(scope.encode()).hexdigest()[:32]
         self._definitions = self.dispatcher.tools.definitions if self.model.tools else ()
         if output := options.structured_output:
-            self._definitions += (ToolDefinition(SUBMIT_OUTPUT, _SUBMIT_DESCRIPTION, output.json_schema),)
+            self._definitions += (
+                ToolDefinition(SUBMIT_OUTPUT, prose.SUBMIT_DESCRIPTION, output.json_schema),
+            )
 
     def check(self, media_types: Iterable[str]) -> None:
         """Admit the request again, by this worker's catalog and tools. Raises `AdmissionError`."""
@@ -48,7 +49,7 @@ class TurnRules:
                     "unknown_tool", f"tools[{index}]", f"the worker has no tool {brief(name)}"
                 )
         for index, tool in enumerate(options.client_tools):
-            if any(spec.name == tool.name for spec in self._toolset.specs):
+            if any(spec.name == tool.name for spec in self.toolset.specs):
                 path = f"client_tools[{index}].name"
                 raise AdmissionError("tool_name_taken", path, "the worker has a tool of this name")
         if options.web_search and self._has_own_search:
@@ -60,9 +61,6 @@ class TurnRules:
             and not any(choice.name in (None, each.name) for each in self._definitions)
         ):
             raise AdmissionError("unknown_tool", "tool_choice", "the model is offered no such tool")
-
-    def first_progress(self) -> Progress:
-        return Progress(self._toolset.digest, cost=Decimal(0) if self.model.pricing.rates else None)
 
     def pricing_of(self, answered_by: str | None) -> Pricing:
         """A provider may answer with another model than the one asked for, and charges for that one."""
@@ -77,11 +75,11 @@ class TurnRules:
     def prompt_size(self) -> int:
         return len(self.options.instructions or "") + self.dispatcher.tools.size
 
-    def prompt(self, progress: Progress) -> Prompt:
+    def prompt(self, progress: Progress, spend: Spend) -> Prompt:
         options, choice = self.options, self.options.tool_choice
-        if not self._definitions or (choice and choice.forced and progress.steps):
+        if not self._definitions or (choice and choice.forced and progress.steps + progress.earlier_steps):
             choice = None
-        search = self.searches_left(progress)
+        search = self.searches_left(spend)
         return Prompt(
             model=self.model,
             cache_key=self._cache_key,
@@ -92,12 +90,17 @@ class TurnRules:
             reasoning=options.reasoning,
             web_search=search,
             searches_spent=search is None and options.web_search is not None,
-            max_output_tokens=self._tokens_left(progress),
+            max_output_tokens=self._tokens_left(spend),
         )
 
-    def limit_reached(self, progress: Progress) -> str | None:
+    def prompt_for_summary(self, progress: Progress, spend: Spend) -> Prompt:
+        """It keeps the turn's tools, since the history is valid only with them."""
+        may_forbid_calls = self._definitions and "none" in self.model.controls.tool_choice.modes
+        return replace(self.prompt(progress, spend), tool_choice=_NO_CALLS if may_forbid_calls else None)
+
+    def limit_reached(self, progress: Progress, spend: Spend) -> str | None:
         """The limit, if any, that forbids another model call."""
-        limits, cost = self.options.limits, progress.cost
+        limits, cost = self.options.limits, spend.cost
         if (
             limits.max_estimated_cost_usd is not None
             and cost is not None
@@ -106,24 +109,24 @@ class TurnRules:
             return "max_estimated_cost_usd"
         if progress.steps >= limits.max_iterations:
             return "max_iterations"
-        left = self._tokens_left(progress)
+        left = self._tokens_left(spend)
         if left is not None and left < least_output_tokens(self.options):
             return "max_output_tokens"
         return None
 
-    def searches_left(self, progress: Progress) -> WebSearch | None:
+    def searches_left(self, spend: Spend) -> WebSearch | None:
         search = self.options.web_search
         if search is None:
-            return WebSearch() if self._toolset.web_search and self._may_search_unasked else None
+            return WebSearch() if self.toolset.web_search and self._may_search_unasked else None
         if search.max_uses is None:
             return search
-        left = search.max_uses - progress.usage.web_searches
+        left = search.max_uses - spend.usage.web_searches
         return WebSearch(max_uses=left) if left > 0 else None
 
-    def _tokens_left(self, progress: Progress) -> int | None:
+    def _tokens_left(self, spend: Spend) -> int | None:
         if (total := self.options.limits.max_output_tokens) is None:
             return None
-        return min(total - progress.usage.output_tokens, self.model.max_output_tokens or total)
+        return min(total - spend.usage.output_tokens, self.model.max_output_tokens or total)
 
     @property
     def _may_search_unasked(self) -> bool:

@@ -19,6 +19,7 @@ _MODULES = {
     "submit": "submit",
     "show": "show",
     "cancel": "cancel",
+    "resume": "resume",
     "approve": "decide",
     "deny": "decide",
     "answer": "decide",

@@ -8,10 +8,10 @@ import click
 
 from turnwheel import Client, Turn
 from turnwheel.errors import TurnwheelError
+from turnwheel.store.keys import turn_of
 from turnwheel_worker.inbound.cli import wording
 from turnwheel_worker.inbound.cli.common import json_option, print_json, print_line, redis_option
 from turnwheel_worker.inbound.cli.reading import parse_json, read_text
-from turnwheel_worker.store.grants import turn_of
 
 _by_option = click.option("--by", metavar="NAME", envvar="USER", help="Who decided.  [default: $USER]")
 

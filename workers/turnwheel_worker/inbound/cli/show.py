@@ -38,7 +38,9 @@ def _timeline(report: TurnReport, receipts: list[Receipt], width: int | None) ->
     facts = {
         "turn": report.id,
         "status": wording.standing(report),
+        "blocked by": report.blocked_by,
         "model": report.model,
+        "tenant": report.tenant,
         "session": report.session,
         "request id": report.request_id,
         "submitted": f"{report.created_at:%Y-%m-%d %H:%M:%S} UTC",

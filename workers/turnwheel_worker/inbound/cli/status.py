@@ -4,12 +4,24 @@ import time
 
 import click
 
-from turnwheel_worker.inbound.cli.common import json_option, print_json, print_line, print_table, redis_option
+from turnwheel_worker.inbound.cli.common import (
+    json_option,
+    one_line,
+    print_json,
+    print_line,
+    print_table,
+    redis_option,
+)
 from turnwheel_worker.inbound.cli.inspecting import age, connected, print_turns
 from turnwheel_worker.store.listing import Listing
-from turnwheel_worker.store.overview import Overview, Snapshot
+from turnwheel_worker.store.overview import Overview, Policy, Snapshot
 
 _OLDEST_SHOWN = 5
+_BLOCKED_BY = {
+    "provider": "waiting for %s, which is failing",
+    "rate": "waiting for a rate limit of %s",
+    "worker": "waiting for a worker that has what they need (%s)",
+}
 
 
 @click.command()
@@ -27,6 +39,8 @@ def status(redis_url: str | None, as_json: bool) -> None:
     _print_queues(fleet)
     print_line()
     _print_totals(fleet)
+    if fleet.policy:
+        _print_policy(fleet.policy)
     if oldest:
         print_line()
         print_turns(oldest)
@@ -64,8 +78,20 @@ def _print_queues(fleet: Snapshot) -> None:
 
 def _print_totals(fleet: Snapshot) -> None:
     print_line("Turns: " + ", ".join(f"{count} {status}" for status, count in fleet.turns.items()))
+    for each in fleet.blocked:
+        print_line(f"Blocked: {each.count} {_BLOCKED_BY[each.reason] % each.provider}")
     if fleet.webhook_backlog:
         print_line(f"Webhooks: {fleet.webhook_backlog} to deliver")
     if fleet.memory_bytes is not None:
         share = "" if fleet.memory_ratio is None else f", {fleet.memory_ratio:.0%} of its limit"
         print_line(f"Redis: {fleet.memory_bytes / 2**20:,.0f} MiB{share}")
+
+
+def _print_policy(policy: Policy) -> None:
+    print_line(
+        f"Policy: turns are kept for {age(policy.turn_retention_seconds)}, idle sessions for "
+        f"{age(policy.session_retention_seconds)}, and the backlog's bound is {policy.max_backlog:,}"
+    )
+    for model, rates in policy.rate_limits.items():
+        limits = ", ".join(f"{rate:,.10g} {name.replace('_', ' ')}" for name, rate in sorted(rates.items()))
+        print_line(f"Rate of {one_line(model)}: {limits}")

@@ -1,20 +1,12 @@
 """`turnwheel turns`."""
 
-import re
-
 import click
 
 from turnwheel.plumbing.jsontext import well_formed
 from turnwheel.report import TurnStatus
 from turnwheel_worker.inbound.cli.common import json_option, print_json, print_note, redis_option
-from turnwheel_worker.inbound.cli.inspecting import UNITS, connected, print_turns
+from turnwheel_worker.inbound.cli.inspecting import connected, print_turns, seconds_in
 from turnwheel_worker.store.listing import Listing, TurnFilter
-
-
-def _seconds(text: str) -> float:
-    if not (parts := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([smhd]?)", text)):
-        raise ValueError("write an age such as 90s, 15m, 2h or 7d.")
-    return float(parts[1]) * UNITS[parts[2] or "s"]
 
 
 @click.command()
@@ -27,8 +19,9 @@ def _seconds(text: str) -> float:
 )
 @click.option("--session", type=well_formed, metavar="NAME")
 @click.option("--model", metavar="PROVIDER/ID")
-@click.option("--older-than", type=_seconds, metavar="AGE", help="Such as 90s, 15m, 2h or 7d.")
-@click.option("--newer-than", type=_seconds, metavar="AGE")
+@click.option("--code", help="An error's code or a stop reason, such as provider_quota_exhausted.")
+@click.option("--older-than", type=seconds_in, metavar="AGE", help="Such as 90s, 15m, 2h or 7d.")
+@click.option("--newer-than", type=seconds_in, metavar="AGE")
 @click.option("--limit", type=click.IntRange(1, 1000), default=50, show_default=True)
 @click.option("--after", metavar="CURSOR", help="Go on from the previous page, with the same filters.")
 @redis_option
@@ -37,6 +30,7 @@ def turns(
     statuses: tuple[str, ...],
     session: str | None,
     model: str | None,
+    code: str | None,
     older_than: float | None,
     newer_than: float | None,
     limit: int,
@@ -48,7 +42,7 @@ def turns(
 
     A turn's age counts from its end or, if it has not ended, from its submission.
     """
-    wanted = TurnFilter(tuple(map(TurnStatus, statuses)), session, model, older_than, newer_than)
+    wanted = TurnFilter(tuple(map(TurnStatus, statuses)), session, model, older_than, newer_than, code)
     with connected(redis_url) as link:
         page = Listing(link).page(wanted, limit, after)
     if as_json:

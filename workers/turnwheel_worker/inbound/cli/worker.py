@@ -40,5 +40,5 @@ def worker(
         MonitoringServer(metrics_host, metrics_port, health).start()
     runtime = load_runtime(target)
     raise SystemExit(
-        serve(runtime, tool_slots=concurrency, queues=queues, name=name, on_created=health.watch)
+        serve(runtime.celery, tool_slots=concurrency, queues=queues, name=name, on_created=health.watch)
     )

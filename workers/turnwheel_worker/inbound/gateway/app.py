@@ -7,7 +7,7 @@ from fastapi import FastAPI, Response
 from starlette.types import ASGIApp
 
 from turnwheel.plumbing.jsontext import JsonObject
-from turnwheel.request import TurnRequest
+from turnwheel.request import ResumeRequest, TurnRequest
 from turnwheel_worker.inbound.gateway import openapi
 from turnwheel_worker.inbound.gateway.access import Authenticate
 from turnwheel_worker.inbound.gateway.backend import Backend
@@ -36,7 +36,7 @@ def create_app(settings: GatewaySettings, backend: Backend) -> ASGIApp:
 
     @cache
     def document() -> JsonObject:
-        return openapi.document(app, TurnRequest, *decisions.BODIES)
+        return openapi.document(app, TurnRequest, ResumeRequest, *decisions.BODIES)
 
     @app.get("/openapi.json", include_in_schema=False)
     async def get_document() -> Response:

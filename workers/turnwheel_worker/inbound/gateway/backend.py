@@ -9,7 +9,7 @@ from fastapi import Depends, Request
 
 from turnwheel import AsyncClient, AsyncTurn, Event
 from turnwheel.client.awaitable import Offload
-from turnwheel.client.core import TurnHandle
+from turnwheel.client.core import Core, TurnHandle
 from turnwheel.client.following import EventFollower
 from turnwheel.errors import OverloadedError, UnavailableError
 from turnwheel.plumbing.jsontext import JsonObject
@@ -68,13 +68,13 @@ class EventBatches:
         return await self._follower.awaited(timeout, self._offload)
 
 
-class Backend(AsyncClient):
+class Backend:
     def __init__(self, settings: Settings) -> None:
-        super().__init__(settings.redis_url, prefix=settings.prefix)
+        # Callers are told when to retry, so no request sits out an outage here.
+        self._core = Core(settings.redis_url, settings.prefix, patience=0)
         self.holds = Holds()
         self._offload = _BoundedOffload()
-        # Callers are told when to retry, so no request sits out an outage here.
-        self._core.link.patience = 0
+        self.client = AsyncClient.over(self._core, self._offload)
         # Loaded now, so that a bad catalog file stops the start.
         self.catalog = self._core.catalog
 

@@ -56,7 +56,7 @@ class _Server(uvicorn.Server):
         self._backend.holds.release_all()
         asyncio.get_running_loop().call_later(_GRACE_SECONDS, self._hang_up)
         await super().shutdown(sockets)
-        await self._backend.close()
+        await self._backend.client.close()
 
     def _hang_up(self) -> None:
         for connection in tuple(self.server_state.connections):

@@ -12,6 +12,7 @@ from turnwheel.catalog import Catalog
 from turnwheel.catalog.names import KEY_VARIABLES
 from turnwheel.errors import TurnwheelError
 from turnwheel.store.link import Link
+from turnwheel.store.partition import Partition
 from turnwheel_worker.core.settings import WorkerSettings
 from turnwheel_worker.loading import load_runtime
 from turnwheel_worker.mcp import McpServer
@@ -46,7 +47,7 @@ _Results: TypeAlias = Iterator[tuple[Verdict, str]]
 def examine(target: str | None, redis_url: str | None) -> Iterator[Finding]:
     try:
         settings = WorkerSettings.from_environ(redis_url=redis_url)
-        link = Link(settings, name="doctor", size=1, patience=0)
+        link = Partition(settings).link("doctor")
     except TurnwheelError as error:
         yield Finding("settings", Verdict.PROBLEM, error.message)
     else:

@@ -8,7 +8,7 @@ from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from turnwheel.errors import TurnwheelError
-from turnwheel.store.link import Link
+from turnwheel.report import Blocker
 from turnwheel_worker.core.celery_app.lanes import Lane
 from turnwheel_worker.core.engine.engine import Engine
 from turnwheel_worker.inbound.monitoring.health import Health, Phase
@@ -55,7 +55,7 @@ class Exporter(Collector):
 
 
 def _overview(engine: Engine) -> Overview:
-    return Overview(Link(engine.settings, name="metrics", size=2, patience=0, timeout=_TIMEOUT))
+    return Overview(engine.partition.link("metrics", size=2, timeout=_TIMEOUT))
 
 
 def _slots(lanes: list[Lane], engine: Engine) -> Iterator[Metric]:
@@ -72,12 +72,21 @@ def _fleet(fleet: Snapshot) -> Iterator[Metric]:
     ):
         yield _gauges(name, help, "queue", {queue.name: getattr(queue, field) for queue in fleet.queues})
     yield _gauges("turns_in_flight", "Fleet: turns that have not ended.", "status", fleet.turns)
+    yield _blocked(fleet)
     yield _gauge("workers", "Fleet: live worker processes.", len(fleet.workers))
     yield _gauge("webhook_backlog", "Fleet: webhooks that are yet to be delivered.", fleet.webhook_backlog)
     if fleet.memory_bytes is not None:
         yield _gauge("redis_memory_bytes", "Fleet: memory that Redis uses.", fleet.memory_bytes)
     if fleet.memory_ratio is not None:
         yield _gauge("redis_memory_ratio", "Fleet: the share of maxmemory in use.", fleet.memory_ratio)
+
+
+def _blocked(fleet: Snapshot) -> Metric:
+    help = "Fleet: tasks that wait for a provider, a rate or a suitable worker, in no queue."
+    family = GaugeMetricFamily("turnwheel_blocked", help, labels=["reason"])
+    for reason in (Blocker.PROVIDER, Blocker.RATE, Blocker.WORKER):
+        family.add_metric([reason.value], sum(each.count for each in fleet.blocked if each.reason == reason))
+    return family
 
 
 def _gauge(name: str, help: str, value: float) -> Metric:

@@ -59,6 +59,6 @@ def _problems(worker: NativeWorker) -> tuple[str, ...]:
         elif lane.used_up:
             problems.append(f"Every slot of the {lane.name} lane is held by a tool that ignores its signal.")
     engine = worker.app.running_engine
-    if engine and engine.keeper.ran_at < stalled_before:
+    if engine and engine.takes_work and engine.keeper.ran_at < stalled_before:
         problems.append("The heartbeat has stopped.")
     return tuple(problems)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.transcript.entries import Call as Call
 
 
 @dataclass(frozen=True)
@@ -12,21 +12,6 @@ class Media:
 
     media_type: str
     data: bytes
-
-
-@dataclass(frozen=True)
-class Call:
-    """A tool call as the model made it."""
-
-    name: str
-    input: JsonObject
-    provider_id: str | None = None
-    #: Our own id, unique and valid for every provider. It is assigned when the response is committed.
-    receipt_id: str = ""
-    #: The arguments as sent, when they were not a JSON object. `input` is then empty and the call never runs.
-    malformed: str | None = None
-    #: Where `input` has a number that a float rounds: the same input, with each such number as a string.
-    unrounded: JsonObject | None = None
 
 
 @dataclass(frozen=True)

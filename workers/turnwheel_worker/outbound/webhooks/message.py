@@ -13,6 +13,7 @@ def body_of(delivery: Delivery) -> bytes:
     """The same for every attempt."""
     turn = {
         "turn_id": delivery.turn_id,
+        "tenant": delivery.tenant,
         "session": delivery.session,
         "request_id": delivery.request_id,
         "cursor": delivery.cursor,

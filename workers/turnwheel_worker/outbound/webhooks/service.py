@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 from turnwheel.errors import TurnwheelError
 from turnwheel.settings import Settings
-from turnwheel.store.link import Link
+from turnwheel.store.partition import Partition
 from turnwheel_worker.outbound.webhooks.endpoint import Endpoint
 from turnwheel_worker.outbound.webhooks.sender import Sender
 from turnwheel_worker.outbound.webhooks.settings import WebhookSettings
@@ -23,7 +23,7 @@ _TIMEOUT = 1.5
 @contextmanager
 def webhooks_running(worker_settings: Settings) -> Iterator[None]:
     settings = WebhookSettings.from_environ()
-    link = Link(worker_settings, name="webhooks", size=1, patience=_STARTUP_PATIENCE, timeout=_TIMEOUT)
+    link = Partition(worker_settings).link("webhooks", patience=_STARTUP_PATIENCE, timeout=_TIMEOUT)
     outbox, closed = Outbox(link), threading.Event()
     with ExitStack() as resources:
         resources.callback(link.close)

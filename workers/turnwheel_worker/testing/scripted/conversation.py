@@ -3,7 +3,10 @@
 import re
 
 from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.transcript import prose
 from turnwheel_worker.testing.scripted.request import ToolResult
+
+_CELL_RESULT = re.compile("(?s:(.*))" + re.escape(prose.CELL_CALLS).replace("%s", "(.*)"))
 
 
 class RefusedError(Exception):
@@ -54,7 +57,8 @@ class Conversation:
 
     def add_result(self, call_id: str, text: str, *, is_error: bool) -> None:
         require(call_id in self._unanswered, f"the result for {call_id!r} follows no unanswered call")
-        result = ToolResult(*self._unanswered.pop(call_id), text, is_error)
+        text, calls = noted.groups() if (noted := _CELL_RESULT.fullmatch(text)) else (text, None)
+        result = ToolResult(*self._unanswered.pop(call_id), text, is_error, calls)
         self.results.append(result)
         self.all_results.append(result)
 

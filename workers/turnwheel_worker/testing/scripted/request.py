@@ -17,6 +17,8 @@ class ToolResult:
     input: JsonObject | str
     text: str
     is_error: bool
+    #: For a cell: the note after `text` on the calls that it made, such as "refund completed (2)".
+    cell_calls: str | None = None
 
     @property
     def json(self) -> Any:

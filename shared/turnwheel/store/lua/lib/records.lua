@@ -1,4 +1,4 @@
--- Turns and receipts as tables. Changes to them stay in memory until save().
+-- Turns and receipts as tables. Changes to them stay in memory until `saving` writes them.
 --
 -- A step's id is "<turn>-<n>", and a call's is "<its step or cell>-<n>".
 -- A receipt's status is public. Its phase says what it is waiting for:
@@ -7,8 +7,9 @@
 --   waiting  an approval or an answer      joining  its nested calls
 -- A receipt without a phase is closed.
 local opened = {}
+local records = {opened = opened}
 
-local function adopt_turn(id, state)
+function records.add_turn(id, state)
   local turn = {id = id, key = key.turn .. id, state = state, receipts = {}, fields = {}, emitted = {}, news = {}}
   opened[id] = turn
   return turn
@@ -17,7 +18,19 @@ end
 local function open_turn(id)
   if opened[id] then return opened[id] end
   local state = call('HGET', key.turn .. id, 'state')
-  return state and adopt_turn(id, cjson.decode(state))
+  return state and records.add_turn(id, cjson.decode(state))
+end
+records.turn = open_turn
+
+-- For a client. One that acts for a tenant finds that tenant's turns only.
+function records.callers_turn(id)
+  local turn = open_turn(id)
+  return turn and (not args.tenant or args.tenant == turn.state.tenant) and turn
+end
+
+-- Ends the key of something that a caller names, such as a session. The length keeps tenants' names apart.
+function records.tenants_name(tenant, name)
+  return #(tenant or '') .. ':' .. (tenant or '') .. ':' .. name
 end
 
 local function set_field(turn, name, value)
@@ -25,12 +38,14 @@ local function set_field(turn, name, value)
   fields[#fields + 1] = name
   fields[#fields + 1] = value
 end
+records.set_field = set_field
 
 local function field_of(turn, kind, receipt_id)
   return kind .. receipt_id:sub(#turn.id + 1)
 end
+records.field_of = field_of
 
-local function add_receipt(turn, id, receipt)
+function records.add_receipt(turn, id, receipt)
   receipt.id = id
   turn.receipts[id] = receipt
   return receipt
@@ -39,31 +54,31 @@ end
 local function open_receipt(turn, id)
   if turn.receipts[id] then return turn.receipts[id] end
   local record = call('HGET', turn.key, field_of(turn, 'receipt', id))
-  return record and add_receipt(turn, id, cjson.decode(record))
+  return record and records.add_receipt(turn, id, cjson.decode(record))
 end
 
-local function child_of(turn, parent, index)
+function records.latest_step(turn)
+  return turn.state.step > 0 and open_receipt(turn, turn.id .. '-' .. turn.state.step)
+end
+
+function records.child_of(turn, parent, index)
   return open_receipt(turn, parent.id .. '-' .. index)
 end
 
-local function parent_of(turn, receipt)
+function records.parent_of(turn, receipt)
   return open_receipt(turn, receipt.id:match('^(.*)%-%d+$'))
 end
 
-local function locate(receipt_id)
+function records.locate(receipt_id)
   local turn = open_turn(receipt_id:match('^[^-]*'))
   return turn, turn and open_receipt(turn, receipt_id)
 end
 
-local function holds(receipt, token)
+function records.holds(receipt, token)
   return receipt and receipt.phase == 'claimed' and receipt.token == token
 end
 
-local function event_data(turn, cursor)
-  return turn.emitted[cursor] or call('XRANGE', key.events .. turn.id, cursor, cursor)[1][2][4]
-end
-
-local function write_turn(turn)
+function records.write(turn)
   set_field(turn, 'state', encode(turn.state))
   for id, receipt in pairs(turn.receipts) do
     receipt.id = nil
@@ -75,3 +90,5 @@ local function write_turn(turn)
     call('HSET', turn.key, unpack(fields, first, math.min(first + 1999, #fields)))
   end
 end
+
+return records

@@ -2,12 +2,15 @@
 --
 -- A replica that leaves may be the new primary already, with this server yet to hear of it. So the count comes
 -- down only after a while, and never to zero: without a replica, work stops rather than becoming unsafe.
+local fleet = require('fleet')
+
+local replicas = {}
 local REPLICA_PATIENCE = 10000
 local LONGEST_LAG_SECONDS = 2
 
 -- Gives how many are online.
-local function count_replicas()
-  local info, online = server_info('replication'), 0
+function replicas.count()
+  local info, online = fleet.server_info('replication'), 0
   for lag in info:gmatch('state=online,offset=%d+,lag=(%d+)') do
     if tonumber(lag) <= LONGEST_LAG_SECONDS then online = online + 1 end
   end
@@ -21,8 +24,10 @@ local function count_replicas()
 end
 
 -- `args.replicas` is how many the caller will WAIT for. Gives the right number, if that is another.
-local function correct_replicas()
+function replicas.correction()
   if args.fixed_replicas then return nil end
   local needed = tonumber(call('HGET', key.meta, 'replicas') or 0)
   return needed ~= (args.replicas or 0) and needed or nil
 end
+
+return replicas

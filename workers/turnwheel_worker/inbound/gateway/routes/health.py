@@ -32,7 +32,7 @@ async def check_readiness(backend: UsesBackend) -> Response:
     """Whether Redis answers."""
     try:
         async with asyncio.timeout(_PING_TIMEOUT):
-            await backend.ping()
+            await backend.client.ping()
     except (TurnwheelError, TimeoutError):
         raise UnavailableError("The gateway is not ready.") from None
     return json_reply(Health("ok"))

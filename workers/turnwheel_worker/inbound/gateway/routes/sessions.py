@@ -39,14 +39,14 @@ class TranscriptPage:
 @router.get("", response_model=Session, **operation(404, 422, 503))
 async def get_session(session: Segment, backend: UsesBackend) -> Response:
     """The session's turns."""
-    pending = [turn.id for turn in await backend.pending(session)]
-    return json_reply(Session(session, await backend.session_turn_ids(session), pending))
+    pending = [turn.id for turn in await backend.client.pending(session)]
+    return json_reply(Session(session, await backend.client.session_turn_ids(session), pending))
 
 
 @router.delete("", status_code=204, **operation(404, 422, 503, role=Role.API))
 async def delete_session(session: Segment, backend: UsesBackend) -> Response:
     """Cancel the session's turns, and remove all that is stored of it."""
-    if not await backend.delete_session(session):
+    if not await backend.client.delete_session(session):
         raise NotFoundError(f"There is no session {brief(session)}.", code="session_not_found")
     return no_content()
 
@@ -59,7 +59,7 @@ async def get_transcript(
     limit: Annotated[int, Query(ge=1, le=_LARGEST_PAGE)] = 100,
 ) -> Response:
     """The session's history, oldest entry first."""
-    entries = await backend.transcript(session, start=start, limit=limit + 1)
+    entries = await backend.client.transcript(session, start=start, limit=limit + 1)
     return json_reply(TranscriptPage(entries[:limit], start + limit if len(entries) > limit else None))
 
 
@@ -68,4 +68,4 @@ async def get_transcript(
 )
 async def get_session_media(session: Segment, digest: Segment, backend: UsesBackend) -> Response:
     """An image or PDF that the session's transcript names."""
-    return media_reply(await backend.media(session, digest))
+    return media_reply(await backend.client.media(session, digest))

@@ -9,11 +9,11 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from turnwheel.errors import WaitTimeoutError
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.report import Receipt, TurnReport
-from turnwheel.request import TurnRequest
+from turnwheel.request import ResumeRequest, TurnRequest
 from turnwheel_worker.inbound.gateway import sse
 from turnwheel_worker.inbound.gateway.access import Role
 from turnwheel_worker.inbound.gateway.backend import UsesBackend
-from turnwheel_worker.inbound.gateway.bodies import read_object
+from turnwheel_worker.inbound.gateway.bodies import LARGEST_DECISION, read_model, read_object
 from turnwheel_worker.inbound.gateway.openapi import STORED_MEDIA, operation
 from turnwheel_worker.inbound.gateway.paths import Segment
 from turnwheel_worker.inbound.gateway.replies import json_reply, media_reply, no_content, report_reply
@@ -54,8 +54,7 @@ class ReceiptList:
 )
 async def submit_turn(request: Request, backend: UsesBackend) -> Response:
     """Store a turn for the workers to run. With a `request_id`, repeating this gives the same turn."""
-    turn_id = await backend.submit_request(await read_object(request))
-    return json_reply(SubmittedTurn(turn_id), 202, {"Location": f"{router.prefix}/{turn_id}"})
+    return _accepted(await backend.submit_request(await read_object(request)))
 
 
 @router.get("/{turn_id}", response_model=TurnReport, **operation(404, 422, 503))
@@ -103,6 +102,18 @@ async def cancel_turn(turn_id: Segment, backend: UsesBackend) -> Response:
     return report_reply(await backend.handle(turn_id).cancel())
 
 
+@router.post(
+    "/{turn_id}/resume",
+    status_code=202,
+    response_model=SubmittedTurn,
+    **operation(404, 409, 429, 503, role=Role.API, body=ResumeRequest),
+)
+async def resume_turn(turn_id: Segment, request: Request, backend: UsesBackend) -> Response:
+    """Store a turn that goes on from this stopped one. Repeating this gives the same turn."""
+    changes = await read_model(request, ResumeRequest, LARGEST_DECISION)
+    return _accepted((await backend.handle(turn_id).resume(changes.model, changes.limits)).id)
+
+
 @router.get(
     "/{turn_id}/media/{digest}",
     response_class=Response,
@@ -111,3 +122,7 @@ async def cancel_turn(turn_id: Segment, backend: UsesBackend) -> Response:
 async def get_turn_media(turn_id: Segment, digest: Segment, backend: UsesBackend) -> Response:
     """An image or PDF of the turn's input or results."""
     return media_reply(await backend.handle(turn_id).media(digest))
+
+
+def _accepted(turn_id: str) -> Response:
+    return json_reply(SubmittedTurn(turn_id), 202, {"Location": f"{router.prefix}/{turn_id}"})

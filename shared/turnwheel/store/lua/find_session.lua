@@ -1,0 +1,4 @@
+-- Replies with the scope that a session's name stands for now, or false.
+local records = require('records')
+
+return call('GET', key.session .. records.tenants_name(args.tenant, args.session))

@@ -1,0 +1,62 @@
+-- Whether the fleet can take a new turn. Each check gives nil, or the reply that refuses the turn.
+local fleet = require('fleet')
+local queues = require('queues')
+
+local FULL_MEMORY = 0.85
+local admission = {}
+
+-- With no worker running, nothing is known and everything is taken. The second result says whether one is.
+function admission.check_offers()
+  local offers = fleet.live_offers()
+  if #offers == 0 then return nil, false end
+  local function is_offered(name)
+    for _, offer in ipairs(offers) do
+      if call('SISMEMBER', offer, name) == 1 then return true end
+    end
+  end
+  local is_checked = true
+  for _, name in ipairs(args.needs) do
+    if not is_offered(name) then
+      -- A pool of tool workers says nothing of what the model workers will have.
+      local is_about_steps = name:find('^provider:') or name:find('^option:')
+      if not is_about_steps or is_offered('queue:' .. constant.STEPS_QUEUE) then
+        return {'not_offered', name, call('SUNION', unpack(offers))}
+      end
+      is_checked = false
+    end
+  end
+  for _, name in ipairs(args.must_be_free) do
+    if is_offered(name) then return {'name_taken', name} end
+  end
+  return nil, is_checked
+end
+
+function admission.check_room()
+  local most = call('HGET', key.meta, 'max_backlog')
+  -- Workers publish the policy. Until one has, a turn that is cancelled still needs a retention.
+  if not most then
+    fleet.publish_policy(args.policy)
+    most = call('HGET', key.meta, 'max_backlog')
+  end
+  -- When tools are the bottleneck, every turn starts at once and the backlog is in their queues.
+  local backlog = call('ZCARD', key.turns .. 'queued')
+  for _, queue in ipairs(queues.all()) do
+    if queues.main(queue) ~= constant.NEW_TURNS_QUEUE then
+      backlog = backlog + call('ZCARD', key.unclaimed .. queue)
+    end
+  end
+  -- In an outage they start at once too, and wait on timers.
+  local blocked = call('HGETALL', key.blocked)
+  for position = 1, #blocked, 2 do
+    if blocked[position]:find('^provider') then backlog = backlog + blocked[position + 1] end
+  end
+  if backlog >= tonumber(most) then return {'backlog_full'} end
+
+  local memory = fleet.server_info('memory')
+  local limit = tonumber(memory:match('\nmaxmemory:(%d+)') or 0)
+  if limit > 0 and memory:match('used_memory:(%d+)') + args.size > limit * FULL_MEMORY then
+    return {'memory_full'}
+  end
+end
+
+return admission

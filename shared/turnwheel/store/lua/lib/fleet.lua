@@ -1,0 +1,37 @@
+-- What belongs to no one turn: timers, counts for metrics, and what Redis and the workers say of themselves.
+local OFFER_LIFE = 15000
+local fleet = {}
+
+function fleet.set_timer(due, timer)
+  call('ZADD', key.timers, due, timer)
+end
+
+function fleet.clear_timer(timer)
+  call('ZREM', key.timers, timer)
+end
+
+function fleet.tally(name)
+  call('HINCRBY', key.tally, name, 1)
+end
+
+-- Managed services may hide INFO.
+function fleet.server_info(section)
+  local info = redis.pcall('INFO', section)
+  return type(info) == 'string' and info or ''
+end
+
+-- An offer is the set of things that some workers can do. This gives the keys of those whose workers are alive.
+function fleet.live_offers()
+  local offers = call('ZRANGE', key.offers, now - OFFER_LIFE, '+inf', 'BYSCORE')
+  for position, digest in ipairs(offers) do offers[position] = key.offer .. digest end
+  return offers
+end
+
+-- The first to use a store marks it. A setting that is `given` replaces the fleet's; a default only fills a gap.
+function fleet.publish_policy(policy)
+  call('HSETNX', key.format, 'format', constant.FORMAT)
+  for name, value in pairs(policy.given or {}) do call('HSET', key.meta, name, value) end
+  for name, value in pairs(policy.defaults) do call('HSETNX', key.meta, name, value) end
+end
+
+return fleet

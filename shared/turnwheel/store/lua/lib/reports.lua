@@ -1,0 +1,35 @@
+-- What a caller is told of a turn.
+local records = require('records')
+
+local reports = {}
+
+-- Why nothing is being done for this receipt or its calls, or nil if something is.
+local function blocker(turn, receipt)
+  local phase = receipt.phase
+  if phase == 'sent' then return 'worker' end
+  if phase == 'timer' then return receipt.blocked_by end
+  if phase == 'waiting' then return receipt.waits_for end
+  if phase == 'claimed' then return nil end
+  local found
+  for index = receipt.stage or 1, (receipt.next or 1) - 1 do
+    local child = records.child_of(turn, receipt, index)
+    if child.phase then
+      local reason = blocker(turn, child)
+      -- A decision that is needed is worth saying, even while other calls run.
+      if child.phase == 'waiting' then return reason end
+      if found == nil or not reason then found = reason or false end
+    end
+  end
+  return found or nil
+end
+
+function reports.of(turn)
+  local state = turn.state
+  local step = not state.ended and records.latest_step(turn)
+  local blocked_by = step and blocker(turn, step) or (not state.ended and not step and 'session')
+  return '{"turn":"' .. turn.id .. '","state":' .. encode(state)
+    .. (blocked_by and ',"blocked_by":"' .. blocked_by .. '"' or '')
+    .. ',"progress":' .. (call('HGET', turn.key, 'progress') or '{}') .. '}'
+end
+
+return reports

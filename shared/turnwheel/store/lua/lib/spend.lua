@@ -1,0 +1,36 @@
+-- What turns have used, as whole-number counters. turnwheel/spend.py says what they count.
+local records = require('records')
+
+local DAY = 86400000
+local DAYS_KEPT = 400
+local spend = {DAY = DAY, DAYS_KEPT = DAYS_KEPT}
+
+function spend.tenants_day(tenant, day)
+  return key.spend .. records.tenants_name(tenant, day)
+end
+
+function spend.root_of(turn)
+  while turn.state.parent do turn = records.turn(turn.state.parent) end
+  return turn
+end
+
+-- `account` is 'spent' for what a provider reported, and 'estimated' for an attempt that was interrupted.
+function spend.add(turn, model, account, counters)
+  if not counters then return end
+  local tenant = turn.state.tenant
+  repeat
+    local total = turn.state[account] or {}
+    for name, count in pairs(counters) do total[name] = (total[name] or 0) + count end
+    turn.state[account] = total
+    turn = turn.state.parent and records.turn(turn.state.parent)
+  until not turn
+
+  if not tenant then return end
+  local day = spend.tenants_day(tenant, math.floor(now / DAY))
+  for name, count in pairs(counters) do
+    call('HINCRBY', day, account .. ' ' .. name .. ' ' .. model, string.format('%.0f', count))
+  end
+  call('PEXPIRE', day, string.format('%.0f', DAYS_KEPT * DAY))
+end
+
+return spend

@@ -1,0 +1,25 @@
+-- A turn's status, and the clock of its time limit, which stands still while it waits for a decision.
+local fleet = require('fleet')
+
+local status = {}
+
+function status.set(turn, new)
+  local state = turn.state
+  if state.status then call('ZREM', key.turns .. state.status, turn.id) end
+  state.status = new
+  if state.ended then
+    call('ZADD', key.turns .. 'ended', now, turn.id)
+  else
+    call('ZADD', key.turns .. new, state.created, turn.id)
+  end
+
+  if new == 'running' and not state.deadline then
+    state.deadline = now + state.time_left
+    fleet.set_timer(state.deadline, 'deadline ' .. turn.id)
+  elseif new ~= 'running' and state.deadline then
+    state.time_left, state.deadline = state.deadline - now, nil
+    fleet.clear_timer('deadline ' .. turn.id)
+  end
+end
+
+return status

@@ -1,0 +1,130 @@
+-- A turn's life. It is created, released to run once the turns before it have ended, started by a worker,
+-- and finished. Nothing else does any of these.
+local celery = require('celery')
+local events = require('events')
+local fleet = require('fleet')
+local queues = require('queues')
+local receipts = require('receipts')
+local records = require('records')
+local status = require('status')
+local transcript = require('transcript')
+
+local turns = {}
+
+function turns.session_key(tenant, session)
+  return key.session .. records.tenants_name(tenant, session)
+end
+
+function turns.request_key(state)
+  return state.request_id and key.request .. records.tenants_name(state.tenant, state.request_id)
+end
+
+-- What a turn owns alone.
+function turns.own_keys(turn)
+  return {turn.key, key.events .. turn.id, turns.request_key(turn.state)}
+end
+
+-- What it shares with the other turns of its scope.
+function turns.scope_keys(state)
+  local scope = state.scope
+  local keys = {key.transcript .. scope, key.media .. scope, key.stored .. scope, key.trimmed .. scope}
+  if state.session then keys[5], keys[6] = key.members .. scope, turns.session_key(state.tenant, state.session) end
+  return keys
+end
+
+function turns.send_step(turn)
+  local state = turn.state
+  state.step = state.step + 1
+  local queue = state.started and constant.STEPS_QUEUE or constant.NEW_TURNS_QUEUE
+  queues.send(turn, records.add_receipt(turn, turn.id .. '-' .. state.step,
+    {kind = 'step', name = state.fallback or state.model, status = 'queued', queue = queue, created = now}))
+end
+
+local function release(turn)
+  if turn.state.step == 0 then turns.send_step(turn) end
+end
+
+-- `state` names its scope. `fields` are the JSON that it keeps beside the state: options, input and so on.
+function turns.create(id, state, fields)
+  local turn = records.add_turn(id, state)
+  state.created, state.step, state.calls = now, 0, 0
+  for name, value in pairs(fields) do records.set_field(turn, name, value) end
+  status.set(turn, 'queued')
+  if state.request_id then call('SET', turns.request_key(state), id) end
+  if state.scope ~= id then
+    for _, name in ipairs(turns.scope_keys(state)) do call('PERSIST', name) end
+  end
+
+  local place_in_line = 1
+  if state.session then
+    call('SET', turns.session_key(state.tenant, state.session), state.scope)
+    call('ZADD', key.members .. state.scope, string.format('%.0f', microseconds), id)
+    place_in_line = call('RPUSH', key.pending .. state.scope, id)
+  end
+  if place_in_line == 1 then release(turn) end
+  return turn
+end
+
+function turns.start(turn, first_step)
+  turn.state.started = now
+  first_step.queue = constant.STEPS_QUEUE
+  transcript.append_input(turn)
+  status.set(turn, 'running')
+  events.emit(turn, 'turn.started', '{"status":"running"}')
+end
+
+local function expire(keys, milliseconds)
+  for _, name in ipairs(keys) do call('PEXPIRE', name, milliseconds) end
+end
+
+-- Sets what the turn stored to expire, and gives the id of the next in its session's line.
+local function retire(turn)
+  local state = turn.state
+  local turn_retention, session_retention = unpack(call('HMGET', key.meta, 'turn_retention', 'session_retention'))
+  expire(turns.own_keys(turn), turn_retention)
+  call('PEXPIRE', key.turns .. 'ended', turn_retention)
+  if not state.session then return expire(turns.scope_keys(state), turn_retention) end
+
+  call('LREM', key.pending .. state.scope, 1, turn.id)
+  local next_id = call('LINDEX', key.pending .. state.scope, 0)
+  if not next_id then expire(turns.scope_keys(state), session_retention) end
+  return next_id
+end
+
+local function close(turn, ending, cause)
+  local state, step = turn.state, records.latest_step(turn)
+  state.ended, state.stop_reason, state.error = now, ending.stop_reason, ending.error
+  if step then celery.revoke(receipts.abort(turn, step, cause, {})) end
+  -- What the user said still counts, though the next turn will be the one to answer it.
+  if ending.stop_reason == 'superseded' and not state.started and not state.resumes then
+    transcript.append_input(turn)
+  end
+  status.set(turn, ending.status)
+  events.emit_with_webhook(turn, 'turn.ended', encode(ending))
+  fleet.tally('turn ' .. ending.status)
+  return retire(turn)
+end
+
+-- `ending` has a status, a stop_reason and perhaps an error. `cause` is what interrupted calls tell the model.
+function turns.finish(turn, ending, cause)
+  local next_id = close(turn, ending, cause or prose.TURN_ENDED:format(ending.stop_reason))
+  if next_id then release(records.turn(next_id)) end
+end
+
+function turns.fail(turn, code, message)
+  turns.finish(turn, {status = 'failed', stop_reason = 'error', error = {code = code, message = message}})
+end
+
+function turns.cancel(turn)
+  turns.finish(turn, {status = 'cancelled', stop_reason = 'cancelled'}, prose.TURN_WAS:format('cancelled'))
+end
+
+-- Ends a session's unfinished turns in their order, and releases none of them.
+function turns.cancel_pending(scope, stop_reason)
+  local id = call('LINDEX', key.pending .. scope, 0)
+  while id do
+    id = close(records.turn(id), {status = 'cancelled', stop_reason = stop_reason}, prose.TURN_WAS:format(stop_reason))
+  end
+end
+
+return turns

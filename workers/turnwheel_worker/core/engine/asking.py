@@ -1,0 +1,85 @@
+"""Asking a model for one response, again and with less each time that the history is refused."""
+
+import time
+from dataclasses import dataclass
+
+from turnwheel.plumbing import tracing
+from turnwheel.spend import Spend
+from turnwheel.usage import Usage
+from turnwheel_worker.core.engine.claims import Claim
+from turnwheel_worker.core.engine.deltas import DeltaFlusher, DeltaStream
+from turnwheel_worker.core.metrics import Metrics
+from turnwheel_worker.core.turn import decide
+from turnwheel_worker.core.turn.rules import TurnRules
+from turnwheel_worker.core.view import Draft
+from turnwheel_worker.outbound.providers import Fault, ModelResponse, Prompt, ProviderError, Providers, Stop
+
+Answer = ModelResponse | ProviderError
+
+
+@dataclass
+class Asking:
+    """The requests of one attempt at a step."""
+
+    providers: Providers
+    flusher: DeltaFlusher
+    metrics: Metrics
+    rules: TurnRules
+    claim: Claim
+    attempt: int
+    span: tracing.Span
+    #: What the provider reported for all of them.
+    spent: Spend | None = None
+
+    def __post_init__(self) -> None:
+        self.stream = DeltaStream(self.flusher, self.claim, self.attempt)
+
+    def ask(self, prompt: Prompt, draft: Draft, *, is_shown: bool = True) -> Answer:
+        """One request. Callers see its deltas only if it `is_shown`."""
+        began = time.monotonic()
+        self.stream.expect(int(draft.load.tokens), self.rules.model.pricing, is_shown=is_shown)
+        answer: Answer
+        try:
+            answer = self.providers.respond(prompt, draft.view.fragments(), self.stream, self.claim.signal)
+        except ProviderError as error:
+            answer = error
+        if not self.claim.signal.is_set():
+            self._record(answer, began)
+        return answer
+
+    def revise(self, draft: Draft, answer: Answer) -> bool:
+        """Change the draft if the answer calls for that, and say whether to ask again at once."""
+        if self.claim.signal.is_set() or self.stream.first_at is not None:
+            return False
+        if isinstance(answer, ModelResponse):
+            # What drew the last refusal is gone already, so a second may be for something older.
+            is_declined_again = answer.stop is Stop.REFUSAL and draft.view.was_declined
+            return is_declined_again and draft.leave_out_suspect(decide.DECLINED)
+        if not decide.is_about_history(answer):
+            return False
+        if answer.fault is Fault.CONTEXT:
+            return draft.shorten(answer.blames)
+        return draft.leave_out_suspect(answer.code, answer.blames)
+
+    def _record(self, answer: Answer, began: float) -> None:
+        usage, has_failed = answer.usage, isinstance(answer, ProviderError)
+        answered_by = answer.model if isinstance(answer, ProviderError) else answer.message.model
+        pricing = self.rules.pricing_of(answered_by)
+        if not has_failed or usage != Usage() or pricing.rates:
+            spent = Spend.of(usage, pricing)
+            self.spent = self.spent + spent if self.spent else spent
+        self.metrics.model_attempt(
+            self.rules.model,
+            outcome=answer.code if isinstance(answer, ProviderError) else "completed",
+            seconds=time.monotonic() - began,
+            first_token=self.stream.first_at and self.stream.first_at - began,
+            usage=usage,
+            pricing=pricing,
+        )
+        self.span.describe(
+            {
+                "gen_ai.response.model": answered_by,
+                "gen_ai.usage.input_tokens": usage.input_tokens,
+                "gen_ai.usage.output_tokens": usage.output_tokens,
+            }
+        )

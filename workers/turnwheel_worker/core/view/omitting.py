@@ -1,0 +1,142 @@
+"""What each kind of omission makes of the passages that it covers. An unchanged one is not copied."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+from turnwheel.plumbing.jsontext import JsonObject, dumps
+from turnwheel.transcript import prose
+from turnwheel.transcript.entries import Call, Omission, Response, Result
+from turnwheel_worker.core.view.passages import Folded, Passage, Said, Step, shown_files, text_block, text_of
+from turnwheel_worker.outbound.providers import Fault
+
+#: A result or an input of this many characters takes about as much room as a note in its place.
+_SHORT = 160
+
+
+def omit(omission: Omission, passages: Sequence[Passage]) -> list[Passage]:
+    why = prose.FOR_ROOM if omission.cause == Fault.CONTEXT else prose.AS_REFUSED
+    match omission.part:
+        case "turns":
+            return []
+        case "steps":
+            return list(_folded(passages, omission.keep))
+        case "text":
+            return list(_without_text(passages, why))
+        case "reasoning":
+            return [_without_reasoning(each, omission.only_for) for each in passages]
+        case "results":
+            return [_with_results(each, lambda result: _left_out(result, why)) for each in passages]
+        case "media":
+            return [_without_files(each, why) for each in passages]
+        case "bulk":
+            return [_cut(each, omission.keep, why) for each in passages]
+
+
+def _with_results(passage: Passage, change: Callable[[Result], Result]) -> Passage:
+    if not isinstance(passage, Step):
+        return passage
+    results = {receipt_id: change(result) for receipt_id, result in passage.results.items()}
+    return passage if results == passage.results else Step(passage.position, passage.response, results)
+
+
+def _left_out(result: Result, why: str) -> Result:
+    if why == prose.FOR_ROOM and not result.media and len(text_of(result)) <= _SHORT:
+        return result
+    return replace(result, result=prose.RESULT_LEFT_OUT % (why, result.status), media=())
+
+
+def _plain(response: Response) -> Response:
+    """As another route's response is sent: its text and its calls, under our own ids."""
+    return replace(response, provider="", native=())
+
+
+def _without_reasoning(passage: Passage, provider: str | None) -> Passage:
+    if isinstance(passage, Step) and passage.response.provider == provider:
+        return Step(passage.position, _plain(passage.response), passage.results)
+    return passage
+
+
+def _without_files(passage: Passage, why: str) -> Passage:
+    def note(file: JsonObject) -> str:
+        return prose.FILE_LEFT_OUT % (file["media_type"], why)
+
+    def change(result: Result) -> Result:
+        notes = list(map(note, shown_files(result)))
+        return replace(result, result="\n".join([text_of(result), *notes]), media=()) if notes else result
+
+    if isinstance(passage, Said) and passage.files:
+        content = [text_block(note(block)) if "digest" in block else block for block in passage.content]
+        return replace(passage, content=content)
+    return _with_results(passage, change)
+
+
+def _cut(passage: Passage, keep: int, why: str) -> Passage:
+    def is_long(text: str) -> bool:
+        return len(text) > keep + _SHORT
+
+    def cut(text: str) -> str:
+        return text[:keep] + prose.REST_LEFT_OUT % (f"{len(text) - keep:,}", why) if is_long(text) else text
+
+    def cut_call(call: Call) -> Call:
+        text = call.malformed or dumps(call.input).decode()
+        return (
+            Call(call.name, {"arguments": cut(text)}, receipt_id=call.receipt_id) if is_long(text) else call
+        )
+
+    def cut_result(result: Result) -> Result:
+        return replace(result, result=cut(text)) if is_long(text := text_of(result)) else result
+
+    if isinstance(passage, Said):
+        # A message may be long by the number of its blocks.
+        text = "\n".join(block["text"] for block in passage.content if "text" in block)
+        return replace(passage, content=[text_block(cut(text)), *passage.files]) if is_long(text) else passage
+    if isinstance(passage, Step):
+        response = passage.response
+        shorter = replace(response, text=cut(response.text), calls=list(map(cut_call, response.calls)))
+        if (shorter.text, shorter.calls) != (response.text, list(response.calls)):
+            passage = Step(passage.position, _plain(shorter), passage.results)
+    return _with_results(passage, cut_result)
+
+
+def _without_text(passages: Sequence[Passage], why: str) -> Iterator[Passage]:
+    note = prose.MESSAGE_LEFT_OUT % why
+    for passage, following in zip(passages, [*passages[1:], None], strict=False):
+        if isinstance(passage, Step):
+            calls = [Call(call.name, {}, receipt_id=call.receipt_id) for call in passage.response.calls]
+            response = _plain(replace(passage.response, text="" if calls else note, calls=calls))
+            step = Step(passage.position, response, passage.results)
+            yield _with_results(step, lambda result: _left_out(result, why))
+        elif isinstance(passage, Folded):
+            yield from _folded([passage], keep=0)
+        # A message that nothing answers needs nothing in its place.
+        elif isinstance(passage, Said) and isinstance(following, Step | Folded):
+            yield Said.of(passage.position, note, is_input=passage.is_input)
+
+
+def _folded(passages: Sequence[Passage], keep: int) -> Iterator[Passage]:
+    for is_said, group in groupby(passages, lambda passage: isinstance(passage, Said)):
+        run = list(group)
+        if is_said or (len(run) == 1 and isinstance(run[0], Folded) and len(run[0].listed) <= keep):
+            yield from run
+            continue
+        listed: list[tuple[str, str]] = []
+        counted: Counter[str] = Counter()
+        for passage in run:
+            if isinstance(passage, Folded):
+                listed += passage.listed
+                counted += passage.counted
+            elif isinstance(passage, Step):
+                listed += (
+                    _described(call, passage.results[call.receipt_id]) for call in passage.response.calls
+                )
+        split = max(len(listed) - keep, 0)
+        yield Folded(run[0].position, listed[split:], counted + Counter(kind for _, kind in listed[:split]))
+
+
+def _described(call: Call, result: Result) -> tuple[str, str]:
+    name, arguments = call.name[:_SHORT], dumps(call.input).decode()
+    shown = arguments if len(arguments) <= _SHORT else arguments[:_SHORT] + "..."
+    nested = f" [{result.nested_calls}]" if result.nested_calls else ""
+    return f"{name} {shown}: {result.status}{nested}", f"{name} {result.status}{nested}"

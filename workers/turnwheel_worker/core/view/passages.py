@@ -1,0 +1,87 @@
+"""The pieces of a view. Each is valid to send by itself, so any of them can be shortened or left out."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from turnwheel.plumbing.jsontext import JsonObject, dumps
+from turnwheel.transcript import prose
+from turnwheel.transcript.entries import Response, Result
+from turnwheel_worker.core.view.load import Load
+
+
+@dataclass(eq=False)
+class Passage:
+    """Never changed once it has been rendered: a shorter one takes its place."""
+
+    #: Of its first entry in the transcript.
+    position: int
+    # Kept by the renderer.
+    load: Load | None = field(default=None, init=False)
+    rendered: bytes | None = field(default=None, init=False)
+
+    @property
+    def files(self) -> list[JsonObject]:
+        """The images and PDFs that it sends."""
+        return []
+
+
+@dataclass(eq=False)
+class Said(Passage):
+    """A message in the user's role."""
+
+    content: Sequence[JsonObject]
+    #: Whether it is a turn's input, and not a note of ours.
+    is_input: bool = False
+
+    @classmethod
+    def of(cls, position: int, text: str, *, is_input: bool = False) -> "Said":
+        return cls(position, [text_block(text)], is_input)
+
+    @property
+    def files(self) -> list[JsonObject]:
+        return [block for block in self.content if "digest" in block]
+
+
+@dataclass(eq=False)
+class Step(Passage):
+    """A response, with the results of its calls by receipt."""
+
+    response: Response
+    results: Mapping[str, Result]
+
+    @property
+    def files(self) -> list[JsonObject]:
+        return [file for result in self.results.values() for file in shown_files(result)]
+
+
+@dataclass(eq=False)
+class Folded(Passage):
+    """Steps of which only the calls are told."""
+
+    #: The latest calls, each as its description and its "name status".
+    listed: Sequence[tuple[str, str]]
+    #: How many came before those, by "name status".
+    counted: Counter[str]
+
+    @property
+    def text(self) -> str:
+        return prose.FOLDED_CALLS % ("\n".join(self._lines()) or prose.NO_CALLS)
+
+    def _lines(self) -> Iterator[str]:
+        if self.counted:
+            yield prose.EARLIER_CALLS % ", ".join(f"{kind} ({count})" for kind, count in self.counted.items())
+        yield from (f"- {description}" for description, _ in self.listed)
+
+
+def text_block(text: str) -> JsonObject:
+    return {"type": "text", "text": text}
+
+
+def shown_files(result: Result) -> list[JsonObject]:
+    return [file for file in result.media if file.get("shown", True)]
+
+
+def text_of(result: Result) -> str:
+    value = result.result
+    return value if isinstance(value, str) and value else dumps(value).decode()

@@ -1,0 +1,154 @@
+"""What one model is sent of a transcript. It depends on the entries and the route alone."""
+
+import copy
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from operator import attrgetter
+
+from turnwheel.transcript import prose
+from turnwheel.transcript.entries import Entry, Input, Note, Omission, Refusal, Response, Result, Resumption
+from turnwheel_worker.core.view.load import Load
+from turnwheel_worker.core.view.omitting import omit
+from turnwheel_worker.core.view.passages import Passage, Said, Step
+from turnwheel_worker.core.view.rendering import Renderer
+from turnwheel_worker.outbound.providers import Fault, Stop
+
+#: The summary comes before every entry.
+SUMMARY_POSITION = -1
+
+_POSITION = attrgetter("position")
+
+
+class View:
+    """Entries are added in order, from the transcript's start or from a turn before which all is left out."""
+
+    def __init__(self, renderer: Renderer, start: int = 0) -> None:
+        self.renderer = renderer
+        #: The position of the next entry.
+        self.end = start
+        self.passages: list[Passage] = []
+        #: The position of the latest input. From there on is the present turn, with those that it resumes.
+        self.turn_start = start
+        self.summary: str | None = None
+        #: As `Response.counted`, from the latest response of this provider.
+        self.counted: Sequence[int] | None = None
+        #: Whether the latest response was a safety refusal.
+        self.was_declined = False
+        self._refusal: Refusal | None = None
+        self._results: dict[str, Result] = {}
+
+    def extend(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            self._add(entry)
+            self.end += 1
+
+    def without(self, *omissions: Omission) -> "View":
+        """A copy, as it would be after these entries."""
+        view = copy.copy(self)
+        for omission in omissions:
+            view._omit(omission)
+        return view
+
+    def asking(self, question: str, stop: int) -> "View":
+        """A copy that ends with a note of ours, in place of all from the position `stop` on."""
+        view = copy.copy(self)
+        view.passages = self.between(SUMMARY_POSITION, stop)
+        view._abandon_response()
+        view.passages.append(Said.of(stop, question))
+        view.turn_start = max(view.input_positions(), default=stop)
+        return view
+
+    def between(self, start: int, stop: int) -> list[Passage]:
+        return self.passages[self._index(start) : self._index(stop)]
+
+    def input_positions(self) -> list[int]:
+        """Where each turn that is still sent begins."""
+        return [each.position for each in self.passages if isinstance(each, Said) and each.is_input]
+
+    @property
+    def last_answer(self) -> Step | None:
+        return next((each for each in reversed(self.passages) if isinstance(each, Step)), None)
+
+    def weigh(self, passages: Iterable[Passage]) -> Load:
+        weigh = self.renderer.weigh
+        return Load.total([passage.load or weigh(passage) for passage in passages])
+
+    @property
+    def load(self) -> Load:
+        return self.weigh(self.passages)
+
+    def fragments(self) -> list[bytes]:
+        """The history, as `Providers.respond` takes it."""
+        render = self.renderer.render
+        return [passage.rendered or render(passage) for passage in self.passages]
+
+    def _add(self, entry: Entry) -> None:
+        model = self.renderer.model
+        match entry:
+            case Result():
+                self._results[entry.receipt_id] = entry
+            case Response():
+                self._results = {}
+                self.passages.append(Step(self.end, entry, self._results))
+                self.was_declined = entry.stop == Stop.REFUSAL
+                if entry.counted and entry.provider == model.provider:
+                    self.counted = entry.counted
+            case Input():
+                self._leave_out_refused()
+                self._abandon_response()
+                self.turn_start = self.end
+                self.passages.append(Said(self.end, entry.content, is_input=True))
+            case Resumption():
+                self._refusal = None
+                self._drop_safety_refusal()
+                self._abandon_response()
+                last = self.passages[-1]
+                if isinstance(last, Step) and not last.results:
+                    self.passages.append(Said.of(self.end, prose.GO_ON))
+            case Note():
+                self.passages.append(Said(self.end, entry.content))
+            case Omission() if entry.only_for in (None, model.provider, model.name):
+                self._omit(entry)
+            case Refusal():
+                self._refusal = entry
+
+    def _omit(self, omission: Omission) -> None:
+        first, stop = self._index(omission.start), self._index(omission.stop)
+        passages = self.passages
+        passages = [*passages[:first], *omit(omission, passages[first:stop]), *passages[stop:]]
+        # A summary may quote whatever was refused.
+        if omission.summary or (omission.part == "text" and omission.start == 0):
+            del passages[: self._index(0)]
+            self.summary = omission.summary
+            if self.summary:
+                passages.insert(0, Said.of(SUMMARY_POSITION, prose.SUMMARY % self.summary))
+        self.passages = passages
+
+    def _leave_out_refused(self) -> None:
+        refusal, self._refusal = self._refusal, None
+        if refusal is None:
+            return
+        self._drop_safety_refusal()
+        answer = self.last_answer
+        if answer and answer.position > self.turn_start:
+            cause = Fault.CONTEXT if refusal.cause == "overflowed" else Fault.REJECTED
+            self._omit(Omission(cause, "results", answer.position, answer.position + 1))
+        del self.passages[self._index(max(answer.position + 1 if answer else 0, self.turn_start)) :]
+
+    def _drop_safety_refusal(self) -> None:
+        """None of its calls ran, and a model that sees a refusal tends to repeat it."""
+        if (
+            self.passages
+            and isinstance(last := self.passages[-1], Step)
+            and last.response.stop == Stop.REFUSAL
+        ):
+            self.passages.pop()
+
+    def _abandon_response(self) -> None:
+        """A response that was paused or cut short will not be continued."""
+        if self.passages and isinstance(last := self.passages[-1], Step) and last.response.stop != Stop.END:
+            self.passages[-1] = replace(last, response=replace(last.response, abandoned=True))
+
+    def _index(self, position: int) -> int:
+        return bisect_left(self.passages, position, key=_POSITION)

@@ -1,0 +1,25 @@
+-- Commits the outcomes of calls. The last of a group releases its chord's body.
+-- Replies to each with whether its claim still held.
+local commits = require('commits')
+local flow = require('flow')
+local receipts = require('receipts')
+local transcript = require('transcript')
+
+local function commit(outcome)
+  local turn, receipt = commits.fence(outcome)
+  if not turn then return receipt end
+
+  transcript.store_media(turn, outcome.media)
+  for _, write in ipairs(outcome.stored or {}) do
+    local stored = key.stored .. turn.state.scope
+    if write.value then call('HSET', stored, write.key, payload(write.value)) else call('HDEL', stored, write.key) end
+  end
+  receipts.close_call(turn, receipt, outcome.status,
+    payload(outcome.result), payload(outcome.whole_result), payload(outcome.attachments))
+  flow.join(turn, receipt)
+  return 1
+end
+
+local replies = {}
+for position, outcome in ipairs(args.outcomes) do replies[position] = commit(outcome) end
+return commits.conclude(replies)

@@ -1,0 +1,21 @@
+-- Commits a model response, or a failure that asking again would not mend, and starts what follows it.
+local attempts = require('attempts')
+local commits = require('commits')
+local flow = require('flow')
+local outages = require('outages')
+local pace = require('pace')
+local receipts = require('receipts')
+local turns = require('turns')
+
+local turn, step = commits.fence(args)
+if not turn then return commits.conclude(step) end
+
+attempts.record(turn, step, args.attempt)
+if args.status == 'completed' then outages.note_answer(step) end
+pace.settle(turn, step, (args.usage.input_tokens or 0) + (args.usage.output_tokens or 0))
+step.usage = args.usage
+receipts.close(turn, step, args.status)
+
+flow.add_calls(turn, step, args.calls)
+if args.ending then turns.finish(turn, args.ending) else flow.advance(turn, step) end
+return commits.conclude(1)

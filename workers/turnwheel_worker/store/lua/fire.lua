@@ -1,0 +1,49 @@
+-- Acts on one timer. Any of them may be stale or handed out twice, so each checks its subject first.
+local fleet = require('fleet')
+local flow = require('flow')
+local models = require('models')
+local queues = require('queues')
+local receipts = require('receipts')
+local records = require('records')
+local recovery = require('recovery')
+local saving = require('saving')
+local turns = require('turns')
+
+local kind, id, detail = args.timer:match('^(%S+) (%S+) ?(%S*)$')
+local turn, receipt = records.locate(id)
+fleet.clear_timer(args.timer)
+if not turn or turn.state.ended then return 0 end
+
+local function is_due(due)
+  if due > now then fleet.set_timer(due, args.timer) end
+  return due <= now
+end
+
+if kind == 'deadline' then
+  if not (turn.state.deadline and is_due(turn.state.deadline)) then return 0 end
+  turns.finish(turn, {status = 'incomplete', stop_reason = 'timeout_seconds'}, prose.OUT_OF_TIME)
+elseif not receipt then
+  return 0
+elseif kind == 'send' and receipt.phase == 'timer' and is_due(receipt.due) then
+  queues.withdraw(receipt)
+  -- Asked here as well as at the claim, so that waiting out an outage takes no task.
+  if receipt.kind ~= 'step' or models.choose(turn, receipt) then queues.send(turn, receipt) end
+elseif kind == 'wait' and receipt.phase == 'waiting' then
+  local result = receipts.unclaimed_result(receipt, prose.NO_DECISION:format(receipt.waits_for))
+  receipts.close_call(turn, receipt, 'failed', result)
+  flow.join(turn, receipt)
+elseif kind == 'lost' and records.holds(receipt, detail) then
+  fleet.tally('takeover')
+  recovery.recover(turn, receipt, prose.WORKER_LOST, {})
+elseif kind == 'resend' and receipt.phase == 'sent' and receipt.sent == tonumber(detail) then
+  queues.send_first(turn, receipt)
+elseif kind == 'reroute' and receipt.phase == 'sent' and receipt.sent == tonumber(detail) then
+  queues.withdraw(receipt)
+  local main = queues.main(receipt.queue)
+  receipt.queue = main ~= receipt.queue and main or constant.TOOLS_QUEUE
+  queues.send(turn, receipt)
+else
+  return 0
+end
+saving.save()
+return 1

@@ -1,0 +1,82 @@
+-- Giving a receipt to a worker, with all that its task needs. `args.worker` and `args.offer` say which worker.
+local detours = require('detours')
+local events = require('events')
+local models = require('models')
+local queues = require('queues')
+local records = require('records')
+local spend = require('spend')
+local turns = require('turns')
+
+-- A worker that is further behind reads the transcript itself, in pieces.
+local MOST_ENTRIES = 64
+local claims = {}
+
+-- A round's time is fixed by its first claim, so that every attempt and every replay sees the same one.
+local function start_round(turn, cell)
+  cell.round = cell.round or 0
+  if cell.clocked == cell.round then return end
+  cell.clocked = cell.round
+  call('XADD', key.journal .. turn.id, (cell.round + 1) .. '-*', 'at', now)
+end
+
+-- A token is good once: a delayed copy of an old claim must not take the receipt again.
+local function is_spent(turn, receipt, token)
+  return receipt.token and (receipt.token == token or call('HEXISTS', turn.key, 'token-' .. token) == 1)
+end
+
+local function take(turn, receipt, token)
+  if receipt.token then records.set_field(turn, 'token-' .. receipt.token, 1) end
+  receipt.phase, receipt.status, receipt.token, receipt.worker = 'claimed', 'running', token, args.worker
+  local is_next_round = receipt.round ~= receipt.clocked
+  receipt.attempt, receipt.started = (receipt.attempt or 0) + (is_next_round and 0 or 1), receipt.started or now
+  call('SADD', key.claims .. args.worker, receipt.id .. ' ' .. token)
+  -- A worker that was taken for dead is watched again from its next claim.
+  call('ZADD', key.workers, 'NX', now, args.worker)
+  if not turn.state.started then turns.start(turn, receipt) end
+  if receipt.kind == 'cell' then start_round(turn, receipt) end
+end
+
+-- `known_until` is the position up to which the worker has the transcript. If it has any, it has the options too.
+local function grant(turn, receipt, waited, known_until)
+  local state = turn.state
+  local header = {
+    attempt = receipt.attempt, waited = waited, scope = state.scope, session = state.session, tenant = state.tenant,
+  }
+  if turn.context == nil then turn.context = call('HGET', turn.key, 'context') end
+  if receipt.kind ~= 'step' then
+    header.nested, header.approved = receipt.nested, receipt.decision ~= nil
+    header.round, header.checkpoint = receipt.round, receipt.checkpoint
+    return {'claimed', encode(header), turn.context, events.data_at(turn, receipt.call_event)}
+  end
+
+  local root, first = spend.root_of(turn).state, known_until or state.turn_from
+  header.model, header.turn_from, header.known_until = receipt.name, state.turn_from, known_until
+  header.spent, header.estimated = root.spent, root.estimated
+  local entries = call('LRANGE', key.transcript .. state.scope, first, first + MOST_ENTRIES - 1)
+  header.has_more = #entries == MOST_ENTRIES or nil
+  return {'claimed', encode(header), turn.context, call('HGET', turn.key, 'progress'),
+    not known_until and call('HGET', turn.key, 'options'), entries}
+end
+
+-- If not, the receipt has been sent on to other workers, or put off.
+local function may_start(turn, receipt)
+  if receipt.kind ~= 'step' then return detours.admits(turn, receipt, args.offer) end
+  return models.choose(turn, receipt) and detours.admits(turn, receipt, args.offer) and models.book(turn, receipt)
+end
+
+-- Gives {'claimed', header, ...}, {'deferred', delay}, or {'refused', status} to a duplicate.
+function claims.answer(claim)
+  local turn, receipt = records.locate(claim.receipt)
+  if not receipt then return {'refused', 'cancelled'} end
+  local waited = 0
+  if not records.holds(receipt, claim.token) then
+    if receipt.phase ~= 'sent' or is_spent(turn, receipt, claim.token) then return {'refused', receipt.status} end
+    waited = now - receipt.sent
+    queues.withdraw(receipt)
+    if not may_start(turn, receipt) then return {'deferred', (receipt.due or now) - now} end
+    take(turn, receipt, claim.token)
+  end
+  return grant(turn, receipt, waited, claim.known_until)
+end
+
+return claims

@@ -1,0 +1,88 @@
+-- Which of its turn's models a step calls, and when.
+local events = require('events')
+local outages = require('outages')
+local pace = require('pace')
+local queues = require('queues')
+local turns = require('turns')
+
+-- Steps that wait out a pause look again within a window, which also spreads their return.
+local NARROWEST_WINDOW, WIDEST_WINDOW = 250, 3000
+-- A crowd widens it, so that the fleet has at most 500 of them a second to look at.
+local WINDOW_FOR_EACH = 2
+local models = {}
+
+-- Between 0 and 1.
+function models.jitter(step)
+  return tonumber(redis.sha1hex(step.id .. now):sub(1, 4), 16) / 65536
+end
+
+-- The turn's models in order, without those that have failed it for good.
+function models.usable(state)
+  local usable = {}
+  for _, model in ipairs({state.model, unpack(state.fallback_models or {})}) do
+    if not (state.ruled_out and state.ruled_out[model]) then usable[#usable + 1] = model end
+  end
+  return usable
+end
+
+-- `code` is the failure of the model that is left, unless that is left because an earlier one is back.
+function models.switch(turn, step, model, code)
+  if model == step.name then return end
+  local state = turn.state
+  events.emit(turn, 'model.fallback', encode({receipt_id = step.id, from = step.name, to = model, code = code}))
+  step.name, step.booked = model, nil
+  state.fallback, state.fell_back_at = model ~= state.model and model or nil, now
+end
+
+-- Its own model first, unless an earlier one has answered since the turn fell back.
+local function candidates(turn, step)
+  local state = turn.state
+  if not state.fallback_models then return {step.name} end
+  local usable, first = models.usable(state), step.name
+  for _, model in ipairs(usable) do
+    if model == step.name then break end
+    if outages.has_answered_since(model, state.fell_back_at) then first = model break end
+  end
+  local ordered = {first}
+  for _, model in ipairs(usable) do
+    if model ~= first then ordered[#ordered + 1] = model end
+  end
+  return ordered
+end
+
+local function wait_out_pause(turn, step, probe_at, reason)
+  -- The time limit bounds an outage. A batch that waits for its share of a rate must not run into it.
+  if reason == 'provider' and not turn.state.started then turns.start(turn, step) end
+  step.paused_at = step.paused_at or now
+  local crowd = tonumber(call('HGET', key.blocked, reason .. ' ' .. step.name:match('^[^/]*'))) or 0
+  local window = math.max(math.min(now - step.paused_at, WIDEST_WINDOW), NARROWEST_WINDOW, crowd * WINDOW_FOR_EACH)
+  queues.send_at(step, probe_at + math.floor(models.jitter(step) * window), reason)
+end
+
+-- Gives the step a model that is not paused. If there is none, puts the step off and gives false.
+function models.choose(turn, step)
+  local soonest, first_reason
+  for _, model in ipairs(candidates(turn, step)) do
+    local probe_at, reason = outages.check(step, model)
+    if not probe_at then
+      local code = first_reason and (first_reason == 'rate' and 'provider_rate_limited' or 'provider_unavailable')
+      models.switch(turn, step, model, code)
+      step.paused_at = nil
+      return true
+    end
+    soonest, first_reason = math.min(soonest or probe_at, probe_at), first_reason or reason
+  end
+  -- Whatever failed before the pause was not this request's fault.
+  step.failed_at = nil
+  wait_out_pause(turn, step, soonest, first_reason)
+  return false
+end
+
+-- Books the step's share of its model's rate. If that lies ahead, puts the step off and gives false.
+function models.book(turn, step)
+  local due = pace.book(turn, step, models.jitter)
+  if due then queues.send_at(step, due, 'rate') end
+  return not due
+end
+
+return models

@@ -1,0 +1,42 @@
+-- Looking through the queues for work that no message will bring to a worker. What is found becomes a timer.
+local queues = require('queues')
+
+local BATCH = 500
+local CLAIM_TIME = 1000
+local FORGOTTEN_QUEUE_TIME = 15000
+local FORGOTTEN_DETOUR_TIME = 5000
+local IDLE_DETOUR_TIME = 60000
+local sweeps = {}
+
+local function schedule_unclaimed(queue, before, kind, due)
+  local found =
+    call('ZRANGE', key.unclaimed .. queue, '-inf', '(' .. before, 'BYSCORE', 'LIMIT', 0, BATCH, 'WITHSCORES')
+  for position = 1, #found, 2 do
+    call('ZADD', key.timers, 'NX', due, kind .. ' ' .. found[position] .. ' ' .. found[position + 1])
+  end
+  return #found > 0
+end
+
+-- `index` has each queue by when a worker last said that it would serve it.
+local function sweep(index, patience, kept_idle, trusted_until)
+  local found = call('ZRANGE', index, 0, -1, 'WITHSCORES')
+  for position = 1, #found, 2 do
+    local queue, named_at = found[position], found[position + 1]
+    if math.max(named_at + patience, trusted_until) > now then
+      -- Nothing records who popped a message. One that is older than the queue's oldest is not in it.
+      schedule_unclaimed(queue, queues.oldest_message_time(queue) or now - 100, 'resend', now + CLAIM_TIME)
+    elseif not schedule_unclaimed(queue, '+inf', 'reroute', now) and named_at + kept_idle < now then
+      -- Nobody serves it, and its work has moved to a queue that somebody does.
+      call('ZREM', index, queue)
+      call('UNLINK', key.celery .. queue)
+    end
+  end
+end
+
+-- No queue is given up before `trusted_until`.
+function sweeps.run(trusted_until)
+  sweep(key.queues, FORGOTTEN_QUEUE_TIME, 0, trusted_until)
+  sweep(key.detours, FORGOTTEN_DETOUR_TIME, IDLE_DETOUR_TIME, trusted_until)
+end
+
+return sweeps

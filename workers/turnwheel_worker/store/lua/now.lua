@@ -1,0 +1,2 @@
+-- Replies with Redis's time, in milliseconds.
+return now
