@@ -63,6 +63,14 @@ groups:
           summary: "The oldest task in {{ $labels.queue }} has waited {{ $value | humanizeDuration }}."
           runbook: docs/runbook.md#turnwheelqueueslow
 
+      - alert: TurnwheelTurnsBlocked
+        expr: max by (namespace, reason) (turnwheel_blocked) > 0
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "Tasks that wait for a {{ $labels.reason }}: {{ $value }}."
+          runbook: docs/runbook.md#turnwheelturnsblocked
+
       - alert: TurnwheelTurnsFailing
         expr: |
           sum by (namespace) (rate(turnwheel_turns_total{status="failed"}[5m]))
