@@ -57,7 +57,7 @@ def test_an_interval_that_nothing_clears_fails_at_once(tick):
 
 
 def test_an_interval_that_calls_for_ever_ends_at_the_bound():
-    finished, called, _ = finish("setInterval(() => tools.a({ms: 1}), 5); return 1")
+    finished, called, _ = finish("setInterval(() => Array.from({length: 50}, () => tools.a()), 50)")
     assert (finished.ok, len(called)) == (False, 1000)
     assert "Clear every setInterval" in finished.result
 

@@ -22,6 +22,13 @@ def test_a_fence_is_taken_off(fenced):
     assert result_of(fenced % "const mark = '```'; mark + 1") == "```1"
 
 
+@pytest.mark.parametrize(
+    "code", ["Here it is:\n```js\nreturn 1\n```", "```js\nreturn 1\n```\nThat gives one."]
+)
+def test_prose_round_a_fence_is_named(code):
+    assert "no text before or after" in failure_of(code)
+
+
 def test_lines_keep_their_numbers():
     assert failure_of("```js\nconst n = 1 / Math.PI\nnope(n)\n```").endswith("at line 3: nope(n)")
 
@@ -38,6 +45,8 @@ def test_lines_keep_their_numbers():
         ("const n = 2;\n`${n};\n${ {n}.n }`", "2;\n2"),
         ("const text = 'a;b'\n;/;/.test(text)", True),
         ("'use strict'; new Date(0)", "1970-01-01T00:00:00.000Z"),
+        ("const n = 4; typeof n === 'number' && 8 / n", 2),
+        ("typeof undeclared !== 'number'", True),
         ("if (true) return 1\n2", 1),
         ("const n = 1", NOTHING),
         ("if (false)\n  console.log('no')", NOTHING),

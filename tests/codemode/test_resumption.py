@@ -65,6 +65,24 @@ def test_a_new_process_resumes_from_the_snapshot():
     assert in_fresh_process(journal.finish) == run(WANDER % 300)
 
 
+def test_a_snapshot_keeps_loaded_globals_long_integers_and_rejections():
+    code = f"""
+        tools.fail({{message: "from the first round"}});
+        const [{{id}}, url] = [await tools.a({{id: 1234567890123456789}}), new URL("https://example.com")];
+        (async () => {{ {WANDER % 300} }})().then(() => {{
+            url.searchParams.set("at", new Date(0).toLocaleTimeString("en-GB", {{timeZone: "Asia/Tokyo"}}));
+            console.log(`${{url}} ${{id}} ${{crypto.randomUUID()}}`);
+        }});
+        return "started";
+    """
+    journal = until_snapshot(code)
+    journal.source = replace(journal.source, code=f"{code} a replay from the start would not compile")
+    finished = journal.finish()
+    assert finished == run(code)
+    assert finished.result.startswith("ToolError: from the first round")
+    assert "?at=09%3A00%3A00 1234567890123456789 " in finished.result
+
+
 @pytest.mark.parametrize(
     "spoil",
     [lambda data: data[:5] + b"another build" + data[18:], lambda data: data[:-100], lambda data: b""],
@@ -154,6 +172,13 @@ def test_threads_share_a_sandbox():
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda n: run(SEQUENCE % n, sandbox, id=str(n)).result, range(24)))
     assert results == [sum(range(n)) for n in range(24)]
+
+
+def test_threads_load_globals_at_once():
+    code = "return new Date(0).toLocaleTimeString('de-DE', {timeZone: 'Etc/GMT-%d'})"
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda n: run(code % n).result, range(1, 15)))
+    assert results == [f"{n:02}:00:00" for n in range(1, 15)]
 
 
 def test_the_same_round_may_run_twice_at_once():

@@ -33,6 +33,8 @@ return tools.page({ after: (await tools.list_users())[0].id + 1 });
 //// one long integer over another | fails: drop the fraction
 const [a, , b] = await tools.list_users();
 return b.id / a.id;
+//// checking that ids are numbers
+return (await tools.list_users()).filter((user) => typeof user.id === "number" && Number.isInteger(user.id)).length;
 //// large quantities stay Numbers
 return [1e21, 6.02214076e23, 5000000000000000000 / 4, Number.MAX_SAFE_INTEGER, 2 ** 31 * 4, 0.1 + 0.2];
 //// BigInt arithmetic that was meant

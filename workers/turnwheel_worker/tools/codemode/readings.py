@@ -8,6 +8,7 @@ from turnwheel_worker.tools.codemode.tokens import Token, tokenize
 
 _FENCE = re.compile(r"(\s*+)(`{3,}+|~{3,}+)(?:[\w+-]*+[ \t]*+(?=\r?\n)|(?:js|javascript) )?")
 _DECIMAL = re.compile(r"[1-9]\d*|\d*\.\d*(?:[eE][+-]?\d+)?")
+_IS_NUMBER = re.compile(r"""[=!]==?["']number["']""")
 _MAX_SAFE_INTEGER = 2**53 - 1
 _EXPRESSION_KEYWORDS = ("await", "new", "typeof", "void", "delete")
 #: These go on with the statement before them, even on a new line.
@@ -30,11 +31,10 @@ def read(code: str) -> Readings:
     code = unfenced(code)
     tokens = tokenize(code)
     numbers, exact = _long_numbers(tokens)
-    if not any(
-        token.text == "BigInt" or (token.kind == "number" and token.text[-1] == "n") for token in tokens
-    ):
-        exact += _guarded_divisors(tokens)
-    variants: list[list[_Insertion]] = [exact + _final_return(tokens), exact, []]
+    if not any(map(_mentions_bigints, tokens)):
+        exact += _guards(tokens)
+    returning = _final_return(tokens)
+    variants: list[list[_Insertion]] = [[*returning[:1], *exact, *returning[1:]], exact, []]
     return Readings(list(dict.fromkeys(_inserted(code, each) for each in variants)), numbers)
 
 
@@ -80,8 +80,31 @@ def _is_exact_integer(digits: str, neighbours: set[str]) -> bool:
     return not is_round or bool(neighbours & {"===", "!==", "case"})
 
 
-def _guarded_divisors(tokens: list[Token]) -> Iterator[_Insertion]:
-    """`a / b` silently drops the fraction if both turn out to be BigInts."""
+def _mentions_bigints(token: Token) -> bool:
+    return token.text.strip("\"'") in ("BigInt", "bigint") or (
+        token.kind == "number" and token.text[-1] == "n"
+    )
+
+
+def _guards(tokens: list[Token]) -> Iterator[_Insertion]:
+    """An unexpected BigInt would make `a / b` drop its fraction, and `typeof a === "number"` false."""
+    closers = _closers(tokens)
+    for at, token in enumerate(tokens[:-1]):
+        first = tokens[at + 1]
+        if token.text not in ("/", "/=", "typeof") or not (first.kind == "name" or first.text == "("):
+            continue
+        last = closers.get(at + 1, at + 1)
+        while last + 1 < len(tokens) and _extends_operand(tokens[last], tokens[last + 1]):
+            last = closers.get(last + 1, last + 1)
+        after = "".join(each.text for each in tokens[last + 1 : last + 3])
+        if token.kind == "keyword" and _IS_NUMBER.fullmatch(after):
+            yield from [(token.start, "__typeName("), (tokens[last].end, ")")]
+        elif token.kind == "mark" and not after.startswith(("++", "--", "`")):
+            yield from [(first.start, "__divisor("), (tokens[last].end, ")")]
+
+
+def _closers(tokens: list[Token]) -> dict[int, int]:
+    """For the position of each opening bracket, that of its closing one."""
     closers: dict[int, int] = {}
     openers: dict[int, int] = {}
     for at, token in enumerate(tokens):
@@ -89,15 +112,7 @@ def _guarded_divisors(tokens: list[Token]) -> Iterator[_Insertion]:
             openers[token.depth] = at
         elif token.kind == "close" and token.depth in openers:
             closers[openers.pop(token.depth)] = at
-    for at, token in enumerate(tokens[:-1]):
-        first = tokens[at + 1]
-        if token.text not in ("/", "/=") or not (first.kind == "name" or first.text == "("):
-            continue
-        last = closers.get(at + 1, at + 1)
-        while last + 1 < len(tokens) and _extends_operand(tokens[last], tokens[last + 1]):
-            last = closers.get(last + 1, last + 1)
-        if not any(each.text in ("++", "--") or each.text[0] == "`" for each in tokens[last + 1 : last + 2]):
-            yield from [(first.start, "__divisor("), (tokens[last].end, ")")]
+    return closers
 
 
 def _extends_operand(last: Token, following: Token) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from turnwheel_worker.tools.codemode.hints import hint_for
 from turnwheel_worker.tools.codemode.limits import MAX_RESULT_BYTES, MIB, CellStopped
+from turnwheel_worker.tools.codemode.readings import unfenced
 from turnwheel_worker.tools.codemode.reports import read_data
 
 NOTHING = "The code ran to its end. It returned nothing and logged nothing."
@@ -54,6 +55,8 @@ def explain_exception(message: str, stack: str, code: str) -> str:
     stack = stack[-_MAX_MESSAGE_CHARS:]
     syntax_error = _SYNTAX_ERROR.search(stack)
     lines = code.split("\n")
+    if syntax_error and any(line.startswith("```") for line in unfenced(code).split("\n")):
+        return f"{message}\nGive `exec` one block of code, with no text before or after it."
     if syntax_error and int(syntax_error[1]) > len(lines):
         return f"{message}\n  at the end of the code: check that every bracket and quote is closed"
     found = [syntax_error[1]] if syntax_error else _FRAME.findall(stack)

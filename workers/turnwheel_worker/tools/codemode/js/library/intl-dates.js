@@ -83,6 +83,7 @@
       throw new TypeError(`Invalid option: ${needed === "date" ? "timeStyle" : "dateStyle"}`);
     }
     const enough = (needed !== "time" && named(DATE_FIELDS)) || (needed !== "date" && named(TIME_FIELDS));
+    if (needed !== "date" && options.fractionalSecondDigits) return options;
     return enough || options.dateStyle || options.timeStyle ? options : { ...options, ...defaults };
   }
 

@@ -39,8 +39,8 @@
   function keyOf(text, { sensitivity, numeric, caseFirst, ignorePunctuation }) {
     let [letter, accent, form] = ["", "", ""];
     text = text.normalize("NFC");
-    if (ignorePunctuation) text = text.replace(/[\p{P}\s]/gu, "");
     for (const piece of numeric ? (text.match(/\d+|./gsu) ?? []) : text) {
+      if (ignorePunctuation && /[\p{P}\s]/u.test(piece)) continue;
       const digits = numeric && /^\d/.test(piece) && piece.replace(/^0+(?=.)/, "");
       const found = digits ? [ZERO + weight(digits.length) + digits, PLAIN, "a"] : weightsOf(piece);
       letter += found[0];

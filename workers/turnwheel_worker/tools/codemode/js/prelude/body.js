@@ -26,7 +26,7 @@
     for (let i = 0; ; i++) {
       try {
         // The code starts on the first line, so that line numbers are the model's own.
-        return evaluate(`(async function (__divisor) {${readings[i]}\n})`);
+        return evaluate(`(async function (__divisor, __typeName) {${readings[i]}\n})`);
       } catch (error) {
         if (i === readings.length - 1) throw error;
       }
@@ -35,7 +35,7 @@
 
   async function run(readings) {
     try {
-      const value = await compile(readings)(kit.divisor);
+      const value = await compile(readings)(kit.divisor, kit.typeName);
       returned = { value, json: readableJson(value) ?? "" };
     } catch (error) {
       fail(error);

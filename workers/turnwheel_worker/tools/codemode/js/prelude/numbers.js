@@ -101,7 +101,10 @@
     throw new TypeError("Dividing by a BigInt would drop the fraction");
   }
 
+  // Wraps each `typeof` that such code compares with "number".
+  const typeName = (name) => (name === "bigint" ? "number" : name);
+
   JSON.parse = parseExactly;
   JSON.stringify = stringifyExactly;
-  return { digitsOf, divisor, mayBeRounded, parseExactly, readNumber, stringify, whole };
+  return { digitsOf, divisor, mayBeRounded, parseExactly, readNumber, stringify, typeName, whole };
 }

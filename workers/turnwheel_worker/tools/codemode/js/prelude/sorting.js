@@ -23,10 +23,19 @@
   }
 
   // V8 only ever asks whether the later of two items comes first, and that settles ties.
-  function byPosition(items, compare) {
-    const order = (i, j) =>
-      i > j ? (compare(items[i], items[j]) < 0 ? -1 : 1) : compare(items[j], items[i]) < 0 ? 1 : -1;
+  function byPosition(items, precedes) {
+    const order = (i, j) => ((i > j ? precedes(items[i], items[j]) : !precedes(items[j], items[i])) ? -1 : 1);
     return sort.call([...items.keys()], order).map((i) => items[i]);
+  }
+
+  // The engine's own sort is twice as fast, and is right if no two neighbours show a contradiction.
+  function natively(items, compare) {
+    if (typeof compare(items[1], items[0]) !== "number") return undefined;
+    const sorted = toSorted.call(items, compare);
+    for (let i = 1; i < sorted.length; i++) {
+      if (compare(sorted[i], sorted[i - 1]) !== -compare(sorted[i - 1], sorted[i])) return undefined;
+    }
+    return sorted;
   }
 
   function sortWith(array, compare) {
@@ -36,8 +45,8 @@
       return order < 0;
     }
     const items = array.filter((item) => item !== undefined);
-    if (items.length >= SHORT) precedes(items[1], items[0]);
-    const sorted = items.length < SHORT ? byInsertion(items, precedes) : byPosition(items, compare);
+    const sorted =
+      items.length < SHORT ? byInsertion(items, precedes) : (natively(items, compare) ?? byPosition(items, precedes));
     for (let i = 0; i < array.length; i++) array[i] = sorted[i];
     return array;
   }
