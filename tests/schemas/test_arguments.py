@@ -123,6 +123,15 @@ def test_an_envelope_is_taken_off_unless_it_is_a_parameter():
     assert declared.read({"input": {"x": 1}}) == {"input": {"x": 1}}
 
 
+def test_a_deep_value_of_a_recursive_union_is_read_level_by_level():
+    choice = {"type": "object", "properties": {"inner": {"$ref": "#"}, "size": {"type": "integer"}}}
+    value = {"size": 1}
+    for _ in range(40):
+        value = {"inner": value}
+    arguments = Arguments({"anyOf": [choice, choice | {"title": "Another"}]})
+    assert arguments.essence(arguments.read(value)) == value
+
+
 def test_a_tool_is_never_given_a_null_that_the_model_left_out():
     assert taking(float | None).read({}) == {}
 

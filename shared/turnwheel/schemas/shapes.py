@@ -27,9 +27,8 @@ class Shape:
         typed = [_with_integer(types_of(rule)) for rule in rules if "type" in rule]
         #: `None` if any type will do.
         self.types = set.intersection(*typed) if typed else None
-        self.choices: list[Any] | None = [each["const"] for each in rules if "const" in each][:1] or self.get(
-            "enum"
-        )
+        constants = [rule["const"] for rule in rules if "const" in rule]
+        self.choices: list[Any] | None = constants[:1] or self.get("enum")
         self._choice_keys = None if self.choices is None else set(map(identity, self.choices))
         self.properties = {name for rule in rules for name in rule.get("properties", ())}
         self.required = {name for rule in rules for name in rule.get("required", ())}
@@ -64,10 +63,18 @@ class Shapes:
     def __init__(self, schema: JsonObject) -> None:
         self._schema = schema
         self._ways: dict[int, list[_Rules]] = {}
+        self._shapes: dict[tuple[int, ...], Shape] = {}
 
     def of(self, schemas: Iterable[Any]) -> list[Shape]:
         """For a value that must fit all these parts of the schema."""
-        return [Shape(rules, self) for rules in _combined([self._ways_through(each) for each in schemas])]
+        return [self._shape(rules) for rules in _combined([self._ways_through(each) for each in schemas])]
+
+    def _shape(self, rules: _Rules) -> Shape:
+        """Made once, or a recursive union would have twice as many at each level of a value."""
+        key = tuple(map(id, rules))
+        if key not in self._shapes:
+            self._shapes[key] = Shape(rules, self)
+        return self._shapes[key]
 
     def _ways_through(self, node: Any) -> list[_Rules]:
         if isinstance(node, bool):
