@@ -1,5 +1,7 @@
 """Durable LLM agent turns on Celery and Redis: what a backend service imports."""
 
+from typing import TYPE_CHECKING
+
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.client.awaitable import AsyncClient, AsyncTurn
 from turnwheel.client.blocking import Client, Turn
@@ -14,17 +16,9 @@ from turnwheel.errors import (
     UnavailableError,
     WaitTimeoutError,
 )
+from turnwheel.events import EventType
 from turnwheel.media import document_block, image_block, media_block
-from turnwheel.report import (
-    Blocker,
-    Event,
-    EventType,
-    Receipt,
-    ReceiptStatus,
-    StoredMedia,
-    TurnReport,
-    TurnStatus,
-)
+from turnwheel.report import Blocker, Receipt, ReceiptStatus, StoredMedia, TurnReport, TurnStatus
 from turnwheel.request import (
     ClientTool,
     DocumentBlock,
@@ -39,6 +33,11 @@ from turnwheel.request import (
 )
 from turnwheel.spend import DailySpend
 from turnwheel.usage import Usage
+
+if TYPE_CHECKING:
+    from turnwheel.events import TypedEvent as Event
+else:
+    from turnwheel.events import Event
 
 __all__ = [
     "AdmissionError",

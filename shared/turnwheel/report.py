@@ -1,13 +1,17 @@
-"""What a caller learns of a turn: its report, its receipts and its events."""
+"""What a caller learns of a turn: its report and its receipts."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Generic, Literal
+
+from typing_extensions import TypeVar
 
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.usage import Usage
+
+Output = TypeVar("Output", covariant=True, default=Any)
 
 
 class TurnStatus(StrEnum):
@@ -52,30 +56,6 @@ class ReceiptStatus(StrEnum):
     UNKNOWN = "unknown"
 
 
-class EventType(StrEnum):
-    TURN_STARTED = "turn.started"
-    TURN_WAITING = "turn.waiting"
-    TURN_ENDED = "turn.ended"
-    ASSISTANT_DELTA = "assistant.delta"
-    REASONING_DELTA = "reasoning.delta"
-    MODEL_RETRYING = "model.retrying"
-    MODEL_FALLBACK = "model.fallback"
-    ASSISTANT_MESSAGE = "assistant.message"
-    TOOL_CALL = "tool.call"
-    TOOL_RESULT = "tool.result"
-    HISTORY_TRIMMED = "history.trimmed"
-    HISTORY_COMPACTED = "history.compacted"
-
-
-@dataclass(frozen=True)
-class Event:
-    #: Pass it to `events(after=...)` to go on from here.
-    cursor: str
-    #: One of `EventType`, unless a newer worker wrote it.
-    type: str
-    data: JsonObject
-
-
 @dataclass(frozen=True)
 class ErrorDetail:
     code: str
@@ -83,7 +63,7 @@ class ErrorDetail:
 
 
 @dataclass(frozen=True)
-class TurnReport:
+class TurnReport(Generic[Output]):
     id: str
     status: TurnStatus
     model: str
@@ -93,7 +73,7 @@ class TurnReport:
     #: The latest response that had any text.
     text: str
     #: The structured output: an instance, if `submit` was given a Pydantic class.
-    output: Any
+    output: Output
     error: ErrorDetail | None
     #: `interrupted_usage` is part of it.
     usage: Usage

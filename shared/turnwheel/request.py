@@ -1,9 +1,10 @@
 """What a caller asks for. These models check shape; admission checks the rest."""
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Self, TypeAlias, TypedDict
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias, TypedDict, Unpack
 
-from pydantic import BaseModel, ConfigDict, Field, GetJsonSchemaHandler, model_validator
+from pydantic import ConfigDict, Field, GetJsonSchemaHandler, model_validator
 from pydantic_core import CoreSchema
 
 from turnwheel.blocks import Block, DocumentBlock, DocumentSource, ImageBlock, ImageSource, Input, TextBlock
@@ -33,12 +34,11 @@ __all__ = [
     "ImageBlock",
     "ImageSource",
     "Limits",
+    "LimitsDict",
     "Outcome",
     "Reasoning",
     "ResumeRequest",
     "StructuredOutput",
-    "SubmitInput",
-    "SubmitOptions",
     "TextBlock",
     "ToolChoice",
     "ToolChoiceMode",
@@ -145,6 +145,15 @@ class Outcome(Frozen):
     rubric: Annotated[Text, Field(min_length=1)]
 
 
+class LimitsDict(TypedDict, total=False):
+    max_iterations: int | None
+    max_tool_calls: int | None
+    max_output_tokens: int | None
+    max_estimated_cost_usd: Decimal | float | str | None
+    timeout_seconds: float | None
+    waiting_timeout_seconds: float | None
+
+
 class Limits(Frozen):
     """What stops a turn early."""
 
@@ -160,6 +169,10 @@ class Limits(Frozen):
     waiting_timeout_seconds: Annotated[Seconds, NoneIsDefault] = Field(
         default=86_400.0, description="For each call that waits for an approval or an answer."
     )
+
+    if TYPE_CHECKING:  # It takes more than its fields hold, such as a cost as a string.
+
+        def __init__(self, **limits: Unpack[LimitsDict]) -> None: ...
 
 
 class ClientTool(Frozen):
@@ -228,27 +241,3 @@ class ResumeRequest(Frozen):
 
     model: Identifier | None = None
     limits: Limits | None = Field(default=None, description="Only the limits that are named change.")
-
-
-SubmitInput: TypeAlias = str | Sequence[TextBlock | ImageBlock | DocumentBlock | Mapping[str, Any]]
-
-
-class SubmitOptions(TypedDict, total=False):
-    """The optional keyword arguments of `submit`."""
-
-    request_id: str | None
-    session: str | None
-    if_busy: IfBusy | None
-    instructions: str | None
-    tools: Sequence[str] | None
-    metadata: Mapping[str, Any] | None
-    temperature: float | None
-    reasoning: Reasoning | Mapping[str, Any] | None
-    tool_choice: ToolChoice | Literal["auto", "none", "required"] | Mapping[str, Any] | None
-    web_search: WebSearch | Mapping[str, Any] | None
-    structured_output: StructuredOutput | Mapping[str, Any] | type[BaseModel] | None
-    outcome: Outcome | Mapping[str, Any] | None
-    limits: Limits | Mapping[str, Any] | None
-    client_tools: Sequence[ClientTool | Mapping[str, Any]] | None
-    fallback_models: Sequence[str] | None
-    compaction: Compaction | None

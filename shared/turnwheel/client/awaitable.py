@@ -1,19 +1,21 @@
 """The client for asyncio. Each method is its namesake on `Client` or `Turn`, awaited."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from datetime import date
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Generic, Self, TypeVar, Unpack
 
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.client.core import CONNECTIONS, Core, TurnHandle, completed
+from turnwheel.events import TypedEvent
 from turnwheel.plumbing.forks import reset_after_fork
 from turnwheel.plumbing.jsontext import JsonObject
-from turnwheel.report import Event, Receipt, StoredMedia, TurnReport
-from turnwheel.request import Limits, SubmitInput, SubmitOptions
+from turnwheel.report import Output, Receipt, StoredMedia, TurnReport
+from turnwheel.request import Limits, LimitsDict
 from turnwheel.spend import DailySpend
+from turnwheel.submit_options import SubmitInput, SubmitOptions, Untyped
 
 T = TypeVar("T")
 
@@ -33,7 +35,7 @@ class Offload:
         return await loop.run_in_executor(self._threads, copy_context().run, operation, *arguments)
 
 
-class AsyncTurn:
+class AsyncTurn(Generic[Output]):
     def __init__(self, handle: TurnHandle, offload: Offload) -> None:
         self.id = handle.id
         self._handle = handle
@@ -42,16 +44,18 @@ class AsyncTurn:
     def __repr__(self) -> str:
         return f"<AsyncTurn {self.id}>"
 
-    async def report(self) -> TurnReport:
+    async def report(self) -> TurnReport[Output | None]:
         return await self._offload(self._handle.report)
 
-    async def wait(self, timeout: float | None = None) -> TurnReport:
+    async def wait(self, timeout: float | None = None) -> TurnReport[Output | None]:
         return self._handle.typed(await self._handle.ending.awaited(timeout, self._offload))
 
-    async def result(self, timeout: float | None = None) -> TurnReport:
+    async def result(self, timeout: float | None = None) -> TurnReport[Output]:
         return completed(await self.wait(timeout))
 
-    async def events(self, after: str | None = None, *, timeout: float | None = None) -> AsyncIterator[Event]:
+    async def events(
+        self, after: str | None = None, *, timeout: float | None = None
+    ) -> AsyncIterator[TypedEvent]:
         follower = self._handle.events(after)
         while batch := await follower.awaited(timeout, self._offload):
             for event in batch:
@@ -63,12 +67,12 @@ class AsyncTurn:
     async def media(self, digest: str) -> StoredMedia:
         return await self._offload(self._handle.store.media, self.id, digest)
 
-    async def cancel(self) -> TurnReport:
+    async def cancel(self) -> TurnReport[Output | None]:
         return await self._offload(self._handle.cancel)
 
     async def resume(
-        self, model: str | None = None, limits: Limits | Mapping[str, Any] | None = None
-    ) -> "AsyncTurn":
+        self, model: str | None = None, limits: Limits | LimitsDict | Untyped | None = None
+    ) -> "AsyncTurn[Output]":
         handle = await self._offload(self._handle.resume, {"model": model, "limits": limits})
         return AsyncTurn(handle, self._offload)
 
@@ -99,7 +103,9 @@ class AsyncClient:
     def for_tenant(self, name: str) -> Self:
         return self.over(self._core.for_tenant(name), self._offload)
 
-    async def submit(self, input: SubmitInput, *, model: str, **options: Unpack[SubmitOptions]) -> AsyncTurn:
+    async def submit(
+        self, input: SubmitInput, *, model: str, **options: Unpack[SubmitOptions[Output]]
+    ) -> AsyncTurn[Output]:
         handle = await self._offload(self._core.submit, {"input": input, "model": model, **options})
         return AsyncTurn(handle, self._offload)
 

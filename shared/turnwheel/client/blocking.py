@@ -1,19 +1,21 @@
 """The client for threaded code."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import date
-from typing import Any, Self, Unpack
+from typing import Any, Generic, Self, Unpack
 
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.client.core import Core, TurnHandle, completed
+from turnwheel.events import TypedEvent
 from turnwheel.plumbing.jsontext import JsonObject
-from turnwheel.report import Event, Receipt, StoredMedia, TurnReport
-from turnwheel.request import Limits, SubmitInput, SubmitOptions
+from turnwheel.report import Output, Receipt, StoredMedia, TurnReport
+from turnwheel.request import Limits, LimitsDict
 from turnwheel.spend import DailySpend
+from turnwheel.submit_options import SubmitInput, SubmitOptions, Untyped
 
 
-class Turn:
+class Turn(Generic[Output]):
     """A handle on a stored turn. Dropping it changes nothing."""
 
     def __init__(self, handle: TurnHandle) -> None:
@@ -23,19 +25,19 @@ class Turn:
     def __repr__(self) -> str:
         return f"<Turn {self.id}>"
 
-    def report(self) -> TurnReport:
+    def report(self) -> TurnReport[Output | None]:
         """The turn as it stands now."""
         return self._handle.report()
 
-    def wait(self, timeout: float | None = None) -> TurnReport:
+    def wait(self, timeout: float | None = None) -> TurnReport[Output | None]:
         """The final report, whatever its status. A `WaitTimeoutError` does not cancel the turn."""
         return self._handle.typed(self._handle.ending.block(timeout))
 
-    def result(self, timeout: float | None = None) -> TurnReport:
+    def result(self, timeout: float | None = None) -> TurnReport[Output]:
         """Like `wait`, but raises `TurnError` unless the turn completed."""
         return completed(self.wait(timeout))
 
-    def events(self, after: str | None = None, *, timeout: float | None = None) -> Iterator[Event]:
+    def events(self, after: str | None = None, *, timeout: float | None = None) -> Iterator[TypedEvent]:
         """Every event after the cursor `after`, up to `turn.ended`. `timeout` bounds each silence."""
         follower = self._handle.events(after)
         while batch := follower.block(timeout):
@@ -49,11 +51,13 @@ class Turn:
         """An image or PDF of the turn's input or results."""
         return self._handle.store.media(self.id, digest)
 
-    def cancel(self) -> TurnReport:
+    def cancel(self) -> TurnReport[Output | None]:
         """End the turn now, and give its final report. A turn that has ended stays as it is."""
         return self._handle.cancel()
 
-    def resume(self, model: str | None = None, limits: Limits | Mapping[str, Any] | None = None) -> "Turn":
+    def resume(
+        self, model: str | None = None, limits: Limits | LimitsDict | Untyped | None = None
+    ) -> "Turn[Output]":
         """A new turn that goes on from this stopped one, and repeats nothing. Asking again gives the same."""
         return Turn(self._handle.resume({"model": model, "limits": limits}))
 
@@ -88,7 +92,9 @@ class Client:
         client._core = self._core.for_tenant(name)
         return client
 
-    def submit(self, input: SubmitInput, *, model: str, **options: Unpack[SubmitOptions]) -> Turn:
+    def submit(
+        self, input: SubmitInput, *, model: str, **options: Unpack[SubmitOptions[Output]]
+    ) -> Turn[Output]:
         """Store a turn for the workers to run, or raise `AdmissionError` having stored nothing."""
         return Turn(self._core.submit({"input": input, "model": model, **options}))
 

@@ -11,7 +11,8 @@ from typing import Generic, TypeVar
 
 from turnwheel.client.inbox import Inbox
 from turnwheel.errors import TurnwheelError, UnavailableError, WaitTimeoutError
-from turnwheel.report import Event, EventType, TurnReport
+from turnwheel.events import Event, EventType
+from turnwheel.report import TurnReport
 from turnwheel.schemas.fields import brief
 from turnwheel.store.records import report_from
 from turnwheel.store.turns import EVENTS_PER_READ, TurnStore

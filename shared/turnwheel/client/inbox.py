@@ -10,9 +10,9 @@ from contextlib import suppress
 from redis.connection import AbstractConnection
 from redis.exceptions import RedisError
 
+from turnwheel.events import Event, EventType
 from turnwheel.plumbing.forks import reset_after_fork
 from turnwheel.plumbing.jsontext import JsonObject, loads
-from turnwheel.report import Event, EventType
 from turnwheel.store.link import Link
 
 _QUIET_SECONDS = 3.0

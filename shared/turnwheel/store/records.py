@@ -5,17 +5,9 @@ from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
+from turnwheel.events import Event
 from turnwheel.plumbing.jsontext import JsonObject, loads
-from turnwheel.report import (
-    Blocker,
-    Decision,
-    ErrorDetail,
-    Event,
-    Receipt,
-    ReceiptStatus,
-    TurnReport,
-    TurnStatus,
-)
+from turnwheel.report import Blocker, Decision, ErrorDetail, Receipt, ReceiptStatus, TurnReport, TurnStatus
 from turnwheel.spend import DailySpend, Spend
 from turnwheel.usage import Usage
 

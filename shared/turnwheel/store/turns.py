@@ -8,8 +8,9 @@ from datetime import date
 from typing import Any, Literal
 
 from turnwheel.errors import ConflictError, NotFoundError, TurnwheelError
+from turnwheel.events import Event
 from turnwheel.plumbing.jsontext import JsonObject, loads, well_formed
-from turnwheel.report import Event, Receipt, StoredMedia, TurnReport
+from turnwheel.report import Receipt, StoredMedia, TurnReport
 from turnwheel.schemas.fields import brief
 from turnwheel.spend import DailySpend
 from turnwheel.store.link import Link

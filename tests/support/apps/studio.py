@@ -12,6 +12,7 @@ from enum import Enum
 from pydantic import BaseModel
 
 from tests.support.apps.shop import echo, effects, fail, hold, refund
+from turnwheel import media_block
 from turnwheel_worker import Exposure, FunctionTool, HostTools, Runtime, ToolContext, ToolError, Tools, tool
 from turnwheel_worker.tools import OutcomeUnknownError
 
@@ -67,6 +68,11 @@ async def surroundings_async(ctx: ToolContext) -> list:
 
 
 @tool
+def show(files: list[str]) -> list:
+    return ["Here:", *(media_block(bytes.fromhex(file)) for file in files)]
+
+
+@tool
 def lose_connection() -> None:
     raise OutcomeUnknownError("The line went dead.")
 
@@ -98,7 +104,7 @@ stock = FunctionTool("stock", "Stock.", _definition("")["parameters"], lambda *g
 TOOLS = [
     *(echo, fail, hold, refund, quote, schedule, surroundings, surroundings_async, lose_connection),
     *(render, stock, HostTools(map(_definition, ("left", "right")), _meet), HostTools([_definition("idle")])),
-    send,
+    *(send, show),
 ]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from turnwheel import Client, Turn
-from turnwheel.request import SubmitInput
+from turnwheel.submit_options import SubmitInput
 from turnwheel_worker.plumbing.local.process import Child
 from turnwheel_worker.testing.scripted import Script, ScriptedProvider
 

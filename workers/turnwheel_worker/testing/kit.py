@@ -12,7 +12,7 @@ from typing import Any, Self
 from unittest.mock import patch
 
 from turnwheel import Client, ConfigurationError, Receipt, Turn, TurnReport, TurnStatus
-from turnwheel.request import SubmitInput
+from turnwheel.submit_options import SubmitInput
 from turnwheel_worker.runtime import Runtime
 from turnwheel_worker.testing.crashes import Crashes
 from turnwheel_worker.testing.fleet import Fleet

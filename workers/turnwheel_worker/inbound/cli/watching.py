@@ -87,28 +87,26 @@ class Watcher:
         self._obstacle = found
 
     def _show(self, event: Event) -> None:
-        data = event.data
         match event.type:
             case EventType.ASSISTANT_DELTA if self._streams:
-                self._write(data["text"])
+                self._write(event.data["text"])
                 self._streamed = True
             case EventType.ASSISTANT_MESSAGE:
-                self._commit(data["text"])
+                self._commit(event.data["text"])
             case EventType.MODEL_RETRYING:
                 dropped = " Disregard its text above." if self._streamed else ""
                 self._streamed = False
-                cause = one_line(data["message"]).rstrip(".")
+                cause = one_line(event.data["message"]).rstrip(".")
                 tell = self._warn if dropped else self._progress
-                tell(f"Attempt {data['attempt']} failed: {cause}.{dropped} Retrying.")
+                tell(f"Attempt {event.data['attempt']} failed: {cause}.{dropped} Retrying.")
             case EventType.TOOL_CALL:
                 self._release_held()
-                self._progress(f"-> {wording.call(data['name'], data['input'])}")
+                self._progress(f"-> {wording.call(event.data['name'], event.data['input'])}")
             case EventType.TOOL_RESULT:
-                self._progress(
-                    f"<- {one_line(data['name'])} {data['status']}: {wording.value(data['result'])}"
-                )
+                name, result = one_line(event.data["name"]), wording.value(event.data["result"])
+                self._progress(f"<- {name} {event.data['status']}: {result}")
             case EventType.TURN_WAITING:
-                for call in data["calls"]:
+                for call in event.data["calls"]:
                     # Uncut, since someone may approve it on the strength of this line.
                     self._warn(wording.call(call["name"], call["input"], None))
                     self._warn(f"  {wording.how_to_settle(call['receipt_id'], call['waits_for'])}")

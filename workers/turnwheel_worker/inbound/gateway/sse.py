@@ -6,8 +6,8 @@ from fastapi.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from turnwheel.errors import NotFoundError, UnavailableError, WaitTimeoutError
+from turnwheel.events import Event
 from turnwheel.plumbing.jsontext import dumps
-from turnwheel.report import Event
 from turnwheel_worker.inbound.gateway.backend import EventBatches
 from turnwheel_worker.inbound.gateway.holds import Holds
 

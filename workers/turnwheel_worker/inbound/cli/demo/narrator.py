@@ -34,14 +34,17 @@ class Narrator:
         click.echo(click.style(clock, dim=True) + click.style(f"{label:<11}", fg=colour, bold=True) + body)
 
     def tell(self, event: Event) -> None:
-        data = event.data
         match event.type:
             case EventType.ASSISTANT_MESSAGE:
-                self.say("model", data["text"], "cyan")
+                self.say("model", event.data["text"], "cyan")
             case EventType.MODEL_RETRYING:
-                self.say("retrying", data["message"], "yellow")
+                self.say("retrying", event.data["message"], "yellow")
             case EventType.TOOL_CALL:
-                self.say("call", wording.call(data["name"], data["input"]))
+                self.say("call", wording.call(event.data["name"], event.data["input"]))
             case EventType.TOOL_RESULT:
-                result = wording.value(data["result"], None)
-                self.say(data["status"], f"{data['name']}: {result}", _COLOURS.get(data["status"], "red"))
+                result = wording.value(event.data["result"], None)
+                self.say(
+                    event.data["status"],
+                    f"{event.data['name']}: {result}",
+                    _COLOURS.get(event.data["status"], "red"),
+                )
