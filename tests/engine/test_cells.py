@@ -84,6 +84,46 @@ def test_a_cell_that_throws_says_what_it_had_already_done(shop):
     assert result.cell_calls == "refund completed (1)"
 
 
+def test_a_cell_that_catches_a_failure_still_says_which_calls_ran(shop):
+    code = """try { await Promise.all(["a", null, "c"].map(key => tools.refund({key}))) }
+    catch { return "failed" }"""
+    _, result = run_cell(shop, code)
+    assert (result.text, result.is_error) == ("failed", False)
+    assert result.cell_calls == 'refund completed (2), refund failed (1) with {"key":null}'
+    assert shop.effects.keys("refund") == ["a", "c"]
+
+
+def test_a_cell_that_returns_nothing_says_what_its_unawaited_work_did(shop):
+    code = """["a", "b"].forEach(async key => {
+        await new Promise(wake => setTimeout(wake, 10));
+        await tools.refund({key});
+    });
+    new Promise(wake => setTimeout(wake, 3_600_000)).then(() => "lost a race");
+    const nothing = undefined;"""
+    _, result = run_cell(shop, code)
+    assert "returned nothing" in result.text
+    assert result.cell_calls == "refund completed (2)"
+
+
+def test_the_list_of_a_cells_calls_stays_brief(shop):
+    code = """const each = (make) => Promise.allSettled(Array.from({length: 50}, (_, n) => make(n)));
+    await each(n => tools.refund(n ? {no: "é".repeat(999)} : {key: "a"}));
+    await each(n => tools[`invented_${n}`]());
+    await tools.echo({value: 1});"""
+    calls = run_cell(shop, code)[1].cell_calls
+    cut = '{"no":"%s...' % ("é" * 46)
+    assert calls.startswith(f"refund completed (1), refund failed (49) with {' '.join(5 * [cut])} ..., ")
+    assert calls.endswith("invented_17 failed (1), other calls refused (32), echo completed (1)")
+
+
+def test_a_long_integer_comes_through_a_cell_and_its_store_whole(shop):
+    long = 1234567890123456789
+    code = f"const id = await tools.echo({{value: {long}}}); store('id', id); tools.echo({{value: [id]}})"
+    turn, result = run_cell(shop, code, session="long")
+    assert result.json == calls_of(turn)[-1].input["value"] == [long]
+    assert run_cell(shop, "load('id') + 1n", session="long")[1].json == long + 1
+
+
 def test_cancelling_a_cell_tells_the_next_turn_what_it_had_done(shop):
     turn = submit_cell(
         shop, "await tools.refund({key: 'a'}); await tools.hold({key: 'k'})", session="cut short"
@@ -92,7 +132,7 @@ def test_cancelling_a_cell_tells_the_next_turn_what_it_had_done(shop):
     turn.cancel()
     shop.effects.wait_for("signalled", "k")
     shop.submit("And?", ["ok"], session="cut short").result(timeout=30)
-    assert "refund completed (1), hold unknown (1)" in shop.model.requests[-1].all_results[0].text
+    assert shop.model.requests[-1].all_results[0].cell_calls == "refund completed (1), hold unknown (1)"
 
 
 def test_a_waiting_cell_holds_no_slot_and_finishes_on_a_fresh_worker(fleet):

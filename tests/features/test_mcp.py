@@ -119,6 +119,11 @@ def test_an_image_that_a_cell_received_goes_to_the_model_with_its_result(lab):
     assert base64.b64encode(png()).decode() in strings_in(lab.model.requests[-1].body)
 
 
+def test_a_cell_gets_json_text_parsed(lab):
+    code = """const issue = await tools.mcp__lab__echo({text: '{"id": 1234567890123456789}'}); [issue.id]"""
+    assert run_calls(lab, cell(code))[0].json == [1234567890123456789]
+
+
 def test_a_cancel_is_passed_on_to_the_server(lab):
     turn = submit_calls(lab, Call("mcp__lab__wait"))
     until(lambda: entries(lab.journal, "call"))

@@ -46,6 +46,8 @@ TRUNCATED = "\n[Truncated: this result has %s bytes and was cut to %s KiB.]"
 FAILED_AFTER_RUNNING = "The tool ran, but then: %s"
 FAILED = "The call failed."
 CELL_CALLS = "\n\n[This cell's calls: %s.]"
+CALLS_WITH_INPUTS = "%s with %s"
+OTHER_REFUSED_CALLS = "other calls refused"
 NO_CALLS = "none"
 PAYMENT_REFUSALS = {
     "over_cap": "The payment was not made: it would take this turn past its spending cap.",

@@ -2,6 +2,7 @@
 local celery = require('celery')
 local events = require('events')
 local fleet = require('fleet')
+local nested_calls = require('nested_calls')
 local queues = require('queues')
 local records = require('records')
 local spend = require('spend')
@@ -67,19 +68,6 @@ local function pass_on_media(turn, receipt, media)
   return media
 end
 
--- A cell's calls have no entries of their own, so its result says which it made and how they ended.
-local function describe_nested_calls(turn, cell)
-  local counts, kinds = {}, {}
-  for index = 1, cell.calls do
-    local nested = records.child_of(turn, cell, index)
-    local kind = nested.name .. ' ' .. nested.status
-    if not counts[kind] then kinds[#kinds + 1] = kind end
-    counts[kind] = (counts[kind] or 0) + 1
-  end
-  for position, kind in ipairs(kinds) do kinds[position] = kind .. ' (' .. counts[kind] .. ')' end
-  return table.concat(kinds, ', ')
-end
-
 -- Every call ends here, so each has exactly one result in the history that its caller reads. `result` is JSON.
 function receipts.close_call(turn, receipt, outcome, result, whole_result, media)
   receipts.close(turn, receipt, outcome)
@@ -87,9 +75,9 @@ function receipts.close_call(turn, receipt, outcome, result, whole_result, media
     turn.state.unknown = turn.state.unknown or {}
     turn.state.unknown[receipt.fingerprint] = true
   end
-  local nested_calls = (receipt.calls or 0) > 0 and describe_nested_calls(turn, receipt)
-  if outcome ~= 'completed' and (nested_calls or receipt.kind == 'cell' and outcome == 'unknown') then
-    result = receipts.joined(result, encode(prose.CELL_CALLS:format(nested_calls or prose.NO_CALLS)))
+  local made = (receipt.calls or 0) > 0 and nested_calls.describe(turn, receipt)
+  if outcome ~= 'completed' and (made or receipt.kind == 'cell' and outcome == 'unknown') then
+    result = receipts.joined(result, encode(prose.CELL_CALLS:format(made or prose.NO_CALLS)))
   end
   media = pass_on_media(turn, receipt, media)
   local fields = '"status":"' .. outcome .. '","result":' .. result .. (media and ',"media":' .. media or '')
@@ -98,7 +86,7 @@ function receipts.close_call(turn, receipt, outcome, result, whole_result, media
   if receipt.nested then return tell_cell(turn, receipt, whole_result or result) end
 
   if receipt.kind == 'cell' then
-    if nested_calls then fields = fields .. ',"nested_calls":' .. encode(nested_calls) end
+    if made then fields = fields .. ',"nested_calls":' .. encode(made) end
     receipt.checkpoint = nil
     call('UNLINK', key.journal .. turn.id)
     call('HDEL', turn.key, 'snapshot')
