@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeAlias, TypedDict, Unpack
 
-from pydantic import ConfigDict, Field, GetJsonSchemaHandler, model_validator
+from pydantic import ConfigDict, Field, GetJsonSchemaHandler, StrictBool, model_validator
 from pydantic_core import CoreSchema
 
 from turnwheel.blocks import Block, DocumentBlock, DocumentSource, ImageBlock, ImageSource, Input, TextBlock
@@ -133,9 +133,27 @@ class WebSearch(Frozen):
 
 
 class StructuredOutput(Frozen):
-    """Asks the model for one object that matches a schema."""
+    """Asks the model for one value that matches a schema."""
 
-    json_schema: Json = Field(alias="schema")
+    model_config = ConfigDict(
+        json_schema_extra={"oneOf": [_given("schema", "object"), _given("json_schema", "object")]}
+    )
+
+    subset: Json | None = Field(default=None, alias="schema", description="Within a bounded subset.")
+    full: Json | None = Field(default=None, alias="json_schema", description="Any JSON Schema.")
+
+    @property
+    def json_schema(self) -> JsonObject:
+        """Whichever was given."""
+        return self.subset or self.full or {}
+
+    @model_validator(mode="after")
+    def _exactly_one(self) -> Self:
+        if self.subset is None and self.full is None:
+            raise refusal("missing_field", "is required, unless `json_schema` is given", ("schema",))
+        if self.subset is not None and self.full is not None:
+            raise refusal("invalid_value", "give only one of `schema` and `json_schema`")
+        return self
 
 
 class Outcome(Frozen):
@@ -205,6 +223,9 @@ class TurnOptions(Frozen):
     tool_choice: ToolChoice | None = None
     web_search: WebSearch | None = None
     structured_output: StructuredOutput | None = None
+    end_on_output: Annotated[StrictBool, NoneIsDefault] = Field(
+        default=False, description="Ends the turn when its output is accepted, with no closing response."
+    )
     outcome: Outcome | None = None
     # One shared instance, built without validation so that importing this module compiles no schema.
     limits: Annotated[Limits, NoneIsDefault] = Limits.model_construct()

@@ -72,6 +72,7 @@ class SubmitOptions(TypedDict, Generic[Output], total=False):
     tool_choice: ToolChoice | Literal["auto", "none", "required"] | ToolChoiceDict | Untyped | None
     web_search: WebSearch | WebSearchDict | Untyped | None
     structured_output: type[Output] | StructuredOutput | Mapping[str, Any] | None
+    end_on_output: bool | None
     outcome: Outcome | OutcomeDict | Untyped | None
     limits: Limits | LimitsDict | Untyped | None
     client_tools: Sequence[ClientTool | Mapping[str, Any]] | None

@@ -3,15 +3,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from tests.admission.helpers import holding, refusal
+from tests.admission.helpers import admitted, holding, refusal
 from turnwheel.errors import AdmissionError
 from turnwheel.plumbing.jsontext import dumps
-from turnwheel.schemas.output import check_schema, output_checker, subset
+from turnwheel.schemas.output import OutputForm, check_subset, subset
 
 ROOT = "structured_output.schema"
 FIELD = f"{ROOT}.properties.field"
 STRING = {"type": "string"}
 seeded = settings(derandomize=True, deadline=None, max_examples=200, database=None)
+
+
+def output_checker(schema):
+    return OutputForm(schema).arguments.mistake_in
 
 
 def refused(code, path, schema):
@@ -25,8 +29,8 @@ def test_other_keywords_are_unsupported(keyword):
 
 def test_a_property_may_be_named_like_a_keyword():
     check = output_checker({"type": "object", "properties": {"$ref": STRING, "type": STRING}})
-    check_schema({"type": "object", "properties": {"$ref": STRING, "type": STRING}})
-    assert check({"$ref": 1}) == "$ref must be of the type string"
+    check_subset({"type": "object", "properties": {"$ref": STRING, "type": STRING}})
+    assert check({"$ref": 1}) == "$ref: 1 is not of type 'string'"
 
 
 @pytest.mark.parametrize(
@@ -74,7 +78,7 @@ def test_the_root_is_an_object_with_no_enum(place, schema):
 def test_a_schema_has_32768_bytes():
     schema = {"type": "object", "title": "é" * 16_370}
     assert len(dumps(schema)) == 32_768
-    check_schema(schema)
+    check_subset(schema)
     refused("limit_exceeded", ROOT, {**schema, "title": schema["title"] + "a"})
 
 
@@ -82,12 +86,12 @@ def test_a_schema_has_16_levels():
     schema = STRING
     for _ in range(15):
         schema = holding(schema)
-    check_schema(schema)
+    check_subset(schema)
     refused("limit_exceeded", ROOT + ".properties.field" * 16, holding(schema))
 
 
 def test_a_pattern_has_1024_bytes():
-    check_schema(holding({**STRING, "pattern": "é" * 512}))
+    check_subset(holding({**STRING, "pattern": "é" * 512}))
     refused("limit_exceeded", f"{FIELD}.pattern", holding({**STRING, "pattern": "é" * 512 + "a"}))
 
 
@@ -99,37 +103,68 @@ def test_patterns_that_take_too_long_to_compile_are_refused(monkeypatch):
 @pytest.mark.parametrize(
     ("node", "good", "bad", "reason"),
     [
-        ({"type": "integer"}, 10.0, True, "field must be of the type integer"),
-        ({"type": "number", "maximum": 1}, 1, 10**400, "field must be at most 1"),
-        ({**STRING, "enum": ["a", "b"]}, "b", "c", 'field must be one of ["a","b"]'),
-        ({**STRING, "maxLength": 1.0}, "😀", "ab", "field must be at most 1.0 characters long"),
-        ({**STRING, "pattern": "b$"}, "ab", "ab\n", "field must match the pattern b$"),
-        ({**STRING, "pattern": r"^[\w-]{1,500}$"}, "a" * 500, "a" * 501, "field must match"),
-        ({**STRING, "pattern": "^(a+)+$"}, "aa", "a" * 100_000 + "!", "field must match"),
-        (STRING, "", None, "field cannot be null; leave it out instead"),
-        ({"type": "array", "items": STRING, "minItems": 1}, ["a"], [], "field must have at least 1 items"),
-        ({**holding(STRING), "required": ["field"]}, {"field": ""}, {}, "field.field is required"),
-        ({**holding(STRING), "additionalProperties": False}, {}, {"x": 1}, "field.x is not allowed"),
+        ({"type": "integer"}, 10.0, True, "not of type 'integer'"),
+        ({"type": "number", "maximum": 1}, 1, 10**400, "the maximum of 1"),
+        ({**STRING, "enum": ["a", "b"]}, "b", "c", "not one of ['a', 'b']"),
+        ({**STRING, "maxLength": 1.0}, "😀", "ab", "too long"),
+        ({**STRING, "pattern": "b$"}, "ab", "ab\n", "does not match 'b$'"),
+        ({**STRING, "pattern": r"^[\w-]{1,500}$"}, "a" * 500, "a" * 501, "does not match"),
+        ({**STRING, "pattern": "^(a+)+$"}, "aa", "a" * 100_000 + "!", "does not match"),
+        ({"type": "array", "items": STRING, "minItems": 1}, ["a"], [], "non-empty"),
+        ({**holding(STRING), "required": ["field"]}, {"field": ""}, {}, "field: 'field' is a required"),
+        (
+            {**holding(STRING), "additionalProperties": False},
+            {},
+            {"x": 1},
+            "field.x: this property is not allowed",
+        ),
     ],
-    ids=range(11),
+    ids=range(10),
 )
 def test_the_checker_tells_the_model_what_to_fix(node, good, bad, reason):
-    check_schema(holding(node))
+    check_subset(holding(node))
     check = output_checker(holding(node))
     assert check({"field": good}) is None
-    assert check({"field": bad}).startswith(reason)
+    assert reason in check({"field": bad})
 
 
 def test_unique_items_copes_with_many_objects():
     check = output_checker(holding({"type": "array", "items": {"type": "object"}, "uniqueItems": True}))
     items = [{"n": number} for number in range(30_000)]
     assert check({"field": [*items, {"n": True}]}) is None
-    assert check({"field": [*items, {"n": 1.0}]}).startswith("field[30000] repeats")
+    assert check({"field": [*items, {"n": 1.0}]}).startswith("field[30000]: repeats")
 
 
 def test_a_reason_stays_short():
     check = output_checker(holding({"type": "array", "items": STRING}))
-    assert check({"field": [1] * 10_000}).count("must be") == 10
+    assert check({"field": [1] * 10_000}).count("is not of type") == 10
+
+
+def test_full_json_schema_is_asked_for_by_its_own_name():
+    schema = holding({"anyOf": [{"$ref": "#"}, {"const": None}]})
+    assert admitted(structured_output={"json_schema": schema}).options.structured_output.json_schema == schema
+    assert "json_schema" in refused("unsupported_keyword", f"{FIELD}.anyOf", schema)
+
+
+@pytest.mark.parametrize(
+    ("code", "place", "output"),
+    [
+        ("missing_field", ".schema", {}),
+        ("invalid_value", "", {"schema": holding(STRING), "json_schema": holding(STRING)}),
+        ("invalid_value", ".json_schema", {"json_schema": "{}"}),
+        ("invalid_schema", ".json_schema", {"json_schema": holding({"type": "text"})}),
+        ("invalid_schema", ".json_schema", {"json_schema": holding({"$ref": "other.json"})}),
+        ("invalid_schema", ".json_schema", {"json_schema": {"$ref": "#"}}),
+        ("invalid_schema", ".json_schema", {"json_schema": {"type": ["object", "null"]}}),
+        ("invalid_schema", ".json_schema", {"json_schema": list[int]}),
+    ],
+)
+def test_a_full_schema_is_checked(code, place, output):
+    refusal(code, f"structured_output{place}", structured_output=output)
+
+
+def test_end_on_output_needs_an_output():
+    refusal("incompatible_options", "end_on_output", end_on_output=True)
 
 
 NAMES = st.sampled_from("ab")
@@ -153,41 +188,9 @@ JUNK = st.recursive(
 @given(JUNK, VALUES)
 def test_any_schema_is_accepted_or_refused(node, value):
     try:
-        check_schema(holding(node))
+        check_subset(holding(node))
     except AdmissionError as error:
         assert error.code in ("unsupported_keyword", "invalid_schema", "limit_exceeded")  # noqa: PT017
     else:
         Draft202012Validator.check_schema(holding(node))
         output_checker(holding(node))({"field": value})
-
-
-def nodes(kind, always=None, **optional):
-    return st.fixed_dictionaries({"type": st.just(kind), **(always or {})}, optional=optional)
-
-
-LOW, HIGH = st.integers(0, 1), st.integers(1, 2)
-VALID = st.recursive(
-    nodes("string", minLength=LOW, maxLength=HIGH, pattern=st.just("^a"), enum=st.just(["a", "b"]))
-    | nodes("integer", minimum=LOW, maximum=HIGH, enum=st.just([1, 2.0]))
-    | nodes("number", minimum=LOW, maximum=HIGH)
-    | nodes("boolean", enum=st.just([True])),
-    lambda inner: (
-        nodes("array", {"items": inner}, minItems=LOW, maxItems=HIGH, uniqueItems=st.booleans())
-        | nodes(
-            "object",
-            {"properties": st.fixed_dictionaries({"a": inner})},
-            required=st.just(["a"]),
-            additionalProperties=st.booleans() | inner,
-        )
-    ),
-    max_leaves=2,
-)
-
-
-@seeded
-@given(VALID, st.lists(VALUES, min_size=4, max_size=4))
-def test_the_checker_agrees_with_jsonschema(node, values):
-    check_schema(holding(node))
-    for value in ({"field": each} for each in values):
-        expected = Draft202012Validator(holding(node)).is_valid(value)
-        assert (output_checker(holding(node))(value) is None) == expected

@@ -18,13 +18,13 @@ from turnwheel.request import (
     Limits,
     Reasoning,
     StructuredOutput,
-    SubmitOptions,
     TextBlock,
     ToolChoice,
     TurnOptions,
     TurnRequest,
     WebSearch,
 )
+from turnwheel.submit_options import SubmitOptions
 
 OPTIONAL = sorted(SubmitOptions.__annotations__)
 FULL = {
@@ -151,9 +151,9 @@ SHAPE_REFUSALS = [
     ),
     (
         "unknown_field",
-        "structured_output.json_schema",
-        {"structured_output": {"json_schema": {}}},
-        "'schema'",
+        "structured_output.shape",
+        {"structured_output": {"shape": {}}},
+        "schema, json_schema",
     ),
     ("unknown_field", "input[0].cache", {"input": [{**text("a"), "cache": 1}]}, "type, text"),
     ("missing_field", "model", {"model": None}, "required"),

@@ -5,7 +5,7 @@ from enum import Enum
 import pytest
 from pydantic import BaseModel
 
-from tests.support.features import run_calls, submit_calls
+from tests.support.features import new_session, run_calls, submit_calls
 from tests.support.fleets import MODELS, calls_of
 from turnwheel import AsyncClient
 from turnwheel_worker.testing import Call, Reply
@@ -59,6 +59,59 @@ def test_text_is_never_a_submission(shop, answer):
         "structured_output_unsatisfied",
         None,
     )
+    assert len(shop.model.requests) == 3
+
+
+@pytest.mark.parametrize(
+    ("model", "reasoning", "is_forced"),
+    [
+        *((model, None, True) for model in MODELS),
+        ("anthropic/claude-opus-5-6", None, False),
+        ("anthropic/claude-haiku-4-5", {"budget_tokens": 1024}, False),
+    ],
+)
+def test_a_model_that_answers_in_prose_is_reminded_and_forced_where_it_can_be(
+    shop, model, reasoning, is_forced
+):
+    script = ["One.", Reply(calls=[submission(count=1)]), "Submitted."]
+    turn = shop.submit("Count.", script, model=model, reasoning=reasoning, structured_output=COUNT)
+    assert turn.result(timeout=30).output == {"count": 1}
+    choices = [each.body.get("tool_choice") or each.body.get("toolConfig") for each in shop.model.requests]
+    assert ["submit_output" in str(choice) for choice in choices] == [False, is_forced, False]
+    assert "submit_output" in shop.model.requests[1].prompt
+
+
+@pytest.mark.parametrize("call", [submission(count=0), Call("submit_output", '{"count": ')])
+def test_endless_invalid_submissions_fail_after_a_few(shop, call):
+    turn = shop.submit("Count.", lambda request: Reply(calls=[call, call]), structured_output=COUNT)
+    assert turn.wait(timeout=30).error.code == "structured_output_unsatisfied"
+    assert len(shop.model.requests) == 5
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("others", [[], [Call("echo", {"value": 1})]])
+def test_end_on_output_asks_for_no_closing_response_and_lets_other_calls_run(shop, model, others):
+    script, session = [Reply(calls=[submission(count=1), *others])], new_session()
+    options = {"structured_output": COUNT, "end_on_output": True, "limits": {"max_iterations": 1}}
+    turn = shop.submit("Count.", script, model=model, session=session, **options)
+    assert turn.result(timeout=30).output == {"count": 1}
+    assert [call.status for call in calls_of(turn)] == ["completed"] * (1 + len(others))
+    assert len(shop.model.requests) == 1
+    assert shop.submit("Thanks.", ["Welcome."], model=model, session=session).result(timeout=30).text
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(
+    ("asked", "sent", "output"),
+    [
+        (list[Order], [{"id": "7"}], [Order(id=7, note=None)]),
+        (list[Order], [], []),
+        ({"json_schema": {"type": "boolean"}}, False, False),
+    ],
+)
+def test_an_output_that_is_no_object_comes_back_unwrapped(shop, model, asked, sent, output):
+    turn = submit_calls(shop, submission(output=sent), model=model, structured_output=asked)
+    assert turn.result(timeout=30).output == output
 
 
 def test_a_submission_in_a_truncated_response_does_not_count(shop):

@@ -69,3 +69,13 @@ def test_an_unknown_call_is_not_repeated_under_another_spelling(turnwheel):
     turnwheel.run("Go.", [Reply(calls=[Call("refund", {"order_id": 7})]), Reply(calls=again), "Unsure."])
     assert ran == [7]
     assert ["identical call" in each.text for each in turnwheel.model.requests[-1].results[1:]] == [True] * 3
+
+
+def test_tools_past_a_providers_limit_are_found_by_search_and_called_from_a_cell(turnwheel):
+    tools = [FunctionTool(f"tool_{n}", f"Number {n}.", {}, lambda name, *_: name) for n in range(250)]
+    calls = [Call("tool_search", {"query": "tool_249"}), Call("exec", {"code": "return tools.tool_249({})"})]
+    turnwheel.start(Runtime(Tools(tools)))
+    run = turnwheel.run("Go.", [Reply(calls=calls), "Done."], model="xai/grok-4.3")
+    assert len(turnwheel.model.requests[0].tools) == 200
+    assert "Number 249." in str(run.calls[0].result)
+    assert run.calls[-1].result == "tool_249"

@@ -6,18 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from turnwheel.admission.capabilities import check_against_model
 from turnwheel.admission.consistency import check_consistency
 from turnwheel.admission.content import decode_media, media_types, parse_input, text_bytes
+from turnwheel.admission.output import check_full_schema, settle_output
 from turnwheel.catalog import Catalog, ModelDescriptor
 from turnwheel.errors import AdmissionError
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
-from turnwheel.request import ResumeRequest, StructuredOutput, TurnOptions, TurnRequest
+from turnwheel.request import ResumeRequest, TurnOptions, TurnRequest
 from turnwheel.schemas.explain import explain
 from turnwheel.schemas.fields import MAX_TEXT_BYTES
-from turnwheel.schemas.output import check_schema, schema_for
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class Admitted:
     media: dict[str, bytes] = field(repr=False)
     #: Equal for requests that mean the same, however they were spelled.
     fingerprint: str
-    output_type: type[BaseModel] | None
+    #: The class, or the `list[Class]`, that `structured_output` was given as.
+    output_type: Any
 
 
 def admit(arguments: Mapping[str, Any], catalog: Catalog) -> Admitted:
@@ -41,10 +42,12 @@ def admit(arguments: Mapping[str, Any], catalog: Catalog) -> Admitted:
         raise AdmissionError("invalid_value", "", "a request must be an object with `input` and `model`")
     fields = dict(arguments)
     raw_input = fields.pop("input", None)
-    output_type = _settle_output(fields)
+    output_type = settle_output(fields)
     options, options_json = _options(fields)
     blocks = parse_input(raw_input)
     _check_text_size(text_bytes(blocks), options)
+    if output_type is None:
+        check_full_schema(options)
     model = _check_models(options, media_types(blocks), catalog)
     content, media = decode_media(blocks, model)
     return Admitted(
@@ -91,26 +94,6 @@ def _check_models(options: TurnOptions, media: Sequence[str], catalog: Catalog) 
         except AdmissionError as error:
             raise AdmissionError(error.code, path, error.message.removeprefix("model: ")) from None
     return model
-
-
-def _settle_output(fields: dict[str, Any]) -> type[BaseModel] | None:
-    """Check the output schema, first putting one in the place of a Pydantic class, which is returned."""
-    output = fields.get("structured_output")
-    if isinstance(output, type) and issubclass(output, BaseModel):
-        fields["structured_output"] = {"schema": schema_for(output)}
-        return output
-    if isinstance(output, StructuredOutput):
-        check_schema(output.json_schema)
-    elif isinstance(output, Mapping) and "schema" in output:
-        if isinstance(output["schema"], type):
-            reason = "must be a JSON Schema; give a Pydantic class as `structured_output` itself"
-            raise AdmissionError("invalid_schema", "structured_output.schema", reason)
-        check_schema(output["schema"])
-    elif output is not None and not (isinstance(output, Mapping) and "properties" not in output):
-        raise AdmissionError(
-            "invalid_value", "structured_output", 'must be {"schema": ...} or a Pydantic class'
-        )
-    return None
 
 
 def _check_text_size(input_bytes: int, options: TurnOptions) -> None:

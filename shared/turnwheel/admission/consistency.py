@@ -10,6 +10,8 @@ from turnwheel.schemas.tool_rules import check_input_schema, check_tool_name
 def check_consistency(options: TurnOptions) -> None:
     if options.outcome and options.structured_output:
         raise _conflict("outcome", "cannot be combined with `structured_output`; leave one out")
+    if options.end_on_output and not options.structured_output:
+        raise _conflict("end_on_output", "needs `structured_output`")
     if options.limits.max_estimated_cost_usd == 0:
         raise AdmissionError("invalid_value", "limits.max_estimated_cost_usd", "must be above 0")
     if options.tools and (repeat := first_repeat(options.tools)) is not None:

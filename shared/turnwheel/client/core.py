@@ -8,8 +8,6 @@ from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Any
 
-from pydantic import BaseModel
-
 from turnwheel.admission import admit, readmit
 from turnwheel.catalog import Catalog
 from turnwheel.client.following import EndingFollower, EventFollower
@@ -78,9 +76,7 @@ class Core:
             lambda id, inbox: self._submissions.resume(id, stopped.id, request, inbox), stopped.output_type
         )
 
-    def _new_turn(
-        self, store: Callable[[str, str | None], StoredTurn], output_type: type[BaseModel] | None
-    ) -> "TurnHandle":
+    def _new_turn(self, store: Callable[[str, str | None], StoredTurn], output_type: Any) -> "TurnHandle":
         turn = TurnHandle(self, new_turn_id(), output_type)
         # Signing up here saves `wait` a round trip. A client that never waits has no inbox to sign up.
         version = turn.ending.feed.version
@@ -119,7 +115,7 @@ class Core:
 
 
 class TurnHandle:
-    def __init__(self, core: Core, turn_id: str, output_type: type[BaseModel] | None = None) -> None:
+    def __init__(self, core: Core, turn_id: str, output_type: Any = None) -> None:
         self.id = turn_id
         self.store = core.store
         self.ending = EndingFollower(core.store, core.inbox, turn_id)

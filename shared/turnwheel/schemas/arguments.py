@@ -119,11 +119,12 @@ def _is_optional(name: str, shapes: Sequence[Shape]) -> bool:
 
 
 def _likeliest(value: JsonObject, shapes: Sequence[Shape]) -> Sequence[Shape]:
-    """Of a union's choices, those whose tag the object has, and of these, those that it has enough for."""
+    """Of a union's choices, those with the object's tag, room for its members, and none missing."""
     if len(shapes) == 1:
         return shapes
     tagged = [shape for shape in shapes if not any(_is_other_tag(shape, *pair) for pair in value.items())]
-    return [shape for shape in tagged if shape.required <= value.keys()] or tagged or shapes
+    roomy = [shape for shape in tagged if not shape.is_closed or value.keys() <= shape.properties] or tagged
+    return [shape for shape in roomy if shape.required <= value.keys()] or roomy or shapes
 
 
 def _is_other_tag(shape: Shape, name: str, member: Any) -> bool:

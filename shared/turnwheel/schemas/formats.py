@@ -3,10 +3,13 @@
 import ipaddress
 import re
 from collections.abc import Callable
+from typing import Any
 
 from pydantic_core import CoreSchema, SchemaValidator, core_schema
 
 from turnwheel.plumbing.jsontext import dumps
+
+_UUIDS: tuple[Any, ...] = (1, 3, 4, 5, 6, 7, 8)
 
 
 def _read_as(schema: CoreSchema) -> Callable[[str], object]:
@@ -28,7 +31,7 @@ FORMATS: dict[str, Callable[[str], object]] = {
     "duration": _read_as(core_schema.timedelta_schema()),
     "uri": _read_as(core_schema.url_schema()),
     "uuid": _read_as(core_schema.uuid_schema()),
-    **{f"uuid{version}": _read_as(core_schema.uuid_schema(version=version)) for version in (1, 3, 4, 5, 7)},
+    **{f"uuid{version}": _read_as(core_schema.uuid_schema(version=version)) for version in _UUIDS},
     "email": _email,
     "ipv4": ipaddress.IPv4Address,
     "ipv6": ipaddress.IPv6Address,

@@ -61,9 +61,15 @@ SUBMIT_DESCRIPTION = (
     "reply, JSON included, does not count as a submission. If the object is rejected, call again."
 )
 SUBMISSION_ACCEPTED = "Accepted. Now finish your reply."
+SUBMISSION_IS_FINAL = "Accepted."
 SUBMISSION_STANDS = "An earlier submission was accepted, and it stands. Finish your reply."
 SUBMISSION_REJECTED = "The submission was rejected: %s"
-TOO_MANY_DIGITS = "a number has too many digits. Give at most 15 significant ones."
+TOO_MANY_DIGITS = (
+    "a number has too many digits. Give at most 15 significant ones, or a string where one is allowed."
+)
+SUBMIT_REMINDER = (
+    OURS + "You have not submitted your result. Call submit_output with it now: text does not count."
+)
 
 # Notes between responses.
 REVIEW = (

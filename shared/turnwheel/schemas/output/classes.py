@@ -1,59 +1,62 @@
 """Pydantic classes as structured output: a schema on the way out, an instance on the way back."""
 
-from copy import deepcopy
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, get_origin
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
-from turnwheel.errors import TurnwheelError
-from turnwheel.plumbing.jsontext import JsonObject, dumps
-from turnwheel.schemas.fields import Location, path_of
-from turnwheel.schemas.jsonvalues import is_integer
-from turnwheel.schemas.output.subset import ROOT
-from turnwheel.schemas.output.translation import Translation
-
-Output = TypeVar("Output", bound=BaseModel)
+from turnwheel.errors import AdmissionError, TurnwheelError
+from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
+from turnwheel.schemas.fields import path_of
+from turnwheel.schemas.output.form import check_output_schema
+from turnwheel.schemas.output.generator import ExactGenerator
 
 
-def schema_for(pydantic_class: type[BaseModel]) -> JsonObject:
-    """The class in the schema subset. What cannot be expressed is an `AdmissionError` naming the field."""
-    return deepcopy(_translation(pydantic_class).schema)
+def is_a_type(output: object) -> bool:
+    """As a class is, and `list[Class]` or a union of classes."""
+    return isinstance(output, type) or get_origin(output) is not None
 
 
-def parse_output(pydantic_class: type[Output], value: Any) -> Output:
+def schema_for(output_type: Any) -> JsonObject:
+    """What no model could write is an `AdmissionError` that names the field."""
+    try:
+        schema: JsonObject = loads(_checked_schema(output_type))
+    except (PydanticUserError, ValueError, TypeError, AttributeError) as error:
+        cause = str(error).partition("\n")[0]
+        reason = f"{_name_of(output_type)} cannot be an output: {cause}"
+        raise AdmissionError("invalid_schema", "structured_output", reason) from None
+    return schema
+
+
+def parse_output(output_type: Any, value: Any) -> Any:
     """Make an instance from a value that the class's schema accepts.
 
     No schema can speak for the class's own validators, so these may still refuse it, as `invalid_output`.
     """
-    translation = _translation(pydantic_class)
-
-    def completed(value: Any, node: Any, at: Location) -> Any:
-        if not isinstance(node, dict):
-            return value
-        if isinstance(value, list):
-            return [completed(item, node.get("items"), (*at, "items")) for item in value]
-        if not isinstance(value, dict):
-            return int(value) if node["type"] == "integer" and is_integer(value) else value
-        declared, others = node.get("properties", {}), node.get("additionalProperties")
-        return dict.fromkeys(translation.none_if_absent.get(at, ())) | {
-            name: completed(member, declared[name], (*at, "properties", name))
-            if name in declared
-            else completed(member, others, (*at, "additionalProperties"))
-            for name, member in value.items()
-        }
-
     try:
         # As JSON, where even a strict class takes a string for a date and a list for a tuple.
-        return pydantic_class.model_validate_json(dumps(completed(value, translation.schema, ROOT)))
+        return _adapter(output_type).validate_json(dumps(value))
     except ValidationError as error:
         problem = error.errors()[0]
-        field = path_of((pydantic_class.__name__, *problem["loc"]))
+        field = _name_of(output_type) + path_of(("_", *problem["loc"]))[1:]
         raise TurnwheelError(
             f"the output does not fit {field}: {problem['msg']}", code="invalid_output"
         ) from error
 
 
+def _name_of(output_type: Any) -> str:
+    return output_type.__name__ if isinstance(output_type, type) else str(output_type)
+
+
 @lru_cache(maxsize=256)
-def _translation(pydantic_class: type[BaseModel]) -> Translation:
-    return Translation(pydantic_class)
+def _adapter(output_type: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(output_type)
+
+
+@lru_cache(maxsize=256)
+def _checked_schema(output_type: Any) -> bytes:
+    if output_type is BaseModel:
+        raise ValueError("give a subclass of it")
+    schema = _adapter(output_type).json_schema(schema_generator=ExactGenerator)
+    check_output_schema(schema)
+    return dumps(schema)

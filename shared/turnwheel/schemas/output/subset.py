@@ -1,4 +1,4 @@
-"""The part of JSON Schema that structured output accepts."""
+"""The part of JSON Schema that `{"schema": ...}` takes, and the check that a schema keeps to it."""
 
 import time
 from collections.abc import Callable
@@ -51,7 +51,7 @@ KEYWORDS: dict[str, tuple[tuple[str, ...], _Value]] = {
 _RANGES = (("minItems", "maxItems"), ("minLength", "maxLength"), ("minimum", "maximum"))
 
 
-def check_schema(schema: Any) -> None:
+def check_subset(schema: Any) -> None:
     """Raise an `AdmissionError` unless the schema is within the subset and its bounds."""
     try:
         schema = plain_json(schema)
@@ -96,6 +96,7 @@ def _check_keywords(node: JsonObject, at: Location) -> None:
     for keyword in node:
         if keyword not in KEYWORDS:
             reason = f"{brief(keyword)} is not supported; the keywords are {', '.join(KEYWORDS)}"
+            reason += '. For full JSON Schema, give it as {"json_schema": ...}'
             raise AdmissionError("unsupported_keyword", path_of((*at, keyword)), reason)
     if node.get("type") not in _ANY_TYPE:
         raise invalid((*at, "type"), f"every schema needs exactly one type of {', '.join(_ANY_TYPE)}")

@@ -55,7 +55,8 @@ class StepAttempt:
     def run(self) -> Conclusion | Setback:
         rules, asking, progress = self._rules, self._asking, self._progress
         if ending := self._reason_not_to_ask():
-            return self._conclude(StepResult(progress, ending=ending), "failed")
+            status = "completed" if ending["status"] == "completed" else "failed"
+            return self._conclude(StepResult(progress, ending=ending), status)
         draft, prompt = Draft(self._view, rules.prompt_size), rules.prompt(progress, self._spend)
         wants_summary = rules.options.compaction == "summarize" and not progress.summed_up
         while True:

@@ -10,12 +10,11 @@ from turnwheel.transcript.results import fit
 from turnwheel_worker.core.engine.cache import Cache
 from turnwheel_worker.core.engine.claims import Claim, TaskResult
 from turnwheel_worker.core.engine.services import Services
-from turnwheel_worker.core.turn.dispatch import Dispatcher, checker_for, closed_call
+from turnwheel_worker.core.turn.dispatch import SEARCH_ARGUMENTS, Dispatcher, closed_call
 from turnwheel_worker.core.turn.progress import Progress
 from turnwheel_worker.store.grants import CallEnding, CallGrant, PlannedCall
 from turnwheel_worker.store.journal import CellJournal
 from turnwheel_worker.tools.codemode import (
-    SEARCH_DEFINITION,
     Cell,
     Finished,
     NestedCall,
@@ -65,7 +64,7 @@ class CellRunner:
         dispatcher = self._dispatcher(claim)
         if dispatcher is None:
             return TaskResult("cancelled")
-        if problem := checker_for(SEARCH_DEFINITION.parameters)(grant.input):
+        if problem := SEARCH_ARGUMENTS.mistake_in(grant.input):
             return self._finish(claim, Finished(False, prose.INVALID_ARGUMENTS % problem, {}))
         limit = int(grant.input.get("limit", DEFAULT_LIMIT))
         return self._finish(

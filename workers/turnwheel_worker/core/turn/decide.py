@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from turnwheel.plumbing.jsontext import JsonObject
-from turnwheel.schemas.output import output_checker
 from turnwheel.settings import milliseconds
 from turnwheel.spend import Spend
 from turnwheel.transcript import prose
 from turnwheel.transcript.entries import Entry, Note, Refusal, Response
 from turnwheel.usage import Usage
+from turnwheel_worker.core.turn import submissions
 from turnwheel_worker.core.turn.dispatch import closed_call
 from turnwheel_worker.core.turn.progress import Progress
 from turnwheel_worker.core.turn.rules import SUBMIT_OUTPUT, TurnRules
@@ -21,6 +21,7 @@ MOST_CALLS = 256
 DECLINED = "model_refused"
 
 _MOST_EMPTY_RESPONSES = 3
+_COMPLETED = {"status": "completed", "stop_reason": "end_turn"}
 _UNPRICED = "The turn has a cost cap, and the model that answered has no price in the catalog."
 
 
@@ -36,6 +37,8 @@ class StepResult:
 
 def before_request(rules: TurnRules, progress: Progress, spend: Spend) -> JsonObject | None:
     """The turn's ending, if it may not call its model again."""
+    if submissions.ends_turn(rules, progress):
+        return _COMPLETED
     if _cap_is_blind(rules, spend):
         return failed("pricing_unavailable", _UNPRICED)
     limit = rules.limit_reached(progress, spend)
@@ -72,12 +75,21 @@ def after_response(
         planned, progress = _plan(rules, progress, call, position)
         calls.append(planned)
 
+    progress = submissions.counted(rules, progress, message.calls)
+    if submissions.ends_turn(rules, progress):
+        # With other calls to run first, the next step ends the turn before it asks for anything.
+        ending = _COMPLETED if all(call.status for call in calls) else None
+        return StepResult(replace(progress, text=message.text), [entry], calls, ending)
+    if progress.rejections >= submissions.MOST_REJECTIONS:
+        reason = f"The model's submissions were rejected {progress.rejections} times. Its receipts say why."
+        return StepResult(progress, [entry], calls, failed(submissions.UNSATISFIED, reason))
+
     outcome = rules.options.outcome
     if progress.empties >= _MOST_EMPTY_RESPONSES:
         reason = f"The model gave {progress.empties} empty responses in a row."
         return StepResult(progress, [entry], ending=failed("empty_response", reason))
     if would_finish and not is_empty and (outcome is None or progress.reviewed):
-        return StepResult(progress, [entry], ending=_finish(rules, progress))
+        return _finish(rules, progress, spend, entry)
     if limit := rules.limit_reached(progress, spend):
         return StepResult(progress, [entry], calls, incomplete(limit))
     if is_empty:
@@ -161,31 +173,25 @@ def _cap_is_blind(rules: TurnRules, spend: Spend) -> bool:
     return rules.options.limits.max_estimated_cost_usd is not None and spend.cost is None
 
 
-def _finish(rules: TurnRules, progress: Progress) -> JsonObject:
-    if rules.options.structured_output and progress.output is None:
-        return failed(
-            "structured_output_unsatisfied", "The model finished without submitting a valid object."
-        )
-    return {"status": "completed", "stop_reason": "end_turn"}
+def _finish(rules: TurnRules, progress: Progress, spend: Spend, entry: Response) -> StepResult:
+    if rules.output is None or progress.output is not None:
+        return StepResult(progress, [entry], ending=_COMPLETED)
+    if progress.reminders < submissions.MOST_REMINDERS and not rules.limit_reached(progress, spend):
+        reminded = replace(progress, reminders=progress.reminders + 1)
+        return StepResult(reminded, [entry, Note.saying(prose.SUBMIT_REMINDER)])
+    reason = "The model finished without submitting a valid object."
+    return StepResult(progress, [entry], ending=failed(submissions.UNSATISFIED, reason))
 
 
 def _plan(rules: TurnRules, progress: Progress, call: Call, position: int) -> tuple[PlannedCall, Progress]:
-    output = rules.options.structured_output
     if position >= MOST_CALLS:
-        problem: str | None = prose.TOO_MANY_CALLS % MOST_CALLS
+        problem = prose.TOO_MANY_CALLS % MOST_CALLS
     elif call.malformed is not None:
         problem = prose.MALFORMED_ARGUMENTS % call.malformed[:200]
-    elif call.name != SUBMIT_OUTPUT or output is None:
-        return rules.dispatcher.plan(call.name, _input_for_tool(rules, call)), progress
-    elif progress.output is not None:
-        problem = prose.SUBMISSION_STANDS
-    elif call.unrounded:
-        problem = prose.SUBMISSION_REJECTED % prose.TOO_MANY_DIGITS
-    elif reason := output_checker(output.json_schema)(call.input):
-        problem = prose.SUBMISSION_REJECTED % reason
+    elif call.name == SUBMIT_OUTPUT and rules.output:
+        return submissions.judge(rules, rules.output, progress, call)
     else:
-        accepted = closed_call(call.name, call.input, "completed", prose.SUBMISSION_ACCEPTED)
-        return accepted, replace(progress, output=call.input)
+        return rules.dispatcher.plan(call.name, _input_for_tool(rules, call)), progress
     return closed_call(call.name, call.input, "failed", problem), progress
 
 

@@ -2,15 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
-from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
+from turnwheel.plumbing.jsontext import JsonObject, dumps
 from turnwheel.request import TurnOptions
 from turnwheel.schemas.arguments import Arguments
 from turnwheel.schemas.fields import brief
-from turnwheel.schemas.tool_rules import input_checker
 from turnwheel.store.keys import TOOLS_QUEUE
 from turnwheel_worker.core.turn.toolset import EXEC, TOOL_SEARCH, Toolset
 from turnwheel_worker.store.grants import PlannedCall
@@ -19,8 +16,8 @@ from turnwheel_worker.tools.spec import Exposure, ToolSpec
 
 _LONGEST_NAME = 128
 _NAMES_SHOWN = 40
-_SEARCH = Arguments(SEARCH_DEFINITION.parameters)
-_EXEC = Arguments({"properties": {"code": {"type": "string"}}, "required": ["code"]})
+SEARCH_ARGUMENTS = Arguments(SEARCH_DEFINITION.parameters)
+_EXEC_ARGUMENTS = Arguments({"properties": {"code": {"type": "string"}}, "required": ["code"]})
 
 
 def closed_call(name: str, input: Any, status: str, result: Any) -> PlannedCall:
@@ -46,10 +43,10 @@ class Dispatcher:
             if not isinstance(input, dict):
                 raise _RefusedError("A tool's input must be a JSON object.")
             if name == EXEC and self.tools.in_cells and not nested:
-                input = _EXEC.read(input)
+                input = _EXEC_ARGUMENTS.read(input)
                 rules = _cell_rules(input)
             elif name == TOOL_SEARCH and self.tools.may_be_searched:
-                input = _SEARCH.read(input)
+                input = SEARCH_ARGUMENTS.read(input)
                 rules = {"queue": TOOLS_QUEUE, "parallel": True, "idempotent": True}
             else:
                 spec = self._reachable(name, nested)
@@ -99,15 +96,6 @@ def _cell_rules(input: JsonObject) -> JsonObject:
     if not isinstance(input.get("code"), str):
         raise _RefusedError('exec takes {"code": "<JavaScript>"}.')
     return {"kind": "cell", "queue": TOOLS_QUEUE, "fingerprint": _fingerprint(EXEC, input)}
-
-
-def checker_for(schema: JsonObject) -> Callable[[JsonObject], str | None]:
-    return _checker(dumps(schema))
-
-
-@lru_cache(maxsize=256)
-def _checker(schema: bytes) -> Callable[[JsonObject], str | None]:
-    return input_checker(loads(schema))
 
 
 _canonical = json.JSONEncoder(sort_keys=True).encode

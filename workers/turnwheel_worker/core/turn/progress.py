@@ -1,7 +1,7 @@
 """What a turn has done so far. Each step's commit stores it whole, and reports are read from it."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 
@@ -12,7 +12,11 @@ class Progress:
     toolset: str
     steps: int = 0
     text: str = ""
-    output: JsonObject | None = None
+    #: The structured output, once one is accepted. It is never `null`.
+    output: Any = None
+    #: Reminders to submit it, and responses whose submissions were all rejected.
+    reminders: int = 0
+    rejections: int = 0
     citations: tuple[JsonObject, ...] = ()
     reviewed: bool = False
     #: Whether `text` is an answer under review, which stands if the review says nothing.
@@ -39,4 +43,12 @@ class Progress:
         """For a resumption's first step. Limits count afresh."""
         if not self.steps:
             return self
-        return replace(self, steps=0, earlier_steps=self.earlier_steps + self.steps, empties=0, overflows=0)
+        return replace(
+            self,
+            steps=0,
+            earlier_steps=self.earlier_steps + self.steps,
+            empties=0,
+            overflows=0,
+            reminders=0,
+            rejections=0,
+        )

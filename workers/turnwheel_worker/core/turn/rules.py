@@ -4,23 +4,26 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import replace
 
-from turnwheel.admission import check_against_model, least_output_tokens
+from turnwheel.admission import can_force_a_tool, check_against_model, least_output_tokens
 from turnwheel.catalog import Catalog, Pricing
 from turnwheel.errors import AdmissionError
 from turnwheel.request import ToolChoice, TurnOptions, WebSearch
 from turnwheel.schemas.fields import brief
+from turnwheel.schemas.output import OutputForm
 from turnwheel.spend import Spend
 from turnwheel.transcript import prose
 from turnwheel_worker.core.turn.dispatch import Dispatcher
 from turnwheel_worker.core.turn.progress import Progress
 from turnwheel_worker.core.turn.toolset import Toolset
 from turnwheel_worker.outbound.providers import Prompt, ToolDefinition
+from turnwheel_worker.outbound.providers.routes import most_tools
 
 SUBMIT_OUTPUT = "submit_output"
 
 # The name of the provider's own search, which Anthropic lets no other tool have.
 _WEB_SEARCH = "web_search"
 _NO_CALLS = ToolChoice(mode="none")
+_SUBMIT = ToolChoice(mode="named", name=SUBMIT_OUTPUT)
 
 
 class TurnRules:
@@ -33,11 +36,13 @@ class TurnRules:
         self._catalog = catalog
         self.toolset = toolset
         self._cache_key = hashlib.sha256(scope.encode()).hexdigest()[:32]
-        self._definitions = self.dispatcher.tools.definitions if self.model.tools else ()
-        if output := options.structured_output:
-            self._definitions += (
-                ToolDefinition(SUBMIT_OUTPUT, prose.SUBMIT_DESCRIPTION, output.json_schema),
-            )
+        self.output = options.structured_output and OutputForm(options.structured_output.json_schema)
+        submit = self.output and ToolDefinition(
+            SUBMIT_OUTPUT, prose.SUBMIT_DESCRIPTION, self.output.parameters
+        )
+        room = most_tools(self.model.provider) - bool(submit) - bool(options.web_search or toolset.web_search)
+        self._definitions = self.dispatcher.tools.definitions_within(room) if self.model.tools else ()
+        self._definitions += (submit,) if submit else ()
 
     def check(self, media_types: Iterable[str]) -> None:
         """Admit the request again, by this worker's catalog and tools. Raises `AdmissionError`."""
@@ -79,6 +84,8 @@ class TurnRules:
         options, choice = self.options, self.options.tool_choice
         if not self._definitions or (choice and choice.forced and progress.steps + progress.earlier_steps):
             choice = None
+        if progress.reminders and progress.output is None and can_force_a_tool(options, self.model):
+            choice = _SUBMIT
         search = self.searches_left(spend)
         return Prompt(
             model=self.model,

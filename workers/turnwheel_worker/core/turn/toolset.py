@@ -14,6 +14,9 @@ from turnwheel_worker.tools.spec import Exposure, ToolSpec
 EXEC = "exec"
 TOOL_SEARCH = SEARCH_DEFINITION.name
 
+#: `exec`, `submit_output` and the provider's search.
+_MOST_ADDED = 3
+
 
 class Selection:
     """The tools that one request may use, and how they are offered to the model."""
@@ -22,28 +25,25 @@ class Selection:
         self.specs = {spec.name: spec for spec in specs if spec.exposure is not Exposure.HIDDEN}
         self.in_cells = [spec for spec in self.specs.values() if spec.exposure.in_cells]
         self.has_deferred = any(spec.exposure is Exposure.DEFERRED_AND_CODE_MODE for spec in self.in_cells)
+        self._direct = [spec for spec in self.specs.values() if spec.exposure.direct]
         self._fewer: dict[int, tuple[ToolDefinition, ...]] = {}
 
     @cached_property
     def definitions(self) -> tuple[ToolDefinition, ...]:
-        return self._definitions(
-            [spec for spec in self.specs.values() if spec.exposure.direct], self.has_deferred
-        )
+        return self._definitions(self._direct, self.has_deferred)
 
-    def definitions_within(self, most: int | None) -> tuple[ToolDefinition, ...]:
+    def definitions_within(self, most: int) -> tuple[ToolDefinition, ...]:
         """For a provider that takes only so many. The last tools that cells can call are deferred.
 
         There may still be too many, if the others are all for direct calls only.
         """
-        if most is None or len(self.definitions) <= most or not self.in_cells:
+        if len(self.definitions) <= most or not self.in_cells:
             return self.definitions
         if most not in self._fewer:
-            direct = [spec for spec in self.specs.values() if spec.exposure.direct]
-            excess = len(direct) + len((EXEC, TOOL_SEARCH)) - most
-            deferred = {spec.name for spec in [spec for spec in direct if spec.exposure.in_cells][-excess:]}
-            self._fewer[most] = self._definitions(
-                [spec for spec in direct if spec.name not in deferred], True
-            )
+            excess = len(self._direct) + len((EXEC, TOOL_SEARCH)) - most
+            deferred = [spec.name for spec in self._direct if spec.exposure.in_cells][-excess:]
+            kept = [spec for spec in self._direct if spec.name not in deferred]
+            self._fewer[most] = self._definitions(kept, searchable=True)
         return self._fewer[most]
 
     def _definitions(self, direct: list[ToolSpec], searchable: bool) -> tuple[ToolDefinition, ...]:
@@ -58,8 +58,8 @@ class Selection:
 
     @property
     def may_be_searched(self) -> bool:
-        """Whether some provider is offered `tool_search`."""
-        return self.has_deferred or (bool(self.in_cells) and len(self.specs) + 2 > FEWEST_TOOLS)
+        """Whether some provider may be offered `tool_search`. Ours and its own tools count to its limit."""
+        return self.has_deferred or (bool(self.in_cells) and len(self._direct) + _MOST_ADDED > FEWEST_TOOLS)
 
     @cached_property
     def size(self) -> int:

@@ -31,9 +31,8 @@ from turnwheel_worker.inbound.cli.watching import Watcher, obstacle
 @click.option("--tool", "tools", metavar="NAME", multiple=True, help="Offer only this tool. May be repeated.")
 @click.option("--temperature", type=float, help="For models that take one.")
 @click.option("--effort", type=click.Choice(get_args(Effort)), help="How hard the model reasons.")
-@click.option(
-    "--schema", type=click.File("rb"), help="A JSON Schema. The answer is an object that matches it."
-)
+@click.option("--schema", type=click.File("rb"), help="A JSON Schema. The answer is JSON that matches it.")
+@click.option("--end-on-output", is_flag=True, default=None, help="Skip the reply that follows that answer.")
 @click.option("--max-cost", metavar="USD", help="End the turn once its estimated cost reaches this.")
 @click.option("--no-wait", is_flag=True, help="Print the turn's id and exit.")
 @click.option(
@@ -92,7 +91,7 @@ def _request(
         "input": read_text(sys.stdin.buffer) if prompt == "-" else prompt,
         "tools": tools or None,
         "reasoning": effort and {"effort": effort},
-        "structured_output": schema and {"schema": read_object(schema)},
+        "structured_output": schema and {"json_schema": read_object(schema)},
     }
     request |= {name: value for name, value in fields.items() if value is not None}
     if file is None and "model" not in request:

@@ -211,11 +211,12 @@ def _tools(prompt: Prompt, rules: SchemaRules) -> list[JsonObject]:
 
 
 def _tool_choice(prompt: Prompt) -> str | JsonObject | None:
-    if prompt.searches_spent:
+    choice = prompt.tool_choice
+    if prompt.searches_spent and not (choice and choice.mode in ("named", "none")):
         # The search stays in the tool list, which is the start of the cached prefix.
         functions = [{"type": "function", "name": tool.name} for tool in prompt.tools]
         return {"type": "allowed_tools", "mode": "auto", "tools": functions} if functions else "none"
-    if (choice := prompt.tool_choice) is None:
+    if choice is None:
         return None
     return {"type": "function", "name": choice.name} if choice.mode == "named" else choice.mode
 

@@ -1,5 +1,6 @@
 """A route is one way to reach models. Its name is the `provider` of `provider/id`."""
 
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,6 +26,11 @@ _IMAGE_MODELS = {
 }
 
 
+def most_tools(family: str) -> int:
+    """In one request."""
+    return _MOST_TOOLS.get(family, sys.maxsize)
+
+
 @dataclass(frozen=True)
 class Route:
     name: str
@@ -45,11 +51,6 @@ class Route:
     @property
     def limits(self) -> HistoryLimits:
         return _LIMITS[self.family]
-
-    @property
-    def most_tools(self) -> int | None:
-        """In one request, if the provider is known to have a limit."""
-        return _MOST_TOOLS.get(self.family)
 
     @property
     def image_model(self) -> str | None:

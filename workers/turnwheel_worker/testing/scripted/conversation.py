@@ -4,6 +4,7 @@ import re
 
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.transcript import prose
+from turnwheel_worker.testing.scripted.notes import calls_told_of, is_a_note
 from turnwheel_worker.testing.scripted.request import ToolResult
 
 _CELL_RESULT = re.compile("(?s:(.*))" + re.escape(prose.CELL_CALLS).replace("%s", "(.*)"))
@@ -27,6 +28,7 @@ class Conversation:
         self.tools: JsonObject = {}
         self.prompts: list[str] = []
         self.step = 0
+        self.calls_left_out = 0
         self.results: list[ToolResult] = []
         self.all_results: list[ToolResult] = []
         self._tool_name = re.compile(tool_name)
@@ -41,9 +43,12 @@ class Conversation:
 
     def add_prompt(self, texts: list[str]) -> None:
         self._require_results()
-        self.prompts.append("\n".join(texts))
-        self.step = 0
-        self.results = []
+        self.prompts.append(text := "\n".join(texts))
+        if is_a_note(text):
+            self.calls_left_out += calls_told_of(text)
+        else:
+            self.step = self.calls_left_out = 0
+            self.results = []
 
     def add_response(self) -> None:
         self._require_results()

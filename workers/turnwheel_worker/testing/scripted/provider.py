@@ -152,6 +152,7 @@ def _read_request(dialect: Dialect, path: str, headers: dict[str, str], raw_body
         schemas=conversation.tools,
         prompts=conversation.prompts,
         step=conversation.step,
+        calls_left_out=conversation.calls_left_out,
         results=conversation.results,
         all_results=conversation.all_results,
     )

@@ -37,11 +37,13 @@ class ScriptedRequest:
     tools: list[str]
     #: Their input schemas as this provider was sent them, by name.
     schemas: JsonObject = field(repr=False)
-    #: The text of each user message, its blocks joined by newlines.
+    #: The text of each user message, its blocks joined by newlines. turnwheel's own notes are among them.
     prompts: list[str]
-    #: How many times the model has responded since the last user message.
+    #: How many times the model has responded since the latest input. A note does not begin the count again.
     step: int
-    #: The results since the last user message, in order.
+    #: How many calls the model made before those responses, in steps that compaction has left out.
+    calls_left_out: int
+    #: The results since the latest input, in order.
     results: list[ToolResult]
     all_results: list[ToolResult] = field(repr=False)
     #: Set if the client hangs up before the reply is complete.

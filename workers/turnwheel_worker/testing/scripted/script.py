@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
 from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.transcript import prose
 from turnwheel.usage import Usage
+from turnwheel_worker.testing.scripted.notes import is_a_note
 from turnwheel_worker.testing.scripted.request import ScriptedRequest
 
 StopKind: TypeAlias = Literal["end", "truncated", "refusal", "pause"]
@@ -84,15 +86,32 @@ def follow(script: Script, request: ScriptedRequest) -> Reply | Failure:
         answer = script(request)
     elif isinstance(script, str | Reply | Failure):
         raise TypeError("a script is a list of replies or a function, not one reply: put it in a list")
-    elif request.step < len(script):
-        answer = script[request.step]
     else:
-        raise IndexError(f"it has no reply for step {request.step} (the first step is 0)")
+        answer = _listed_answer(script, request)
     if isinstance(answer, str):
         return Reply(answer)
     if not isinstance(answer, Reply | Failure):
         raise TypeError(f"expected a Reply, a Failure or a string, not {answer!r}")
     return answer
+
+
+def _listed_answer(script: Sequence[Answer], request: ScriptedRequest) -> Answer:
+    if request.prompt == prose.SUM_UP:
+        return "A summary of the conversation."
+    step, left_out = request.step, request.calls_left_out
+    for answer in script:
+        if left_out <= 0:
+            break
+        step, left_out = step + 1, left_out - len(_calls_in(answer))
+    if step < len(script):
+        return script[step]
+    if script and is_a_note(request.prompt) and not _calls_in(script[-1]):
+        return script[-1]  # Reviewed or reminded, a model with nothing to add stands by its answer.
+    raise IndexError(f"it has no reply for step {step} (the first step is 0)")
+
+
+def _calls_in(answer: Answer) -> Sequence[Call]:
+    return answer.calls if isinstance(answer, Reply) else ()
 
 
 def estimate_usage(request_size: int, reply: Reply) -> Usage:
