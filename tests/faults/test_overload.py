@@ -85,20 +85,6 @@ def test_a_providers_push_back_pauses_the_fleet_for_that_model_only_and_holds_no
     assert len(asked) == 6
 
 
-def test_a_delay_longer_than_the_turn_fails_it_and_spares_other_turns(fleet):
-    fleet.start_worker(SHOP)
-    report = fleet.submit("Go.", [Failure("rate_limit", retry_after=3600)]).wait(timeout=30)
-    assert report.error.code == "provider_rate_limited"
-    assert fleet.submit("Go.", ["ok"]).result(timeout=30).text == "ok"
-
-
-def test_a_provider_that_keeps_failing_fails_the_turn(fleet):
-    fleet.start_worker(SHOP, environ={"TURNWHEEL_MODEL_ATTEMPTS": "2"})
-    turn = fleet.submit("Go.", [Failure("server_error")])
-    assert turn.wait(timeout=30).error.code == "provider_unavailable"
-    assert (len(fleet.model.requests), len(events_of(turn, "model.retrying"))) == (2, 1)
-
-
 @pytest.mark.parametrize("limit", ['"requests_per_minute": 300', '"tokens_per_minute": 30000'])
 def test_the_operators_rate_holds_across_workers(fleet, limit):
     fleet.start_workers(

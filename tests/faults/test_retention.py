@@ -53,7 +53,7 @@ def test_once_turns_have_ended_every_key_has_an_owner_or_an_expiry(fleet, raw_re
         for name in traces(fleet, raw_redis)
     }
     assert set(days.values()) == {7, 30}
-    assert days["session:s"] == 30
+    assert days["session:0::s"] == 30
     assert all(raw_redis.ttl(f"{fleet.prefix}:{{0}}:{name}") > 0 for name in keys(fleet, raw_redis))
 
 
@@ -72,7 +72,7 @@ def test_nothing_that_a_live_session_needs_expires(fleet, raw_redis):
     waiting = fleet.submit("Again.", [Reply(calls=[cell]), "ok"], session="s")
     receipt_id = next_event(waiting, "turn.waiting").data["calls"][0]["receipt_id"]
     fleet.submit("A clock.", ["ok", "ok"], session="idle").result(timeout=30)
-    until(lambda: "session:idle" not in keys(fleet, raw_redis))
+    until(lambda: "session:0::idle" not in keys(fleet, raw_redis))
 
     waiting.approve(receipt_id)
     waiting.result(timeout=30)

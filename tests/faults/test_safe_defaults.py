@@ -2,9 +2,10 @@
 
 import pytest
 
-from tests.support.fleets import SHOP
+from tests.support.fleets import SHOP, calls_of
 from turnwheel import ConfigurationError, TurnwheelError
-from turnwheel_worker.plumbing.local.process import free_port
+from turnwheel_worker.plumbing.local.process import free_port, until
+from turnwheel_worker.testing import Call, Reply
 
 HIDDEN_CONFIG = ("--rename-command", "CONFIG", "")
 EVICTING = ("--maxmemory", "100mb", "--maxmemory-policy", "volatile-lru")
@@ -41,7 +42,7 @@ def test_a_worker_runs_on_a_disposable_or_a_managed_redis(fleet_on, own_redis, o
 
 
 def test_a_newer_store_format_is_refused_by_workers_and_clients(fleet, raw_redis):
-    raw_redis.hset(f"{fleet.prefix}:meta", "format", 2)
+    raw_redis.hset(f"{fleet.prefix}:meta", "format", 3)
     with pytest.raises(TurnwheelError, match="Upgrade turnwheel"):
         fleet.start_worker(SHOP)
     with pytest.raises(ConfigurationError, match="Upgrade turnwheel"):
@@ -50,4 +51,30 @@ def test_a_newer_store_format_is_refused_by_workers_and_clients(fleet, raw_redis
 
 def test_the_store_records_its_format(fleet, raw_redis):
     fleet.submit("Go.")
-    assert raw_redis.hget(f"{fleet.prefix}:meta", "format") == "1"
+    assert raw_redis.hget(f"{fleet.prefix}:meta", "format") == "2"
+
+
+def test_what_is_running_when_the_format_moves_on_changes_nothing_more(fleet, raw_redis):
+    worker = fleet.start_worker(SHOP)
+    calls = [Call("hold_alone", {"key": "k"}), Call("refund", {"key": "a"})]
+    turn = fleet.submit("Go.", [Reply(calls=calls), "ok"], session="s")
+    fleet.effects.wait_for("start", "k")
+    raw_redis.hset(f"{fleet.prefix}:meta", "format", 3)
+    before = raw_redis.hgetall(f"{fleet.prefix}:{{0}}:turn:{turn.id}")
+
+    fleet.effects.wait_for("signalled", "k")
+    until(lambda: "Upgrade turnwheel" in worker.output)
+    for act in (turn.cancel, turn.resume, lambda: calls_of(turn), lambda: fleet.client.delete_session("s")):
+        with pytest.raises(ConfigurationError, match="Upgrade turnwheel"):
+            act()
+    worker.stop()
+    assert raw_redis.hgetall(f"{fleet.prefix}:{{0}}:turn:{turn.id}") == before
+    assert not fleet.effects.keys("refund")
+
+
+def test_an_option_that_no_worker_knows_fails_the_turn_by_name(fleet, raw_redis):
+    turn = fleet.submit("Go.", ["ok"])
+    key = f"{fleet.prefix}:{{0}}:turn:{turn.id}"
+    raw_redis.hset(key, "options", raw_redis.hget(key, "options").replace("{", '{"telepathy":true,', 1))
+    fleet.start_worker(SHOP)
+    assert turn.wait(timeout=30).error.code == "unknown_field"

@@ -39,10 +39,10 @@ def test_the_oldest_turns_are_left_out_rarely_and_the_transcript_stays_whole(stu
     chat = Chat(studio, model=SMALL)
     sent = [chat.say(PAGE) for _ in range(16)]
 
-    assert [numbers[0] for numbers in sent] == [0] * 8 + [5] * 5 + [10] * 3
+    assert [numbers[0] for numbers in sent] == [0] * 8 + [4] * 4 + [8] * 4
     assert all(numbers == list(range(numbers[0], last + 1)) for last, numbers in enumerate(sent))
-    assert chat.trims() == [8, 13]
-    assert events_of(chat.turns[8], "history.trimmed") == [{"first_entry": 10, "turns_kept": 3}]
+    assert chat.trims() == [8, 12]
+    assert events_of(chat.turns[8], "history.trimmed") == [{"first_entry": 8, "turns_kept": 4}]
     assert sum(entry["role"] != "notice" for entry in studio.client.transcript(chat.session)) == 32
     assert chat.say(model="anthropic/claude-sonnet-5") == list(range(17))
 

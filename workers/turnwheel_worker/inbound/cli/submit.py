@@ -11,7 +11,7 @@ import click
 from turnwheel import Turn, media_block
 from turnwheel.client.core import Core
 from turnwheel.plumbing.jsontext import JsonObject
-from turnwheel.request import Effort, IfBusy
+from turnwheel.request import Compaction, Effort, IfBusy
 from turnwheel_worker.inbound.cli.common import json_option, print_json, print_line, print_note, redis_option
 from turnwheel_worker.inbound.cli.reading import read_object, read_text
 from turnwheel_worker.inbound.cli.watching import Watcher, obstacle
@@ -21,6 +21,13 @@ from turnwheel_worker.inbound.cli.watching import Watcher, obstacle
 @click.argument("prompt", required=False)
 @click.option("-f", "--file", type=click.File("rb"), help="A JSON request. Other arguments override it.")
 @click.option("-m", "--model", metavar="PROVIDER/ID", help="See `turnwheel models`.")
+@click.option(
+    "--fallback",
+    "fallbacks",
+    metavar="PROVIDER/ID",
+    multiple=True,
+    help="For when the model is failing. May be repeated.",
+)
 @click.option("--session", metavar="NAME", help="The conversation to continue.")
 @click.option(
     "--if-busy", type=click.Choice(get_args(IfBusy)), help="When the session has an unfinished turn."
@@ -33,6 +40,9 @@ from turnwheel_worker.inbound.cli.watching import Watcher, obstacle
 @click.option("--effort", type=click.Choice(get_args(Effort)), help="How hard the model reasons.")
 @click.option("--schema", type=click.File("rb"), help="A JSON Schema. The answer is JSON that matches it.")
 @click.option("--end-on-output", is_flag=True, default=None, help="Skip the reply that follows that answer.")
+@click.option(
+    "--compaction", type=click.Choice(get_args(Compaction)), help="How a long history is shortened."
+)
 @click.option("--max-cost", metavar="USD", help="End the turn once its estimated cost reaches this.")
 @click.option("--no-wait", is_flag=True, help="Print the turn's id and exit.")
 @click.option(
@@ -73,6 +83,7 @@ def _request(
     file: BinaryIO | None,
     attach: tuple[str, ...],
     tools: tuple[str, ...],
+    fallbacks: tuple[str, ...],
     effort: str | None,
     schema: BinaryIO | None,
     max_cost: str | None,
@@ -90,6 +101,7 @@ def _request(
     fields |= {
         "input": read_text(sys.stdin.buffer) if prompt == "-" else prompt,
         "tools": tools or None,
+        "fallback_models": fallbacks or None,
         "reasoning": effort and {"effort": effort},
         "structured_output": schema and {"json_schema": read_object(schema)},
     }
