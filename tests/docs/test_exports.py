@@ -9,7 +9,7 @@ import pytest
 EXPORTS = {
     "turnwheel": """
         Client AsyncClient Turn AsyncTurn ModelDescriptor
-        TurnReport TurnStatus Receipt ReceiptStatus Event EventType StoredMedia Usage
+        TurnReport TurnStatus Receipt ReceiptStatus Event EventType StoredMedia Usage Blocker DailySpend
         ClientTool Limits Outcome Reasoning StructuredOutput ToolChoice WebSearch
         TextBlock ImageBlock DocumentBlock document_block image_block media_block
         TurnwheelError AdmissionError ConfigurationError ConflictError NotFoundError OverloadedError

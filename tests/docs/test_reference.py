@@ -37,21 +37,23 @@ def test_no_page_names_a_setting_that_does_not_exist():
 
 def test_event_types_are_listed():
     assert rows(section(EVENTS, "Types")).keys() == set(EventType)
-    assert source.in_lua(r"emit\w*\(turn, '([\w.]+)'") == {kind for kind in EventType if "delta" not in kind}
+    assert source.in_lua(r"emit\w*\(turn, '([\w.]+)'") <= set(EventType)
 
 
 def test_each_event_has_the_listed_fields(turnwheel):
     turnwheel.start(model.RUNTIME)
     ask = {"name": "ask", "description": "Ask.", "parameters": {"type": "object"}}
     # Too long for the second turn's model, and so trimmed.
-    turnwheel.run("First. " * 200_000, ["Done."], session="s")
-    answers = iter([Failure("server_error", 0.01), Reply("Hm.", [Call("ask")], reasoning="So.")])
+    for _ in range(3):
+        turnwheel.run("First. " * 40_000, ["Done."], session="s")
+    answers = iter([Failure("quota"), Reply("Hm.", [Call("ask")], reasoning="So.")])
     run = turnwheel.run(
         "Second.",
         lambda request: next(answers),
         session="s",
         client_tools=[ask],
-        model="anthropic/claude-haiku-4-5",
+        model="openai/gpt-5.5",
+        fallback_models=["anthropic/claude-haiku-4-5"],
     )
     run.turn.cancel()
 

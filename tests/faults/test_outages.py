@@ -13,22 +13,24 @@ from turnwheel_worker.testing import Call, Failure, Reply
 TWO_ATTEMPTS = {"TURNWHEEL_MODEL_ATTEMPTS": "2"}
 
 
-def refunding(request):
-    return "ok" if request.step else Reply(calls=[Call("refund", {"key": request.prompt})])
-
-
 @pytest.mark.parametrize(("kind", "reason"), [("server_error", "provider"), ("rate_limit", "rate")])
 def test_turns_wait_out_an_outage_holding_no_slot_and_repeat_nothing(fleet, kind, reason):
     fleet.start_worker(SHOP, environ={**TWO_ATTEMPTS, "TURNWHEEL_MODEL_SLOTS": "2"})
     is_back, failed = threading.Event(), []
 
     def script(request):
-        if request.provider == "anthropic" and request.step and not is_back.is_set():
+        if request.provider != "anthropic":
+            return "elsewhere"
+        if fleet.effects.is_open("k") and not is_back.is_set():
             failed.append(request)
             return Failure(kind)
-        return refunding(request) if request.provider == "anthropic" else "elsewhere"
+        calls = [Call("refund", {"key": request.prompt}), Call("hold", {"key": "k"})]
+        return "ok" if request.step else Reply(calls=calls)
 
-    turns = [fleet.submit(str(number), script) for number in range(30)]
+    turns = [fleet.submit(str(number), script) for number in range(20)]
+    fleet.effects.wait_for("start", count=20)
+    fleet.effects.open("k")
+    turns += [fleet.submit(str(number)) for number in range(20, 30)]
     until(lambda: sum(turn.report().blocked_by == reason for turn in turns) >= 29 and len(failed) >= 3)
     assert fleet.submit("Go.", model="openai/gpt-5.5").result(timeout=30).text == "elsewhere"
     assert (

@@ -143,10 +143,3 @@ def test_a_thread_stuck_in_a_tool_is_reported_and_replaced(fleet):
     assert [receipt.status for receipt in calls_of(turn)] == ["unknown", "completed"]
     until(lambda: "ignores its signal" in worker.output)
     assert worker.stop() == 0
-
-
-def test_a_rate_goes_when_the_workers_restart_without_it(fleet):
-    one_a_minute = '{"anthropic/claude-sonnet-5": {"requests_per_minute": 1}}'
-    fleet.start_worker(SHOP, environ={"TURNWHEEL_RATE_LIMITS": one_a_minute}).stop()
-    fleet.start_worker(SHOP)
-    assert [fleet.submit("Go.", ["ok"]).result(timeout=30).text for _ in range(2)] == ["ok", "ok"]

@@ -88,14 +88,14 @@ def test_one_file_that_the_provider_has_come_to_refuse(shop, say):
     bad, good = (image_block(picture(size=(side, side))) for side in (9, 10))
     for number, image in enumerate((bad, good)):
         say([text(f"Picture {number}."), image], ["Nice."]).result(timeout=30)
-    turn = say("Compare.", refusing(bad["source"]["data"]))
+    turn = say("Compare.", refusing(bad.source.data))
     turn.result(timeout=30)
     sent = json.dumps(shop.model.requests[-1].body)
-    assert (good["source"]["data"] in sent, "Picture 0." in sent) == (True, True)
+    assert (good.source.data in sent, "Picture 0." in sent) == (True, True)
     assert left_out(turn) == [("provider_rejected", "media")]
 
     say("And you?", ["ok"], model="openai/gpt-5.5").result(timeout=30)
-    assert bad["source"]["data"] in json.dumps(shop.model.requests[-1].body)
+    assert bad.source.data in json.dumps(shop.model.requests[-1].body)
 
 
 def test_an_old_turn_that_the_provider_has_come_to_refuse_keeps_its_calls(shop, say):

@@ -30,14 +30,10 @@ def test_a_tenant_finds_only_its_own_turns_and_the_operator_any(shop):
     shop.model.script = [Reply(calls=[Call("wire", {"key": "k"})]), "ok"]
     turn = shop.client.for_tenant("ours").submit("Go.", model=MODEL)
     [call] = waiting(turn)
-    theirs = shop.client.for_tenant("theirs").turn(turn.id)
-    for act in (
-        *(theirs.report, theirs.wait, theirs.receipts, theirs.cancel, theirs.resume),
-        *(lambda: list(theirs.events()), lambda: theirs.approve(call.id), lambda: theirs.media("0" * 64)),
-    ):
-        with pytest.raises(NotFoundError) as refusal:
-            act()
-        assert refusal.value.code == "turn_not_found"
+    with pytest.raises(NotFoundError) as refusal:
+        shop.client.for_tenant("theirs").turn(turn.id)
+    assert refusal.value.code == "turn_not_found"
+    assert shop.client.for_tenant("ours").turn(turn.id).report().blocked_by == "approval"
     shop.client.turn(turn.id).approve(call.id)
     turn.result(timeout=30)
     assert calls_of(turn)[0].status == "completed"

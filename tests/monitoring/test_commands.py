@@ -9,10 +9,10 @@ from click.testing import CliRunner
 
 from tests.support.fleets import SHOP, make_fleet, next_event
 from tests.support.monitoring import TURNWHEEL
-from turnwheel.store import listing
 from turnwheel_worker.inbound.cli import main
 from turnwheel_worker.plumbing.local.process import free_port, until
 from turnwheel_worker.plumbing.local.redis import LocalRedis
+from turnwheel_worker.store import listing
 from turnwheel_worker.testing import Call, Failure, Reply
 
 

@@ -27,7 +27,13 @@ def test_the_official_library_verifies_a_waiting_turn_and_its_ending(fleet, rece
     events = [event for event in turn.events(timeout=30) if event.type in ("turn.waiting", "turn.ended")]
     for request, event in zip(receiver.wait_for(2), events, strict=True):
         assert (request.path, request.id) == ("/hook?key=s3cret", f"{turn.id}_{event.cursor}")
-        about = {"turn_id": turn.id, "session": "a/é b", "request_id": None, "cursor": event.cursor}
+        about = {
+            "turn_id": turn.id,
+            "session": "a/é b",
+            "request_id": None,
+            "tenant": None,
+            "cursor": event.cursor,
+        }
         for secret in (SECRET, NEXT_SECRET):
             payload = Webhook(secret).verify(request.body, request.headers)
             assert (payload["type"], payload["data"]) == (event.type, about | event.data)
