@@ -142,6 +142,7 @@ def test_fields_keep_their_order_and_their_descriptions():
         (Decimal, "1.000000000000000001", Decimal("1.000000000000000001"), "a lot"),
         (Annotated[Decimal, Field(decimal_places=2)], "19.99", Decimal("19.99"), 19.999),
         (Annotated[Decimal, Field(max_digits=4, decimal_places=2)], 99.5, Decimal("99.5"), 100),
+        (Annotated[Decimal, Field(max_digits=3)], 1.25, Decimal("1.25"), 12.25),
         (Tree, {"children": [{"children": []}]}, Tree(children=[Tree(children=[])]), {"children": [{}]}),
         (list[Action], [{"kind": "answer"}], [Answer()], [{}]),
         (

@@ -22,6 +22,7 @@ _BOUNDS = {"le": "maximum", "lt": "exclusiveMaximum", "ge": "minimum", "gt": "ex
 _TIME_BOUNDS = {"le": "No later than", "lt": "Before", "ge": "No earlier than", "gt": "After"}
 _ZONE = "([Zz]|[+-][0-9]{2}:?[0-9]{2})$"
 _ZONE_RULES = {"aware": {"pattern": _ZONE}, "naive": {"pattern": "(^|[Tt ])[0-9:.]+$"}}
+_FLOAT_DIGITS = 15
 _DIGITS = r"^-?[0-9]+(\.[0-9]+)?$"
 _KEY_PATTERNS = {"integer": "^-?[0-9]+$", "number": _DIGITS, "boolean": "^(true|false)$"}
 
@@ -71,9 +72,9 @@ class ExactGenerator(GenerateJsonSchema):
         if step := rules.get("multiple_of") or (places is not None and Decimal(1).scaleb(-places)):
             number["multipleOf"] = float(step)
         if digits is not None:
-            size = 10 ** (digits - (places or 0))
-            number["exclusiveMaximum"] = min(size, number.get("exclusiveMaximum", size))
-            number["exclusiveMinimum"] = max(-size, number.get("exclusiveMinimum", -size))
+            # Without `decimal_places`, the point may stand anywhere among the digits.
+            points = range(min(digits, _FLOAT_DIGITS) + 1) if places is None else [places]
+            return {"type": "number", **number, "anyOf": [_with_digits(digits, each) for each in points]}
         if number:
             return {"type": "number", **number}
         # A string can carry more digits than a number, but cannot be bounded.
@@ -96,6 +97,11 @@ class ExactGenerator(GenerateJsonSchema):
         if schemes := schema.get("allowed_schemes"):
             url["pattern"] = f"^({'|'.join(map(re.escape, schemes))}):"
         return url
+
+
+def _with_digits(digits: int, places: int) -> JsonObject:
+    size = 10 ** (digits - places)
+    return {"exclusiveMinimum": -size, "exclusiveMaximum": size, "multipleOf": float(f"1e-{places}")}
 
 
 def _moment(node: JsonObject, schema: Mapping[str, Any]) -> JsonObject:

@@ -82,7 +82,7 @@ def after_response(
         return StepResult(replace(progress, text=message.text), [entry], calls, ending)
     if progress.rejections >= submissions.MOST_REJECTIONS:
         reason = f"The model's submissions were rejected {progress.rejections} times. Its receipts say why."
-        return StepResult(progress, [entry], calls, failed(submissions.UNSATISFIED, reason))
+        return StepResult(progress, [entry], calls, _unsatisfied(reason))
 
     outcome = rules.options.outcome
     if progress.empties >= _MOST_EMPTY_RESPONSES:
@@ -180,7 +180,11 @@ def _finish(rules: TurnRules, progress: Progress, spend: Spend, entry: Response)
         reminded = replace(progress, reminders=progress.reminders + 1)
         return StepResult(reminded, [entry, Note.saying(prose.SUBMIT_REMINDER)])
     reason = "The model finished without submitting a valid object."
-    return StepResult(progress, [entry], ending=failed(submissions.UNSATISFIED, reason))
+    return StepResult(progress, [entry], ending=_unsatisfied(reason))
+
+
+def _unsatisfied(reason: str) -> JsonObject:
+    return failed("structured_output_unsatisfied", reason)
 
 
 def _plan(rules: TurnRules, progress: Progress, call: Call, position: int) -> tuple[PlannedCall, Progress]:

@@ -13,7 +13,6 @@ from turnwheel_worker.store.grants import PlannedCall
 
 MOST_REMINDERS = 2
 MOST_REJECTIONS = 5
-UNSATISFIED = "structured_output_unsatisfied"
 
 
 def judge(rules: TurnRules, form: OutputForm, progress: Progress, call: Call) -> tuple[PlannedCall, Progress]:
