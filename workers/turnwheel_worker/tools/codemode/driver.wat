@@ -8,7 +8,7 @@
 (module
   (import "quickjs" "memory" (memory 0))
   (import "quickjs" "functions_table" (table $callbacks 610 funcref))
-  (import "imports" "host_functions" (table $host_functions 1 funcref))
+  (import "env" "host_functions" (table $host_functions 1 funcref))
   (import "python" "answer" (func $answer (param i32 i32 i32) (result i32)))
   (import "quickjs" "new_function" (func $host_function (param i32 i32) (result i32)))
   (import "quickjs" "new_bool" (func $boolean (param i32) (result i32)))
@@ -26,6 +26,7 @@
   (import "quickjs" "qjs_last_len" (func $buffer_length (result i32)))
 
   (export "memory" (memory 0))
+  (export "qjs_alloc" (func $alloc))
   (elem (table $callbacks) (i32.const 609) func $track_rejection)
   (elem (table $host_functions) (i32.const 0) func $ask)
 

@@ -96,29 +96,25 @@ class Wasm:
         self._python = wasmtime.Linker(self._engine)
         i32 = wasmtime.ValType.i32()
         self._python.define_func("python", "answer", wasmtime.FuncType([i32] * 3, [i32]), _answer, True)
-        self._quickjs_needs = [str(item.name) for item in self._quickjs.imports]
-        self._driver_needs = [str(item.name) for item in self._driver.imports]
         self._reset_ticker()
         os.register_at_fork(after_in_child=self._reset_ticker)
 
     def instantiate(self, memory_bytes: int) -> tuple[wasmtime.Store, dict[str, Any]]:
-        """A new store, with the exports of QuickJS and of the driver."""
+        """A new store, with the driver's exports."""
         store = wasmtime.Store(self._engine)
         store.set_limits(memory_size=memory_bytes)
         # wasmtime's public API has only deadlines that trap, which cannot be counted in CPU time.
         _ffi.wasmtime_store_epoch_deadline_callback(
             store.ptr(), _TICK_CALLBACK, None, ctypes.CFUNCTYPE(None, ctypes.c_void_p)()
         )
-        stubs = wasmtime.Instance(store, self._imports, []).exports(store)
-        quickjs = wasmtime.Instance(store, self._quickjs, [stubs[name] for name in self._quickjs_needs])
-        exports = quickjs.exports(store)
-        offered = {
-            "host_functions": stubs["host_functions"],
-            "answer": self._python.get(store, "python", "answer"),
-            **exports,
-        }
-        driver = wasmtime.Instance(store, self._driver, [offered[name] for name in self._driver_needs])
-        return store, {**exports, **driver.exports(store)}
+        # A linker joins them without a Python object for each export, which costs more than a small cell.
+        linker = wasmtime.Linker(self._engine)
+        stubs = linker.instantiate(store, self._imports)
+        linker.define_instance(store, "env", stubs)
+        linker.define_instance(store, "wasi_snapshot_preview1", stubs)
+        linker.define_instance(store, "quickjs", linker.instantiate(store, self._quickjs))
+        linker.define(store, "python", "answer", self._python.get(store, "python", "answer"))
+        return store, dict(linker.instantiate(store, self._driver).exports(store))
 
     @contextmanager
     def watching(self, interrupt: Interrupt, seconds: float) -> Iterator[None]:
