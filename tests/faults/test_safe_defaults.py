@@ -32,7 +32,10 @@ def test_a_worker_refuses_an_unsafe_redis_and_says_what_to_change(fleet_on, own_
     [
         (("--appendonly", "no"), {"TURNWHEEL_REDIS_DISPOSABLE": "1"}),
         (HIDDEN_CONFIG, {}),
-        (("--user", "default", "on", "nopass", "~*", "&*", "+@all", "-@admin", "-@dangerous"), {}),
+        (
+            ("--user", "default", "on", "nopass", "~*", "&*", "+@all", "-@admin", "-@dangerous"),
+            {"TURNWHEEL_REDIS_REPLICAS": "0"},
+        ),
     ],
 )
 def test_a_worker_runs_on_a_disposable_or_a_managed_redis(fleet_on, own_redis, options, environ):

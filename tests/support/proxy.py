@@ -29,6 +29,8 @@ class Proxy:
         #: A function of a request's bytes. When it says so, Redis gets the request and the reply is lost.
         self.loses_reply_to = None
         self.replies_lost = 0
+        #: A function that changes a request's bytes on their way to Redis.
+        self.rewrite = bytes
         self.bytes_sent = 0
         self._flows = set()
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=512)
@@ -92,7 +94,7 @@ class Proxy:
                 if (loses := self.loses_reply_to) and loses(data):
                     flow.lose_next_reply = True
                 self.bytes_sent += len(data)
-                flow.server.sendall(data)
+                flow.server.sendall(self.rewrite(data))
         if not flow.silent:
             flow.cut()
 

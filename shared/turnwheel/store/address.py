@@ -1,6 +1,8 @@
 """Where Redis is, and how to open a connection to its primary."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from inspect import signature
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -8,6 +10,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from redis import Connection, SSLConnection, UnixDomainSocketConnection
 from redis.connection import AbstractConnection, parse_url
 from redis.exceptions import ConnectionError as RedisConnectionError
+from redis.exceptions import ResponseError
 from redis.sentinel import Sentinel
 
 from turnwheel.errors import ConfigurationError
@@ -24,6 +27,18 @@ _FORMS = (
     "redis://[user:password@]host[:port][/db], rediss://... for TLS, unix:///path, or "
     "redis+sentinel://[user:password@]host:port,host:port/service[/db]"
 )
+
+
+def named(name: str) -> dict[str, Any]:
+    """redis-py's arguments for a connection that has this name in CLIENT LIST, where CLIENT is allowed."""
+    return {"client_name": None, "redis_connect_func": partial(_greet, name)}
+
+
+def _greet(name: str, connection: AbstractConnection) -> None:
+    connection.on_connect()
+    connection.send_command("CLIENT", "SETNAME", name, check_health=False)
+    with suppress(ResponseError):
+        connection.read_response()
 
 
 @dataclass(frozen=True)
@@ -89,7 +104,7 @@ class Address:
 
     def connection(self, name: str, **overrides: Any) -> AbstractConnection:
         """A connection that is not yet open."""
-        options = {**self.options, "protocol": 2, "client_name": name, **_NO_GREETING, **overrides}
+        options = {**self.options, "protocol": 2, **named(name), **_NO_GREETING, **overrides}
         if "path" in options:
             return UnixDomainSocketConnection(**options)  # type: ignore[abstract]
         kind = SSLConnection if self.tls else Connection

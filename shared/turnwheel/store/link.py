@@ -1,6 +1,7 @@
 """Talking to Redis from many threads: a few shared connections, retries, and waiting for replicas."""
 
 import logging
+import re
 import time
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
@@ -14,7 +15,16 @@ from turnwheel.errors import ConfigurationError, OverloadedError, TurnwheelError
 from turnwheel.plumbing.forks import reset_after_fork
 from turnwheel.store.address import Address
 from turnwheel.store.keys import FORMAT, Keys
-from turnwheel.store.scripts import REPLICAS, WRONG_FORMAT, Compiled, Script, compiled, pack_arguments
+from turnwheel.store.scripts import (
+    NEEDS_INFO,
+    REPLICAS,
+    REPLICAS_UNKNOWN,
+    WRONG_FORMAT,
+    Compiled,
+    Script,
+    compiled,
+    pack_arguments,
+)
 
 T = TypeVar("T")
 Command = tuple[Any, ...]
@@ -26,6 +36,9 @@ _LONGEST_PAUSE = 0.2
 _BROKEN = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.InvalidResponse, OSError)
 _DEMOTED = (exceptions.ReadOnlyError, exceptions.MasterDownError)
 _PASSING_REFUSALS = ("BUSY ", "MISCONF", "NOREPLICAS", "UNBLOCKED", "READONLY", "MASTERDOWN")
+_INFO_FOR_SCRIPTS = re.compile(
+    rb"\n(?:run_id|used_memory|maxmemory|connected_slaves|slave\d+|master_replid):[^\r\n]*"
+)
 
 
 class _NoReplicaError(exceptions.ConnectionError):
@@ -57,6 +70,7 @@ class Link:
         self._fixed_replicas = fixed_replicas
         self._connections: set[AbstractConnection] = set()
         self._failing = False
+        self._brings_info = False
         self.after_fork()
         reset_after_fork(self)
 
@@ -97,7 +111,8 @@ class Link:
     ) -> list[Any]:
         while True:
             replicas = self._replicas if script.durable else 0
-            told = {"replicas": replicas or None, "fixed_replicas": self._fixed_replicas}
+            info = _server_info(connection) if self._brings_info and script.needs_info else None
+            told = {"replicas": replicas or None, "fixed_replicas": self._fixed_replicas, "info": info}
             commands = [("EVALSHA", code.sha, 0, *pack_arguments(call | told)) for call in calls]
             try:
                 if not replicas:
@@ -109,9 +124,12 @@ class Link:
             except exceptions.NoScriptError:
                 _exchange(connection, [("SCRIPT", "LOAD", code.source)])
             except exceptions.ResponseError as error:
-                if not str(error).startswith(REPLICAS):
+                if str(error).startswith(NEEDS_INFO):
+                    self._brings_info = True
+                elif str(error).startswith(REPLICAS):
+                    self._replicas = int(str(error).split()[1])
+                else:
                     raise
-                self._replicas = int(str(error).split()[1])
             except _NoReplicaError:
                 if self._fixed_replicas is None:
                     self._replicas = 0  # The next script says how many there are now.
@@ -174,6 +192,8 @@ class Link:
                 "set TURNWHEEL_REDIS_REPLICAS=0.",
                 code="replica_unavailable",
             )
+        if str(cause).startswith(REPLICAS_UNKNOWN):
+            return replicas_unknown(self.address)
         if str(cause).startswith(WRONG_FORMAT):
             return _wrong_format(int(str(cause).split()[1]))
         if isinstance(cause, exceptions.OutOfMemoryError):
@@ -183,6 +203,14 @@ class Link:
         if isinstance(cause, _BROKEN + _DEMOTED) or str(cause).startswith(_PASSING_REFUSALS):
             return UnavailableError(f"{where} is unreachable: {str(cause).rstrip('.')}.")
         return TurnwheelError(f"{where} answered with an error: {cause}", code="redis_error")
+
+
+def replicas_unknown(address: Address) -> ConfigurationError:
+    return ConfigurationError(
+        f"Redis at {address} does not say whether it has replicas, so a failover could run a tool twice. "
+        "Allow INFO, or set TURNWHEEL_REDIS_REPLICAS on the workers to their number, which may be 0.",
+        code="unsafe_redis",
+    )
 
 
 def _wrong_format(found: int) -> TurnwheelError:
@@ -214,6 +242,17 @@ def _exchange(connection: AbstractConnection, commands: Sequence[Command]) -> li
             # Their tracebacks hold this frame: the cycle would keep every caller's locals alive.
             refusals.clear()
     return replies
+
+
+def _server_info(connection: AbstractConnection) -> str:
+    """Asked afresh on the script's own connection, since any other may lead to another server."""
+    try:
+        [info] = _exchange(connection, [("INFO",)])
+    except exceptions.ResponseError as error:
+        if str(error).startswith(_PASSING_REFUSALS):
+            raise
+        return ""
+    return b"".join(_INFO_FOR_SCRIPTS.findall(b"\n" + info)).decode()
 
 
 def _replicate(connection: AbstractConnection, commands: Sequence[Command], replicas: int) -> list[Any]:

@@ -20,6 +20,10 @@ _MAY_HOLD_BYTES = frozenset({bytes, dict, list})
 REPLICAS = "REPLICAS"
 #: How a script turns away a caller when the store has another format, or is on its way to this one.
 WRONG_FORMAT = "FORMAT"
+#: How a script that may not call INFO asks its caller to.
+NEEDS_INFO = "NEEDSINFO"
+#: How admission turns away a caller when nobody can tell how many replicas there are.
+REPLICAS_UNKNOWN = "UNCOUNTED"
 
 _CHECK_FORMAT = f"""
 local format = call('HMGET', key.format, 'format', 'upgrading')
@@ -30,9 +34,14 @@ _CHECK_REPLICAS = f"""
 local replicas = require('replicas')
 local correction = replicas.correction()
 if correction then return redis.error_reply('{REPLICAS} ' .. correction) end"""
-_COUNT_REPLICAS = """
+_CHECK_INFO = f"""
+local fleet = require('fleet')
+if not args.info and fleet.server_info('replication') == '' then
+  return redis.error_reply('{NEEDS_INFO} here')
+end"""
+_COUNT_REPLICAS = f"""
 local replicas = require('replicas')
-replicas.count()"""
+if not replicas.count() then return redis.error_reply('{REPLICAS_UNKNOWN} replicas') end"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +51,16 @@ class Script:
     durable: bool = False
     #: Whether it takes on new work. Only such a script is refused when Redis is full.
     admits: bool = False
+    #: Whether it relies on `fleet.server_info`. Where scripts may not call INFO, its caller does.
+    reads_info: bool = False
     #: Whether it is part of a migration. Only such a script runs on a store of another format.
     migrates: bool = False
     #: Where it is. The libraries that it requires are in `lib/` there, or in this package's.
     folder: Path = _SHARED
+
+    @property
+    def needs_info(self) -> bool:
+        return self.admits or self.reads_info
 
 
 @dataclass(frozen=True)
@@ -73,6 +88,7 @@ def compiled(script: Script, names: keys.Keys) -> Compiled:
 
     for section in (
         "" if script.migrates else _CHECK_FORMAT,
+        _CHECK_INFO if script.needs_info else "",
         _COUNT_REPLICAS if script.admits else "",
         _CHECK_REPLICAS if script.durable else "",
         _read(script.folder / f"{script.name}.lua"),

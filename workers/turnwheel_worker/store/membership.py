@@ -10,7 +10,7 @@ from turnwheel.store.link import Link
 from turnwheel_worker.store.scripts import worker_script
 
 _ENROL = worker_script("enrol")
-_HEARTBEAT = worker_script("heartbeat")
+_HEARTBEAT = worker_script("heartbeat", reads_info=True)
 _FIRE = worker_script("fire")
 _FIND_SCOPES = worker_script("find_scopes")
 _LEAVE = worker_script("leave")

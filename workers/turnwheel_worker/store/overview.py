@@ -8,7 +8,7 @@ from turnwheel.store.link import Link
 from turnwheel.store.records import moment
 from turnwheel_worker.store.scripts import worker_script
 
-_OVERVIEW = worker_script("overview")
+_OVERVIEW = worker_script("overview", reads_info=True)
 _DRAIN_TALLY = worker_script("drain_tally")
 
 

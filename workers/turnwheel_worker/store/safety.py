@@ -3,13 +3,14 @@
 from typing import Any
 
 from turnwheel.errors import ConfigurationError, TurnwheelError
-from turnwheel.store.link import Link
+from turnwheel.store.link import Link, replicas_unknown
 
 
-def check_server(link: Link, *, disposable: bool) -> list[str]:
+def check_server(link: Link, *, disposable: bool, replicas: int | None) -> list[str]:
     """Raise `ConfigurationError` for a server that would lose turns, and give warnings about the rest.
 
-    Managed services may hide INFO, CONFIG or both. What cannot be seen is not held against them.
+    Managed services may hide INFO, CONFIG or both, and what cannot be seen is not taken to be safe.
+    `replicas` is their number, if the operator has given it.
     """
     info = _info(link)
     where = f"Redis at {link.address}"
@@ -19,21 +20,44 @@ def check_server(link: Link, *, disposable: bool) -> list[str]:
     if info.get("cluster_enabled") == "1":
         raise _unsafe(f"{where} is a Redis Cluster node. Use a standalone server, or one behind Sentinel.")
 
+    if "connected_slaves" not in info and replicas is None:
+        raise replicas_unknown(link.address)
+
     config = _config(link, "maxmemory-policy", "appendonly", "appendfsync")
-    policy = info.get("maxmemory_policy") or config.get("maxmemory-policy", "noeviction")
-    if policy != "noeviction":
+    policy = info.get("maxmemory_policy") or config.get("maxmemory-policy")
+    if policy not in ("noeviction", None):
         raise _unsafe(f"{where} may evict keys (maxmemory-policy is {policy}). Set it to noeviction.")
     if disposable:
         return []
 
-    # A managed service that hides CONFIG often has no append-only file, and keeps data on its replicas.
-    managed_replicas = not config and info.get("connected_slaves", "0") != "0"
-    if (info.get("aof_enabled") == "0" or config.get("appendonly") == "no") and not managed_replicas:
+    warnings = _check_persistence(where, info, config)
+    if policy is None:
+        warnings.append(f"{where} hides its maxmemory-policy. Any but noeviction can lose turns.")
+    if "used_memory" not in info or "maxmemory" not in info:
+        warnings.append(
+            f"{where} hides how full it is, so no room can be kept for unfinished turns. Watch its memory."
+        )
+    return warnings
+
+
+def _check_persistence(where: str, info: dict[str, str], config: dict[str, str]) -> list[str]:
+    if info.get("aof_enabled") == "0" or config.get("appendonly") == "no":
+        # A managed service that hides CONFIG often has no append-only file, and keeps data on its replicas.
+        if not config and info.get("connected_slaves", "0") != "0":
+            return [
+                f"{where} keeps its writes only on its replicas. If all are lost at once, "
+                "a tool may run twice."
+            ]
         raise _unsafe(
             f"{where} does not persist its writes, so a restart could run a tool twice. Set appendonly yes "
             "and appendfsync always or, if its data may be lost, TURNWHEEL_REDIS_DISPOSABLE=1."
         )
-    if (fsync := config.get("appendfsync", "always")) != "always":
+    if "appendfsync" not in config:
+        return [
+            f"{where} hides how it persists its writes. See that it has appendonly yes and "
+            "appendfsync always, or a restart may run a tool twice."
+        ]
+    if (fsync := config["appendfsync"]) != "always":
         return [
             f"{where} has appendfsync {fsync}: if its machine loses power, the last writes go, "
             "and a tool may run twice. Set appendfsync always."

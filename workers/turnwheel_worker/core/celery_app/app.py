@@ -57,6 +57,7 @@ class App(Celery):
         super().__init__(
             "turnwheel",
             loader="celery.loaders.app:AppLoader",
+            amqp="turnwheel_worker.core.celery_app.broker:Broker",
             events="turnwheel_worker.core.celery_app.events:Events",
             set_as_current=False,
             fixups=[],

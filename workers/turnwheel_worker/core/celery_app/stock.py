@@ -38,7 +38,8 @@ class StockWorker(Worker):
         app.node = self.hostname
         self._give_back_default_app()
         link = Partition(app.settings).link("check", patience=_STARTUP_PATIENCE)
-        for warning in check_server(link, disposable=app.settings.redis_disposable):
+        disposable, replicas = app.settings.redis_disposable, app.settings.redis_replicas
+        for warning in check_server(link, disposable=disposable, replicas=replicas):
             log.warning("%s", warning)
         link.close()
         try:

@@ -70,7 +70,7 @@ def _run(check: str, results: Iterable[tuple[Verdict, str]]) -> Iterator[Finding
 
 
 def _redis(link: Link, settings: WorkerSettings) -> _Results:
-    warnings = check_server(link, disposable=settings.redis_disposable)
+    warnings = check_server(link, disposable=settings.redis_disposable, replicas=settings.redis_replicas)
     if (ratio := Overview(link).snapshot().memory_ratio or 0) >= _NEARLY_FULL:
         warnings.append(f"Redis uses {ratio:.0%} of maxmemory. New turns are refused from 85%.")
     if settings.redis_disposable:

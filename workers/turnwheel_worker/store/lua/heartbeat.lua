@@ -70,7 +70,7 @@ local function lease_due_timers()
 end
 
 allow_for_outage()
-local online = replicas.count()
+local online = replicas.count() or 0
 local is_short_of_replicas = online < tonumber(args.fixed_replicas or call('HGET', key.meta, 'replicas') or 0)
 call('ZADD', key.workers, now, args.worker)
 call('ZADD', key.offers, now, args.offer)

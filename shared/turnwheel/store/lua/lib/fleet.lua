@@ -14,10 +14,13 @@ function fleet.tally(name)
   call('HINCRBY', key.tally, name, 1)
 end
 
--- Managed services may hide INFO.
+local sections = {}
+
+-- Some managed services refuse INFO to scripts, and the caller then brings it. Empty if neither may ask.
 function fleet.server_info(section)
-  local info = redis.pcall('INFO', section)
-  return type(info) == 'string' and info or ''
+  local info = args.info or sections[section] or redis.pcall('INFO', section)
+  sections[section] = type(info) == 'string' and info or ''
+  return sections[section]
 end
 
 -- An offer is the set of things that some workers can do. This gives the keys of those whose workers are alive.

@@ -8,14 +8,24 @@ local replicas = {}
 local REPLICA_PATIENCE = 10000
 local LONGEST_LAG_SECONDS = 2
 
--- Gives how many are online.
+-- Where INFO says nothing, workers are told the number, and pass it on to the callers that are not.
+local function as_told()
+  if args.worker and args.fixed_replicas then call('HSET', key.meta, 'replicas', args.fixed_replicas) end
+  return tonumber(args.fixed_replicas or call('HGET', key.meta, 'replicas'))
+end
+
+-- Gives how many are online, or nil if nobody can tell.
 function replicas.count()
-  local info, online = fleet.server_info('replication'), 0
-  for lag in info:gmatch('state=online,offset=%d+,lag=(%d+)') do
-    if tonumber(lag) <= LONGEST_LAG_SECONDS then online = online + 1 end
+  local info = fleet.server_info('replication')
+  local online = tonumber(info:match('connected_slaves:(%d+)'))
+  if not online then return as_told() end
+  -- One that a service counts without describing it must be waited for too.
+  for described in info:gmatch('\nslave%d+:([^\n]*)') do
+    local state, lag = described:match('state=(%a+)') or 'online', tonumber(described:match('lag=(%d+)')) or 0
+    if state ~= 'online' or lag > LONGEST_LAG_SECONDS then online = online - 1 end
   end
   local known = call('HMGET', key.meta, 'replicas', 'replicas_seen', 'replication_id')
-  if online == 0 and not known[1] then return 0 end
+  if online == 0 and tonumber(known[1] or 0) == 0 then return 0 end
   local id = info:match('master_replid:(%x+)') or ''
   if online >= tonumber(known[1] or 0) or id ~= known[3] or now - known[2] > REPLICA_PATIENCE then
     call('HSET', key.meta, 'replicas', math.max(online, 1), 'replicas_seen', now, 'replication_id', id)
