@@ -4,13 +4,14 @@ import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from http.client import HTTPResponse
+from http.client import HTTPResponse, IncompleteRead
 from pathlib import Path
 
 import pytest
 
 from tests.support.gateways import API_TOKEN, bearer, problem_of
 from turnwheel_worker.inbound.gateway.budget import MIB
+from turnwheel_worker.testing import Call, Failure, Reply
 from turnwheel_worker.testing.fleet import DEFAULT_MODEL
 
 
@@ -58,3 +59,48 @@ def test_uploads_that_stall_give_way_to_one_that_waits(gateway):
         reply = HTTPResponse(stalled[0])
         reply.begin()
         assert (reply.status, json.load(reply)["code"]) == (408, "body_too_slow")
+
+
+@pytest.fixture(scope="module")
+def bulky_turn(gateway):
+    """Its events, its receipts and its session's transcript are 25 MB each."""
+    calls = [Call("big", {"size": 250_000})] * 100
+    script = [Reply(calls=calls), Failure("quota")]
+    turn = gateway.submit(script, model="openai/uncataloged", session="bulky")
+    gateway.ended(turn)
+    yield turn
+    gateway.api.delete("/v1/sessions/bulky")
+
+
+def test_long_lists_come_whole_and_in_order(gateway, bulky_turn):
+    first, *calls, last = gateway.api.get(f"{bulky_turn}/receipts").json()["receipts"]
+    assert [call["id"] for call in calls] == [f"{first['id']}-{number}" for number in range(1, 101)]
+    assert {len(call["result"]) for call in calls} == {250_000}
+    assert last["kind"] == "model"
+
+    entries = gateway.fleet.client.transcript("bulky")
+    for start, limit, next_start in [(1, 60, 61), (61, 1000, None), (500, 1, None)]:
+        page = gateway.api.get("/v1/sessions/bulky/transcript", params={"start": start, "limit": limit})
+        assert page.json() == {"entries": entries[start : start + limit], "next_start": next_start}
+
+
+@pytest.mark.parametrize("path", ["{}/events", "{}/receipts", "/v1/sessions/bulky/transcript"])
+def test_a_crowd_of_readers_that_stall_holds_a_part_each(gateway, bulky_turn, path):
+    request = f"GET {path.format(bulky_turn)}", bearer(API_TOKEN)
+    with ExitStack() as stack:
+        readers = [stack.enter_context(gateway.send_head(*request, receive_buffer=4096)) for _ in range(60)]
+        assert {reader.recv(12) for reader in readers} == {b"HTTP/1.1 200"}
+        assert gateway.api.get(bulky_turn).status_code == 200
+    assert peak_memory(gateway) < 600 * MIB
+
+
+def test_a_list_whose_session_is_deleted_under_it_is_cut_off(gateway):
+    script = [Reply(calls=[Call("big", {"size": 250_000})] * 40), Failure("quota")]
+    gateway.ended(gateway.submit(script, model="openai/uncataloged", session="doomed"))
+    request = "GET /v1/sessions/doomed/transcript", bearer(API_TOKEN)
+    with gateway.send_head(*request, receive_buffer=65536) as reader:
+        reply = HTTPResponse(reader)
+        reply.begin()
+        gateway.api.delete("/v1/sessions/doomed")
+        with pytest.raises(IncompleteRead):
+            reply.read()

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
 from typing import Any, Literal
 
@@ -21,6 +21,7 @@ from turnwheel.transcript.results import SizedResult
 
 _FOLLOW = Script("follow")
 _READ_RECEIPTS = Script("read_receipts")
+_READ_TRANSCRIPT = Script("read_transcript")
 _READ_OPTIONS = Script("read_options")
 _READ_SPEND = Script("read_spend")
 _FIND_SESSION = Script("find_session")
@@ -34,7 +35,6 @@ _DIGEST = re.compile(r"[0-9a-f]{64}")
 _SETTLES = {"approved": "approval", "answered": "answer", "denied": None}
 
 EVENTS_PER_READ = 200
-_ENTRIES_PER_READ = 100
 
 
 class TurnStore:
@@ -56,22 +56,27 @@ class TurnStore:
         return [event_from(entry) for entry in found], bool(ended), bool(heard)
 
     def receipts(self, turn_id: str) -> list[Receipt]:
-        rows = self._on_turn(_READ_RECEIPTS, turn_id)
-        rows = [(id.decode(), loads(record), late, payment) for id, record, late, payment in rows]
-        rows.sort(key=lambda row: [int(number) for number in row[0].split("-")[1:]])
-        cursors = [row[1][name] for row in rows for name in ("call_event", "result_event") if name in row[1]]
-        found = self._link.commands([("XRANGE", self._keys.events + turn_id, at, at) for at in cursors])
-        data = {event.cursor: event.data for each in found for event in map(event_from, each)}
-        return [
-            receipt_from(
-                id,
-                record,
-                data.get(record.get("call_event"), {}),
-                data.get(record.get("result_event"), {}),
-                *rest,
-            )
-            for id, record, *rest in rows
+        found, following = self.some_receipts(turn_id, None)
+        while following:
+            more, following = self.some_receipts(turn_id, following)
+            found += more
+        return found
+
+    def some_receipts(self, turn_id: str, first: str | None) -> tuple[list[Receipt], str | None]:
+        """About a mebibyte of them, from `first` or from the start, and the id of the next."""
+        following, rows = self._on_turn(_READ_RECEIPTS, turn_id, first=first)
+        receipts = [
+            receipt_from(id.decode(), loads(record), loads(call or b"{}"), loads(outcome or b"{}"), *rest)
+            for id, record, call, outcome, *rest in rows
         ]
+        return receipts, following and following.decode()
+
+    def receipt(self, turn_id: str, receipt_id: str) -> Receipt:
+        is_its = _RECEIPT_ID.fullmatch(receipt_id) and receipt_id.startswith(f"{turn_id}-")
+        found = self.some_receipts(turn_id, receipt_id if is_its else None)[0]
+        if not found or found[0].id != receipt_id:
+            raise _no_such_receipt(turn_id, receipt_id)
+        return found[0]
 
     def options(self, turn_id: str) -> bytes:
         return bytes(self._on_turn(_READ_OPTIONS, turn_id))
@@ -107,7 +112,7 @@ class TurnStore:
             else [b"not_found"]
         )
         if outcome == b"not_found":
-            raise NotFoundError(f"{turn_id} has no receipt {brief(receipt_id)}.", code="receipt_not_found")
+            raise _no_such_receipt(turn_id, receipt_id)
         if outcome != b"decided":
             detail = details[0].decode()
             reason = {
@@ -122,7 +127,7 @@ class TurnStore:
         return self._media(scope, digest)
 
     def session_media(self, session: str, digest: str) -> StoredMedia:
-        return self._media(self._known_scope(session), digest)
+        return self._media(self.known_scope(session), digest)
 
     def pending(self, session: str) -> list[str]:
         scope = self.scope(session)
@@ -134,17 +139,23 @@ class TurnStore:
 
     def session_turns(self, session: str) -> list[str]:
         """Every turn that the session has had, oldest first. Some may have expired."""
-        members = self._keys.members + self._known_scope(session)
+        members = self._keys.members + self.known_scope(session)
         return [id.decode() for id in self._link.command("ZRANGE", members, 0, -1)]
 
     def transcript(self, session: str, start: int, limit: int | None) -> list[JsonObject]:
         if limit is not None and limit < 0:
             raise TurnwheelError("`limit` must be 0 or more.", code="invalid_value")
-        key = self._keys.transcript + self._known_scope(session)
+        scope = self.known_scope(session)
         if start < 0:
-            start = max(self._link.command("LLEN", key) + start, 0)
-        stored = read_transcript(self._link, key, start, None if limit is None else start + limit)
-        return [entries.published(entries.decode(entry)) for entry in stored]
+            start = max(self.transcript_length(scope) + start, 0)
+        return _published(read_transcript(self._link, scope, start, None if limit is None else start + limit))
+
+    def transcript_length(self, scope: str) -> int:
+        return int(self._link.command("LLEN", self._keys.transcript + scope))
+
+    def some_entries(self, scope: str, start: int, stop: int) -> list[JsonObject]:
+        """About a mebibyte of them."""
+        return _published(self._link.run(_READ_TRANSCRIPT, scope=scope, start=start, stop=stop)[0])
 
     def delete_session(self, session: str) -> bool:
         if scope := self.scope(session):
@@ -164,7 +175,7 @@ class TurnStore:
         scope = self._link.run(_FIND_SESSION, session=session, tenant=self._tenant)
         return scope.decode() if scope else None
 
-    def _known_scope(self, session: str) -> str:
+    def known_scope(self, session: str) -> str:
         if scope := self.scope(session):
             return scope
         raise NotFoundError(
@@ -182,14 +193,22 @@ def no_such_turn(turn_id: str) -> NotFoundError:
     return NotFoundError(f"There is no turn {brief(turn_id)}. It may have expired.", code="turn_not_found")
 
 
-def read_transcript(link: Link, key: str, start: int, stop: int | None) -> Iterator[bytes]:
+def _no_such_receipt(turn_id: str, receipt_id: str) -> NotFoundError:
+    return NotFoundError(f"{turn_id} has no receipt {brief(receipt_id)}.", code="receipt_not_found")
+
+
+def read_transcript(link: Link, scope: str, start: int, stop: int | None) -> Iterator[bytes]:
     """In pieces, so that a long one does not hold Redis up."""
     while stop is None or start < stop:
-        count = _ENTRIES_PER_READ if stop is None else min(_ENTRIES_PER_READ, stop - start)
-        yield from (found := link.command("LRANGE", key, start, start + count - 1))
-        if len(found) < count:
+        found, length = link.run(_READ_TRANSCRIPT, scope=scope, start=start, stop=stop)
+        yield from found
+        start += len(found)
+        if start >= length:
             return
-        start += count
+
+
+def _published(stored: Iterable[bytes]) -> list[JsonObject]:
+    return [entries.published(entries.decode(entry)) for entry in stored]
 
 
 def _digest_of(result: bytes) -> str:

@@ -146,7 +146,7 @@ class WorkStore:
         return "over_cap"
 
     def entries(self, scope: str, start: int, stop: int | None = None) -> Iterator[bytes]:
-        return read_transcript(self._link, self._keys.transcript + scope, start, stop)
+        return read_transcript(self._link, scope, start, stop)
 
     def first_entry(self, scope: str, model: str) -> int:
         """The position before which this model is sent nothing any more."""

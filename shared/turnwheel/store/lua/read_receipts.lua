@@ -1,14 +1,41 @@
--- Replies with each of a turn's receipts as {id, record, late result, payment}.
+-- Reads some of a turn's receipts, in order, from `args.first` or from the start. Replies with the id of the next
+-- or false, and each as {id, record, call event, result event, late result, payment}.
+local events = require('events')
 local records = require('records')
+
+local MOST_RECEIPTS, MOST_BYTES = 500, 1024 * 1024
 
 local turn = records.callers_turn(args.turn)
 if not turn then return false end
-local found = {}
-for _, field in ipairs(call('HKEYS', turn.key)) do
-  local suffix = field:match('^receipt(.*)')
-  if suffix then
-    found[#found + 1] =
-      {turn.id .. suffix, unpack(call('HMGET', turn.key, field, 'late' .. suffix, 'payment' .. suffix))}
-  end
+
+local function field(kind, id)
+  return call('HGET', turn.key, records.field_of(turn, kind, id))
 end
-return found
+
+-- Its first call, or else the next beside it or beside one of its parents.
+local function following(id)
+  if field('receipt', id .. '-1') then return id .. '-1' end
+  while id ~= turn.id do
+    local parent, number = id:match('^(.*)%-(%d+)$')
+    if field('receipt', parent .. '-' .. number + 1) then return parent .. '-' .. number + 1 end
+    id = parent
+  end
+  return false
+end
+
+local function event_at(cursor)
+  return cursor and events.data_at(turn, cursor) or false
+end
+
+local found, size, id = {}, 0, args.first or following(turn.id)
+while id and #found < MOST_RECEIPTS and size < MOST_BYTES do
+  local record = field('receipt', id)
+  if not record then return {false, found} end
+  local receipt = cjson.decode(record)
+  local row = {
+    id, record, event_at(receipt.call_event), event_at(receipt.result_event), field('late', id), field('payment', id),
+  }
+  for _, part in ipairs(row) do size = size + #(part or '') end
+  found[#found + 1], id = row, following(id)
+end
+return {id, found}

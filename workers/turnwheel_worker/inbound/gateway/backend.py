@@ -9,28 +9,35 @@ from fastapi import Depends, Request
 
 from turnwheel import AsyncClient, AsyncTurn, Event
 from turnwheel.client.awaitable import Offload
-from turnwheel.client.core import Core, TurnHandle
+from turnwheel.client.core import CONNECTIONS, Core, TurnHandle
 from turnwheel.client.following import EventFollower
 from turnwheel.errors import OverloadedError, UnavailableError
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.settings import Settings
+from turnwheel_worker.inbound.gateway.budget import MIB, Share
 from turnwheel_worker.inbound.gateway.holds import Holds
+from turnwheel_worker.inbound.gateway.memory import shares_of
 
 T = TypeVar("T")
 
 log = logging.getLogger("turnwheel.gateway")
 
 _DEADLINE = 10.0
+_USUAL_READ = 2 * MIB
 
 
 class _BoundedOffload(Offload):
     """While Redis is silent, requests would otherwise queue for its few connections without end."""
 
-    _away = False
+    def __init__(self) -> None:
+        super().__init__()
+        self._away = False
+        # Held until the caller has its result, so that results cannot pile up before they are counted.
+        self._permits = asyncio.Semaphore(CONNECTIONS)
 
     async def __call__(self, operation: Callable[..., T], *arguments: Any) -> T:
         try:
-            async with asyncio.timeout(_DEADLINE):
+            async with asyncio.timeout(_DEADLINE), self._permits:
                 result = await super().__call__(operation, *arguments)
         except OverloadedError:
             raise
@@ -51,10 +58,26 @@ class _BoundedOffload(Offload):
         return error
 
 
+class Read:
+    """Runs reads of the store for one long reply, each once there is room for what it brings."""
+
+    def __init__(self, offload: Offload, share: Share) -> None:
+        self._offload = offload
+        self._share = share
+
+    async def __call__(self, operation: Callable[..., T], *arguments: Any) -> T:
+        await self._share.reserve(_USUAL_READ)
+        try:
+            return await self._offload(operation, *arguments)
+        finally:
+            # What it brought is counted as it is sent.
+            self._share.release()
+
+
 class EventBatches:
     """A turn's events, as many at a time as are ready. An empty batch means that the turn has ended."""
 
-    def __init__(self, follower: EventFollower, offload: Offload) -> None:
+    def __init__(self, follower: EventFollower, offload: Read) -> None:
         self._follower = follower
         self._offload = offload
 
@@ -75,6 +98,7 @@ class Backend:
         self.holds = Holds()
         self._offload = _BoundedOffload()
         self.client = AsyncClient.over(self._core, self._offload)
+        self.store = self._core.store
         # Loaded now, so that a bad catalog file stops the start.
         self.catalog = self._core.catalog
 
@@ -86,8 +110,11 @@ class Backend:
         """`turn`, leaving it to the first operation to find that there is none."""
         return AsyncTurn(TurnHandle(self._core, turn_id), self._offload)
 
-    def event_batches(self, turn_id: str, after: str | None) -> EventBatches:
-        return EventBatches(TurnHandle(self._core, turn_id).events(after), self._offload)
+    def read_for(self, request: Request) -> Read:
+        return Read(self._offload, shares_of(request).work)
+
+    def event_batches(self, request: Request, turn_id: str, after: str | None) -> EventBatches:
+        return EventBatches(TurnHandle(self._core, turn_id).events(after), self.read_for(request))
 
 
 async def _backend_of(request: Request) -> Backend:

@@ -20,6 +20,7 @@ _WORK_BYTES = 288 * MIB
 # A reply up to this size is counted with its connection, and never refused.
 SMALL_REPLY = 2048
 _PIECE = 64 * 1024
+_LARGEST_MEDIA = 16 * MIB
 _SHARES = "turnwheel.shares"
 
 
@@ -34,6 +35,10 @@ class Shares:
 def shares_of(request: Request) -> Shares:
     shares: Shares = request.scope[_SHARES]
     return shares
+
+
+async def wait_for_room_for_media(request: Request) -> None:
+    await shares_of(request).work.reserve(_LARGEST_MEDIA + _PIECE)
 
 
 class BoundMemory:

@@ -51,6 +51,7 @@ class EventStream(Response):
             # A reply to HEAD is whole already, and its caller may send another request.
             while chunk and scope["method"] != "HEAD":
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                del chunk  # It is no longer counted, and the next may be long in coming.
                 chunk = await self._next_chunk()
         await send({"type": "http.response.body"})
 

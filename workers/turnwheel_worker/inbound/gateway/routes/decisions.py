@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request, Response
 from pydantic import Field, StrictStr
 
-from turnwheel import AsyncTurn, NotFoundError
-from turnwheel.schemas.fields import Frozen, Text, brief
+from turnwheel.schemas.fields import Frozen, Text
+from turnwheel.store.turns import TurnStore
 from turnwheel_worker.inbound.gateway.access import Role
 from turnwheel_worker.inbound.gateway.backend import UsesBackend
 from turnwheel_worker.inbound.gateway.bodies import LARGEST_DECISION, read_model
@@ -54,10 +54,9 @@ async def deny_call(
 ) -> Response:
     """Fail a waiting call. An API token may fail only a call to one of the request's `client_tools`."""
     denial = await read_model(request, Denial, LARGEST_DECISION)
-    turn = backend.handle(turn_id)
     if Role.API.is_held_by(request):
-        await _require_client_call(turn, receipt_id)
-    await turn.deny(receipt_id, denial.reason, by=denial.by)
+        await backend.read_for(request)(_require_client_call, backend.store, turn_id, receipt_id)
+    await backend.handle(turn_id).deny(receipt_id, denial.reason, by=denial.by)
     return _settled(receipt_id, "denied")
 
 
@@ -71,12 +70,9 @@ async def answer_call(
     return _settled(receipt_id, "answered")
 
 
-async def _require_client_call(turn: AsyncTurn, receipt_id: str) -> None:
+def _require_client_call(store: TurnStore, turn_id: str, receipt_id: str) -> None:
     """What a call waits for never changes. One that is not there yet is refused: it may need approval."""
-    waits_for = {receipt.id: receipt.waits_for for receipt in await turn.receipts()}
-    if receipt_id not in waits_for:
-        raise NotFoundError(f"{turn.id} has no receipt {brief(receipt_id)}.", code="receipt_not_found")
-    if waits_for[receipt_id] != "answer":
+    if store.receipt(turn_id, receipt_id).waits_for != "answer":
         message = f"This is not a client tool's call, so denying it takes one of {Role.APPROVER.variable}."
         raise HttpError(403, "forbidden", message)
 

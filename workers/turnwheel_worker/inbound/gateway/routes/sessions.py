@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from turnwheel.errors import NotFoundError
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.schemas.fields import MAX_COUNT, brief
 from turnwheel_worker.inbound.gateway.access import Role
 from turnwheel_worker.inbound.gateway.backend import UsesBackend
+from turnwheel_worker.inbound.gateway.lists import ListReply
+from turnwheel_worker.inbound.gateway.memory import wait_for_room_for_media
 from turnwheel_worker.inbound.gateway.openapi import STORED_MEDIA, operation
 from turnwheel_worker.inbound.gateway.paths import Segment
 from turnwheel_worker.inbound.gateway.replies import json_reply, media_reply, no_content
@@ -47,25 +49,46 @@ async def get_session(session: Segment, backend: UsesBackend) -> Response:
 async def delete_session(session: Segment, backend: UsesBackend) -> Response:
     """Cancel the session's turns, and remove all that is stored of it."""
     if not await backend.client.delete_session(session):
-        raise NotFoundError(f"There is no session {brief(session)}.", code="session_not_found")
+        raise _no_session(session)
     return no_content()
 
 
 @router.get("/transcript", response_model=TranscriptPage, **operation(404, 422, 503))
 async def get_transcript(
     session: Segment,
+    request: Request,
     backend: UsesBackend,
     start: Annotated[int, Query(ge=0, le=MAX_COUNT)] = 0,
     limit: Annotated[int, Query(ge=1, le=_LARGEST_PAGE)] = 100,
 ) -> Response:
     """The session's history, oldest entry first."""
-    entries = await backend.client.transcript(session, start=start, limit=limit + 1)
-    return json_reply(TranscriptPage(entries[:limit], start + limit if len(entries) > limit else None))
+    store, read = backend.store, backend.read_for(request)
+    scope = await read(store.known_scope, session)
+    length = await read(store.transcript_length, scope)
+    stop = min(start + limit, length)
+
+    def fetch(position: int) -> tuple[list[JsonObject], int | None]:
+        entries = store.some_entries(scope, position, stop)
+        if position < stop and not entries:
+            raise _no_session(session)
+        return entries, position + len(entries) if position + len(entries) < stop else None
+
+    page = ListReply(read, fetch, "entries", {"next_start": stop if stop < length else None})
+    return await page.starting_at(start)
 
 
 @router.get(
-    "/media/{digest}", response_class=Response, **operation(404, 422, 503, successes={200: STORED_MEDIA})
+    "/media/{digest}",
+    response_class=Response,
+    **operation(404, 422, 503, successes={200: STORED_MEDIA}),
 )
-async def get_session_media(session: Segment, digest: Segment, backend: UsesBackend) -> Response:
+async def get_session_media(
+    session: Segment, digest: Segment, request: Request, backend: UsesBackend
+) -> Response:
     """An image or PDF that the session's transcript names."""
+    await wait_for_room_for_media(request)
     return media_reply(await backend.client.media(session, digest))
+
+
+def _no_session(session: str) -> NotFoundError:
+    return NotFoundError(f"There is no session {brief(session)}.", code="session_not_found")

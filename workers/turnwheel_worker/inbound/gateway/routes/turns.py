@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
@@ -14,6 +15,8 @@ from turnwheel_worker.inbound.gateway import sse
 from turnwheel_worker.inbound.gateway.access import Role
 from turnwheel_worker.inbound.gateway.backend import UsesBackend
 from turnwheel_worker.inbound.gateway.bodies import LARGEST_DECISION, read_model, read_object
+from turnwheel_worker.inbound.gateway.lists import ListReply
+from turnwheel_worker.inbound.gateway.memory import wait_for_room_for_media
 from turnwheel_worker.inbound.gateway.openapi import STORED_MEDIA, operation
 from turnwheel_worker.inbound.gateway.paths import Segment
 from turnwheel_worker.inbound.gateway.replies import json_reply, media_reply, no_content, report_reply
@@ -68,6 +71,7 @@ async def get_turn(
     turn = backend.handle(turn_id)
     report = await turn.report()
     if wait and not report.status.ended:
+        del report  # It may be large, and is not counted while it waits.
         with backend.holds.hold(request.receive), suppress(WaitTimeoutError):
             return report_reply(await turn.wait(wait))
         report = await turn.report()
@@ -83,7 +87,7 @@ async def stream_events(
     last_event_id: Annotated[str, Header(alias="Last-Event-ID", description="Wins over `after`.")] = "",
 ) -> Response:
     """The turn's events as Server-Sent Events, up to `turn.ended`. Hanging up cancels nothing."""
-    batches = backend.event_batches(turn_id, last_event_id or after or None)
+    batches = backend.event_batches(request, turn_id, last_event_id or after or None)
     first = await batches.first()
     if first == []:
         return no_content()
@@ -91,9 +95,10 @@ async def stream_events(
 
 
 @router.get("/{turn_id}/receipts", response_model=ReceiptList, **operation(404, 422, 503))
-async def list_receipts(turn_id: Segment, backend: UsesBackend) -> Response:
+async def list_receipts(turn_id: Segment, request: Request, backend: UsesBackend) -> Response:
     """The turn's model steps and tool calls, in the order they were made."""
-    return json_reply(ReceiptList(await backend.handle(turn_id).receipts()))
+    fetch = partial(backend.store.some_receipts, turn_id)
+    return await ListReply[str | None](backend.read_for(request), fetch, "receipts", {}).starting_at(None)
 
 
 @router.post("/{turn_id}/cancel", response_model=TurnReport, **operation(404, 422, 503, role=Role.API))
@@ -119,8 +124,11 @@ async def resume_turn(turn_id: Segment, request: Request, backend: UsesBackend) 
     response_class=Response,
     **operation(404, 422, 503, successes={200: STORED_MEDIA}),
 )
-async def get_turn_media(turn_id: Segment, digest: Segment, backend: UsesBackend) -> Response:
+async def get_turn_media(
+    turn_id: Segment, digest: Segment, request: Request, backend: UsesBackend
+) -> Response:
     """An image or PDF of the turn's input or results."""
+    await wait_for_room_for_media(request)
     return media_reply(await backend.handle(turn_id).media(digest))
 
 
