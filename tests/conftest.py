@@ -5,6 +5,7 @@ import redis
 
 from tests.support.features import afresh
 from tests.support.fleets import SHOP, make_fleet
+from tests.support.released import install_released
 from turnwheel_worker.plumbing.local.redis import LocalRedis, find_server
 
 
@@ -26,6 +27,12 @@ def redis_server(real_redis, tmp_path_factory):
 def raw_redis(redis_server):
     with redis.Redis.from_url(redis_server.url, decode_responses=True) as connection:
         yield connection
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """The folder with the `python` and the `turnwheel` of 0.1.0."""
+    return install_released(tmp_path_factory.mktemp("released"))
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ class Container:
         self._moves = {"0.0.0.0": "127.0.0.1", str(port): str(self.port), **mounts}
         self._home = machine.home
         self.environ = {
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "PATH": f"{machine.programs}{os.pathsep}{os.environ['PATH']}",
             "HOME": str(machine.home),
             **{name: machine.resolve(_move(value, mounts)) for name, value in environ.items()},
         }
@@ -62,6 +62,8 @@ class Machine:
         self.home = directory / "app"
         self.home.mkdir()
         shutil.copy(DEPLOY / "example_tools.py", self.home)
+        #: Stands for the image's programs.
+        self.programs = Path(sys.executable).parent
         #: The container behind each "name:port".
         self.services = {}
         self._containers = []
@@ -105,6 +107,7 @@ def run_a_turn(gateway, token, model, model_id="anthropic/claude-sonnet-5"):
     url = gateway.url(f"/v1/turns/{turn['id']}")
     report = http.get(url, params={"wait": 25}, headers=headers).raise_for_status().json()
     assert (report["status"], report["text"]) == ("completed", "29 days")
+    return report
 
 
 def check_flower(flower, password, workers):

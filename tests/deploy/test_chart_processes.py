@@ -3,6 +3,8 @@
 from tests.deploy.kubelet import Kubelet, passes
 from tests.deploy.machine import ODD_PASSWORD, check_flower, check_redis, run_a_turn
 from tests.deploy.programs import container_of
+from tests.support.monitoring import http
+from turnwheel_worker.plumbing.local.process import until
 
 VALUES = {
     "catalog": {"anthropic/in-house": {"like": "anthropic/claude-sonnet-5"}},
@@ -29,6 +31,37 @@ def test_a_turn_runs_through_the_rendered_pods(helm, machine, model):
     check_flower(flower, generated["flower-password"], workers=2)
     assert all(worker.answers("/metrics") for worker in workers)
     assert [worker.process.stop() for worker in workers] == [0, 0]
+
+
+def test_a_rolling_update_from_0_1_upgrades_the_store(helm, machine, model, released):
+    values = {"worker": {"envFrom": [{"secretRef": {"name": "provider-keys"}}]}}
+    kubelet = Kubelet(machine, helm.render(values), {"provider-keys": model.environ})
+    token = kubelet.secrets["turnwheel"]["api-tokens"]
+    kubelet.start("StatefulSet", "redis")
+
+    def start_pods(programs):
+        machine.programs = programs
+        pods = [kubelet.start("Deployment", name) for name in ("worker-default", "gateway")]
+        kubelet.wait_until_ready()
+        return pods
+
+    current = machine.programs
+    old_pods = start_pods(released)
+    before = run_a_turn(old_pods[1], token, model)
+
+    # Kubernetes stops the old pods only once the new ones are ready.
+    _, gateway = start_pods(current)
+
+    def read_report():
+        return http.get(
+            gateway.url(f"/v1/turns/{before['id']}"), headers={"Authorization": f"Bearer {token}"}
+        )
+
+    assert (read_report().status_code, read_report().json()["code"]) == (503, "store_upgrading")
+    assert [pod.process.stop() for pod in old_pods] == [0, 0]
+    until(lambda: read_report().is_success, what="the upgrade")
+    assert read_report().json().items() >= before.items()
+    run_a_turn(gateway, token, model)
 
 
 def test_a_worker_whose_import_hangs_fails_its_startup_probe(helm, machine):

@@ -38,6 +38,10 @@ headers = {{ Authorization = "Bearer {approver_token}" }}
 parameters = {{ "path.turn_id" = "{turn}", "path.receipt_id" = "{receipt}" }}
 
 [[operations]]
+include-operation-id = ["list_receipts", "cancel_turn"]
+parameters = {{ "path.turn_id" = "{turn}" }}
+
+[[operations]]
 include-operation-id = "answer_call"
 parameters = {{ "path.turn_id" = "{turn}", "path.receipt_id" = "{receipt}" }}
 

@@ -31,7 +31,6 @@ def test_the_official_library_verifies_a_waiting_turn_and_its_ending(fleet, rece
             "turn_id": turn.id,
             "session": "a/é b",
             "request_id": None,
-            "tenant": None,
             "cursor": event.cursor,
         }
         for secret in (SECRET, NEXT_SECRET):

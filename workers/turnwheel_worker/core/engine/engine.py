@@ -123,7 +123,9 @@ class Engine:
             )
             self._steps = StepRunner(self._services, providers, flusher)
             self.handovers.known_until = self._steps.known_until
-            if Upgrade(impatient).is_needed():
+            # Impatient, so that after an outage it starts over, and gives old workers time to reconnect.
+            self._upgrade = Upgrade(impatient)
+            if self._upgrade.is_needed():
                 threading.Thread(target=self._upgrade_and_join, name="turnwheel-upgrade", daemon=True).start()
             else:
                 self._join_fleet()
@@ -196,7 +198,7 @@ class Engine:
         """In the background: a worker that is not ready would hold up the rollout that it waits for."""
         while not self._joined.is_set():
             try:
-                if not upgrade_store(Upgrade(self.link), self._closing):
+                if not upgrade_store(self._upgrade, self._closing):
                     return
                 self._join_fleet()
             except TurnwheelError as error:

@@ -13,7 +13,7 @@ def body_of(delivery: Delivery) -> bytes:
     """The same for every attempt."""
     turn = {
         "turn_id": delivery.turn_id,
-        "tenant": delivery.tenant,
+        **({"tenant": delivery.tenant} if delivery.tenant else {}),
         "session": delivery.session,
         "request_id": delivery.request_id,
         "cursor": delivery.cursor,

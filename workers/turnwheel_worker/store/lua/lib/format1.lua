@@ -1,10 +1,24 @@
 -- Reading store format 1, whose keys have the same kinds as ours under the bare prefix, `args.old`.
+local fleet = require('fleet')
+local queues = require('queues')
 local records = require('records')
 
-local format1 = {}
+-- Work is counted in bytes copied. A command costs about as much as a thousand.
+local MOST_WORK, COST_OF_A_COMMAND = 1000000, 1000
+local format1 = {work = 0}
+
+function format1.charge(bytes, commands)
+  format1.work = format1.work + bytes + (commands or 2) * COST_OF_A_COMMAND
+end
+
+function format1.has_done_enough()
+  return format1.work >= MOST_WORK
+end
 
 function format1.move(from, to)
-  if call('EXISTS', from) == 1 then call('RENAME', from, to) end
+  if call('EXISTS', from) == 0 then return end
+  call('RENAME', from, to)
+  format1.charge(0)
 end
 
 local function counters(usage, cost)
@@ -47,26 +61,60 @@ function format1.entry(entry)
   return entry
 end
 
--- Moves a turn with its events, and gives it. The caller writes it. Gives nil if it has been moved already.
+-- Gives an open receipt its message or its timer again, and likewise its calls.
+local function rearm(turn, receipt)
+  format1.charge(0, receipt.phase and 10 or 4)
+  receipt.checkpoint, receipt.trail, receipt.reserved = receipt.trail, nil, nil
+  if receipt.phase == 'sent' then
+    queues.send(turn, receipt)
+  elseif receipt.phase == 'timer' then
+    queues.send_at(receipt, receipt.due)
+  elseif receipt.phase == 'claimed' then
+    fleet.set_timer(now, 'lost ' .. receipt.id .. ' ' .. receipt.token)
+  elseif receipt.phase == 'waiting' then
+    local timer = 'wait ' .. receipt.id
+    fleet.set_timer(call('ZSCORE', args.old .. 'timers', timer) or now + turn.state.waiting_time, timer)
+  end
+  for index = 1, receipt.calls or 0 do rearm(turn, records.child_of(turn, receipt, index)) end
+end
+
+local function set_going(turn)
+  local state, step = turn.state, records.latest_step(turn)
+  call('ZREM', args.old .. 'turns:' .. state.status, turn.id)
+  call('ZADD', key.turns .. state.status, state.created, turn.id)
+  if state.deadline then fleet.set_timer(state.deadline, 'deadline ' .. turn.id) end
+  if step then rearm(turn, step) end
+  -- An old client may still cancel a turn that has not moved. That must not release one that has.
+  local first_in_line = call('LINDEX', args.old .. 'lineup:' .. state.scope, 0)
+  if first_in_line then format1.move_turn(first_in_line) end
+end
+
+local function convert_unknown_calls(turn)
+  local unknown, fields = {}, call('HKEYS', turn.key)
+  format1.charge(100 * #fields)
+  for _, field in ipairs(fields) do
+    if field:find('^unknown%-') then
+      unknown[field:sub(9)] = true
+      call('HDEL', turn.key, field)
+    end
+  end
+  turn.state.unknown = unknown
+end
+
+-- Moves a turn with its events, unless that has been done. The caller saves it.
 function format1.move_turn(id)
-  if call('EXISTS', args.old .. 'turn:' .. id) == 0 then return nil end
+  if call('EXISTS', args.old .. 'turn:' .. id) == 0 then return end
   for _, kind in ipairs({'turn', 'events', 'journal'}) do
     format1.move(args.old .. kind .. ':' .. id, key.partition .. kind .. ':' .. id)
   end
   local turn = records.turn(id)
-  local state = turn.state
+  local state, input = turn.state, call('HGET', turn.key, 'input')
+  format1.charge(call('HSTRLEN', turn.key, 'progress') + #(input or ''), 10)
   convert_progress(turn)
-  local input = call('HGET', turn.key, 'input')
   if input then records.set_field(turn, 'input', format1.entry(input)) end
-  for _, field in ipairs(state.has_unknown and call('HKEYS', turn.key) or {}) do
-    if field:find('^unknown%-') then
-      state.unknown = state.unknown or {}
-      state.unknown[field:sub(9)] = true
-      call('HDEL', turn.key, field)
-    end
-  end
+  if state.has_unknown then convert_unknown_calls(turn) end
   state.has_unknown, state.history_from, state.readers, state.waiters = nil, nil, nil, nil
-  return turn
+  if not state.ended then set_going(turn) end
 end
 
 return format1

@@ -1,0 +1,120 @@
+"""From 0.1.0, as it was released, to this release."""
+
+import itertools
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.monitoring import http
+from tests.support.proxy import Proxy
+from tests.upgrade.history import History
+from tests.upgrade.stories import HAS_WORKSPACE
+from turnwheel import TurnwheelError, UnavailableError
+from turnwheel.settings import DAY, Settings, milliseconds
+from turnwheel.store.partition import Partition
+from turnwheel_worker.plumbing.local.process import free_port, until
+from turnwheel_worker.store.upgrade import Upgrade
+from turnwheel_worker.testing.fleet import DEFAULT_MODEL
+
+
+def check_that_new_clients_wait(deployment, history):
+    # Together, since each tries for a second.
+    with ThreadPoolExecutor(4) as pool:
+        attempts = [
+            pool.submit(deployment.new, "submit", "Go on.", model=DEFAULT_MODEL),
+            pool.submit(deployment.new, "turn.cancel", history.ids["approval"]),
+            pool.submit(deployment.new, "transcript", "busy"),
+            pool.submit(deployment.new, "delete_session", "busy"),
+        ]
+    for attempt in attempts:
+        with pytest.raises(UnavailableError, match="yet to be upgraded"):
+            attempt.result()
+
+
+def check_that_old_clients_add_nothing(deployment):
+    with pytest.raises(TurnwheelError, match="Upgrade turnwheel"):
+        deployment.old("submit", "Go on.", model=DEFAULT_MODEL, session="busy", if_busy="supersede")
+
+
+def test_a_new_worker_outwaits_an_old_one_which_wakes_to_change_nothing(deployment):
+    fleet, history, port = deployment.fleet, History(deployment), free_port()
+    # With a short retention it often looks for files to delete. The fleet keeps another worker's.
+    old = deployment.start_old_worker(TURNWHEEL_TURN_RETENTION_SECONDS="0.2")
+    deployment.redis.hset(f"{fleet.prefix}:meta", "turn_retention", milliseconds(DAY))
+    history.store_with_a_worker()
+
+    new = deployment.spawn_new_worker("--metrics-port", str(port))
+    new.wait_until(lambda: "until the older workers stop" in new.output, "it to say that it waits")
+    until(lambda: http.get(f"http://127.0.0.1:{port}/readyz").is_success, what="it to be ready")
+    check_that_new_clients_wait(deployment, history)
+    served = deployment.old("turn.wait", deployment.old("submit", "Go on.", model=DEFAULT_MODEL), 30)
+    assert served["status"] == "completed"
+
+    for worker in (new, old):
+        worker.signal(signal.SIGSTOP)
+    history.store_without_a_worker()
+    new.signal(signal.SIGCONT)
+    new.wait_until(lambda: "The store is upgraded" in new.output, "the upgrade")
+    history.check_that_all_goes_on()
+
+    links = fleet.directory / "workspace/scopes"
+    if HAS_WORKSPACE:
+        history.ask("files", "new files")
+    waiting = fleet.submit("denied")
+    call = history.waiting_call(deployment.new, waiting.id)
+    assert new.stop() == 0
+    stored, effects = deployment.contents(), fleet.effects.rows()
+
+    old.signal(signal.SIGCONT)
+    fleet.effects.open("running")
+    old.wait_until(lambda: "Upgrade turnwheel" in old.output, "it to find the store upgraded")
+    check_that_old_clients_add_nothing(deployment)
+    assert not deployment.old("delete_session", "busy")
+    for arguments in [("turn.cancel", waiting.id), ("turn.approve", waiting.id, call["id"])]:
+        with pytest.raises(TurnwheelError, match="no turn"):
+            deployment.old(*arguments)
+    if HAS_WORKSPACE:
+        until(lambda: not any(links.glob(f"*{history.scope_of('new files')}")), what="it to delete files")
+    assert old.stop() == 0
+    assert (deployment.contents(), fleet.effects.rows()) == (stored, effects)
+
+    if HAS_WORKSPACE:
+        deployment.spawn_new_worker()
+        for session in ("files", "idle files", "new files"):
+            assert history.ask("Read.", session).results[0].text == "Ann"
+
+
+def test_a_migration_that_is_killed_at_every_step_loses_and_repeats_nothing(deployment, redis_server):
+    fleet, history = deployment.fleet, History(deployment)
+    old = deployment.start_old_worker(TURNWHEEL_GRACE_SECONDS="0.01")
+    history.store_with_a_worker()
+    assert old.stop() == 0
+    history.store_without_a_worker()
+
+    def kill_once_a_turn_has_moved(_request):
+        if deployment.keys("{0}:turn:*"):
+            doomed.kill()
+        return doomed.exit_code is not None
+
+    with Proxy(redis_server.port) as proxy:
+        doomed = deployment.spawn_new_worker(TURNWHEEL_REDIS_URL=proxy.url)
+        proxy.loses_reply_to = kill_once_a_turn_has_moved
+        assert doomed.wait() == -signal.SIGKILL
+    assert deployment.keys("turn:*")
+    check_that_new_clients_wait(deployment, history)
+
+    # Each script is atomic, so to stop after one is to be killed there.
+    link = Partition(Settings(redis_url=fleet.redis_url, prefix=fleet.prefix)).link("upgrade")
+    deployment.callback(link.close)
+    for count in itertools.count(1):
+        if not Upgrade(link).is_needed():
+            break
+        check_that_old_clients_add_nothing(deployment)
+        list(itertools.islice(Upgrade(link).steps(), count))
+    assert count > 3
+
+    history.check_that_all_reads_as_before()
+    assert {name.partition(":")[0] for name in deployment.keys("[a-z]*")} == {"meta", "transcript"}
+    deployment.spawn_new_worker()
+    history.check_that_all_goes_on()
