@@ -202,8 +202,8 @@ class World:
 
     def _respond(self, claim, text, calls, ending):
         step = self.receipt(claim.receipt_id)
-        deltas = [Delta(1, "assistant.delta", dumps({"text": text}))]
-        self.rig.work().stream([Streamed(claim, deltas)])
+        deltas = [Delta("assistant.delta", 0, dumps(text)[1:-1], opens=True)]
+        self.rig.work().stream([Streamed(claim, deltas)], "an-inbox")
         send = partial(
             self.rig.work(claim.worker).commit_step,
             claim,

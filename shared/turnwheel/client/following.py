@@ -6,16 +6,17 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from functools import partial
 from typing import Generic, TypeVar
 
+from turnwheel.client.doorbell import Doorbell
 from turnwheel.client.inbox import Inbox
 from turnwheel.errors import TurnwheelError, UnavailableError, WaitTimeoutError
 from turnwheel.events import Event, EventType
 from turnwheel.report import TurnReport
 from turnwheel.schemas.fields import brief
 from turnwheel.store.records import report_from
-from turnwheel.store.turns import EVENTS_PER_READ, TurnStore
+from turnwheel.store.turns import TurnStore
 
 T = TypeVar("T")
 
@@ -78,13 +79,8 @@ class Follower(ABC, Generic[T]):
     async def awaited(
         self, timeout: float | None, offload: Callable[[Callable[[], bool]], Awaitable[bool]]
     ) -> T:
-        deadline, woken, loop = _Deadline(self.turn_id, timeout), asyncio.Event(), asyncio.get_running_loop()
-
-        def wake() -> None:
-            with suppress(RuntimeError):  # The loop has closed under an abandoned task.
-                loop.call_soon_threadsafe(woken.set)
-
-        self.feed.wakers.add(wake)
+        deadline, woken, bell = _Deadline(self.turn_id, timeout), asyncio.Event(), Doorbell.of_running_loop()
+        self.feed.wakers.add(wake := partial(bell.ring, woken.set))
         try:
             while (ready := self.take()) is None:
                 outage = self.stale and not await offload(self.read)
@@ -92,9 +88,12 @@ class Follower(ABC, Generic[T]):
                     if (ready := self.take()) is not None:
                         break
                     pause = deadline.next_wait(outage)
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(pause):
-                            await woken.wait()
+                    alarm = pause and asyncio.get_running_loop().call_later(pause, woken.set)
+                    try:
+                        await woken.wait()
+                    finally:
+                        if alarm:
+                            alarm.cancel()
                     woken.clear()
             return ready
         finally:
@@ -130,12 +129,13 @@ class EventFollower(Follower[list[Event]]):
 
     @property
     def stale(self) -> bool:
-        behind = (
-            _order(self.feed.latest_cursor) > _order(self._cursor) and self._cursor not in self.feed.pushes
-        )
-        return super().stale or self._more or behind
+        latest, cursor = self.feed.latest_cursor, self._cursor
+        behind = latest != cursor and cursor not in self.feed.pushes and _order(latest) > _order(cursor)
+        return behind or self._more or super().stale
 
     def take(self) -> list[Event] | None:
+        if self.signed_up_at is None:  # The store has yet to say that this caller may see the turn.
+            return None
         events, self._fetched = self._fetched or self.feed.pushes.get(self._cursor), []
         if not events:
             return [] if self._finished else None
@@ -145,8 +145,9 @@ class EventFollower(Follower[list[Event]]):
 
     def _fetch(self) -> bool:
         latest = self.feed.latest_cursor
-        self._fetched, ended, heard = self._store.events(self.turn_id, self._cursor, self._inbox.id)
-        self._more = len(self._fetched) == EVENTS_PER_READ
+        self._fetched, self._more, ended, heard = self._store.events(
+            self.turn_id, self._cursor, self._inbox.id
+        )
         self._finished = ended and not self._more
         if not self._fetched and self.feed.latest_cursor == latest:
             # A failover can lose deltas that were already pushed; they must not be asked for without end.

@@ -4,6 +4,7 @@ import os
 import socket
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -17,7 +18,10 @@ from turnwheel.store.link import Link
 
 _QUIET_SECONDS = 3.0
 _RECONNECT_PAUSE = 0.2
-_PUSHES_KEPT = 16
+#: For all turns together. A follower that finds its push gone reads the store.
+_PUSH_BYTES_KEPT = 8 * 1024 * 1024
+#: What a push takes as Python objects, beyond its text.
+_PUSH_OVERHEAD = 1500
 
 
 class Feed:
@@ -38,12 +42,12 @@ class Feed:
         elif "events" in message:
             events = self.pushes[message["after"]] = [Event(*event) for event in message["events"]]
             self.latest_cursor = events[-1].cursor
-            if len(self.pushes) > _PUSHES_KEPT:
-                del self.pushes[next(iter(self.pushes))]
             if events[-1].type == EventType.TURN_ENDED:
                 self.version += 1
         else:
             self.version += 1
+
+    def wake(self) -> None:
         for wake in tuple(self.wakers):
             wake()
 
@@ -55,6 +59,9 @@ class Inbox:
         self._link = link
         self._feeds: weakref.WeakValueDictionary[str, Feed] = weakref.WeakValueDictionary()
         self._connection: AbstractConnection | None = None
+        #: The pushes that feeds hold, oldest first, each with its cursor and size.
+        self._kept: deque[tuple[dict[str, list[Event]], str, int]] = deque()
+        self._kept_bytes = 0
         self.after_fork()
         reset_after_fork(self)
 
@@ -122,6 +129,7 @@ class Inbox:
             feeds = list(self._feeds.values())
         for feed in feeds:
             feed.hear({})
+            feed.wake()
 
     def _receive(self, connection: AbstractConnection, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -130,6 +138,22 @@ class Inbox:
                 connection.send_command("PING")
             kind, *_, body = connection.read_response()
             if kind == b"message":
-                message = loads(body)
-                if feed := self._feeds.get(message["turn"]):
-                    feed.hear(message)
+                self._deliver(body)
+
+    def _deliver(self, body: bytes) -> None:
+        """A message is about one turn, or is a list of such."""
+        messages = loaded if isinstance(loaded := loads(body), list) else [loaded]
+        size, feeds = len(body) // len(messages) + _PUSH_OVERHEAD, []
+        for message in messages:
+            if feed := self._feeds.get(message["turn"]):
+                feed.hear(message)
+                feeds.append(feed)
+                if "events" in message:
+                    self._kept.append((feed.pushes, message["after"], size))
+                    self._kept_bytes += size
+        while self._kept_bytes > _PUSH_BYTES_KEPT:
+            pushes, cursor, size = self._kept.popleft()
+            pushes.pop(cursor, None)
+            self._kept_bytes -= size
+        for feed in feeds:
+            feed.wake()

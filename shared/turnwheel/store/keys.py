@@ -28,7 +28,8 @@ class Keys:
 
     # Owned by a turn, and expiring with it.
     turn: str = "turn:"  # hash: state, options, context, input, progress, and a field for each receipt
-    events: str = "events:"  # stream: type, data
+    events: str = "events:"  # stream: type, data; see events.lua
+    draft: str = "draft:"  # the latest deltas, until they join the events
     journal: str = "journal:"  # stream: what the running cell has been told, numbered by round
     request: str = "request:"  # tenant and request id -> turn id
 

@@ -3,9 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
-from typing import Any
 
-from turnwheel.events import Event
 from turnwheel.plumbing.jsontext import JsonObject, loads
 from turnwheel.report import Blocker, Decision, ErrorDetail, Receipt, ReceiptStatus, TurnReport, TurnStatus
 from turnwheel.spend import DailySpend, Spend
@@ -39,11 +37,6 @@ def report_from(stored: JsonObject) -> TurnReport:
         blocked_by=stored.get("blocked_by") and Blocker(stored["blocked_by"]),
         interrupted_usage=Spend.from_counters(accounts[1]).usage if accounts[1] else Usage(),
     )
-
-
-def event_from(entry: list[Any]) -> Event:
-    cursor, (_, kind, _, data) = entry
-    return Event(cursor.decode(), kind.decode(), loads(data))
 
 
 def receipt_from(

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from datetime import date
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from turnwheel.errors import ConflictError, NotFoundError, TurnwheelError
 from turnwheel.events import Event
@@ -14,7 +14,7 @@ from turnwheel.report import Receipt, StoredMedia, TurnReport
 from turnwheel.schemas.fields import brief
 from turnwheel.spend import DailySpend
 from turnwheel.store.link import Link
-from turnwheel.store.records import EPOCH, event_from, receipt_from, report_from, spend_from, split_media
+from turnwheel.store.records import EPOCH, receipt_from, report_from, spend_from, split_media
 from turnwheel.store.scripts import Script
 from turnwheel.transcript import entries
 from turnwheel.transcript.results import SizedResult
@@ -34,7 +34,13 @@ _RECEIPT_ID = re.compile(r"turn_[0-9a-f]{24}(-[0-9]{1,9}){1,3}")
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _SETTLES = {"approved": "approval", "answered": "answer", "denied": None}
 
-EVENTS_PER_READ = 200
+
+class EventPage(NamedTuple):
+    events: list[Event]
+    has_more: bool
+    has_turn_ended: bool
+    #: Whether the inbox is connected to the server that answered.
+    is_heard: bool
 
 
 class TurnStore:
@@ -50,10 +56,11 @@ class TurnStore:
         stored, heard = self._on_turn(_FOLLOW, turn_id, inbox=inbox)
         return report_from(loads(stored)), bool(heard)
 
-    def events(self, turn_id: str, after: str, inbox: str | None) -> tuple[list[Event], bool, bool]:
-        """Some events, whether the turn has ended, and whether `inbox`, which gets the next, is connected."""
-        ended, heard, found = self._on_turn(_FOLLOW, turn_id, after=after, count=EVENTS_PER_READ, inbox=inbox)
-        return [event_from(entry) for entry in found], bool(ended), bool(heard)
+    def events(self, turn_id: str, after: str, inbox: str | None) -> EventPage:
+        """Some of the events after a cursor. `inbox` is sent those that come next."""
+        ended, heard, found, has_more = self._on_turn(_FOLLOW, turn_id, after=after, inbox=inbox)
+        events = [Event(cursor.decode(), kind.decode(), loads(data)) for cursor, kind, data in found]
+        return EventPage(events, bool(has_more), bool(ended), bool(heard))
 
     def receipts(self, turn_id: str) -> list[Receipt]:
         found, following = self.some_receipts(turn_id, None)

@@ -4,6 +4,8 @@ Each is stored as a JSON object whose `kind` says which class it is.
 Scripts write the results: see transcript.lua.
 """
 
+import zlib
+from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeAlias, get_args
@@ -128,16 +130,27 @@ class Refusal:
 Entry: TypeAlias = Input | Resumption | Note | Response | Result | Omission | Refusal
 
 _CLASSES = {each.kind: each for each in get_args(Entry)}
+#: From this many characters of text, a response's `native` is stored deflated, as a string in base64.
+_WORTH_PACKING = 500
 
 
 def encode(entry: Entry) -> bytes:
-    return dumps({"kind": entry.kind, **_fields(entry)})
+    fields = _fields(entry)
+    if isinstance(entry, Response) and len(entry.text) >= _WORTH_PACKING:
+        # It repeats the text, so with that as the dictionary it shrinks to almost nothing.
+        packer = zlib.compressobj(1, zdict=entry.text.encode())
+        fields["native"] = b64encode(packer.compress(dumps(entry.native)) + packer.flush()).decode()
+    return dumps({"kind": entry.kind, **fields})
 
 
 def decode(stored: bytes) -> Entry:
     fields = loads(stored)
     if "calls" in fields:
         fields["calls"] = [Call(**call) for call in fields["calls"]]
+    if isinstance(packed := fields.get("native"), str):
+        fields["native"] = loads(
+            zlib.decompressobj(zdict=fields["text"].encode()).decompress(b64decode(packed))
+        )
     entry: Entry = _CLASSES[fields.pop("kind")](**fields)
     return entry
 

@@ -130,9 +130,13 @@ class CallEnding:
 
 
 class Delta(NamedTuple):
-    number: int
     type: str
-    data: bytes
+    #: How many bytes of the attempt's text come before it.
+    start: int
+    #: Escaped for JSON, without the quotes.
+    text: bytes
+    #: Whether it begins a run. One that does not goes on from the delta before.
+    opens: bool | None = None
 
 
 class Streamed(NamedTuple):
@@ -152,6 +156,8 @@ class Attempt:
     entries: Sequence[bytes] = ()
     #: Each is a type and its data.
     events: Sequence[tuple[str, JsonObject]] = ()
+    #: The response's text as JSON, which its entry and its events then store only once.
+    said: bytes | None = None
     #: Set when old turns were left out: the first entry that this model is still sent.
     first_entry: int | None = None
     progress: bytes | None = None
@@ -164,6 +170,7 @@ class Attempt:
             "deltas": [delta._asdict() for delta in self.deltas] or None,
             "entries": list(self.entries) or None,
             "events": [{"type": kind, "data": dumps(data)} for kind, data in self.events] or None,
+            "said": self.said,
             "first_entry": self.first_entry,
             "progress": self.progress,
             "spent": self.spent and self.spent.counters,

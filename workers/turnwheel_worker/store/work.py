@@ -82,14 +82,17 @@ class WorkStore:
             case repeated:
                 return NotGranted("queued", 0) if repeated else NotGranted("unknown")
 
-    def stream(self, streams: Sequence[Streamed]) -> None:
-        self._link.run(
-            _STREAM,
-            streams=[
-                _named(holder, deltas=_records(deltas) or None, estimate=estimate and estimate.counters)
-                for holder, deltas, estimate in streams
-            ],
-        )
+    def stream(self, streams: Sequence[Streamed], inbox: str) -> list[tuple[int, bool] | None]:
+        """For each whose claim still holds: how much of its text is stored, and whether anyone reads it.
+
+        `inbox` is woken when a turn gains its first reader.
+        """
+        named = [
+            _named(holder, deltas=_records(deltas) or None, estimate=estimate and estimate.counters)
+            for holder, deltas, estimate in streams
+        ]
+        replies = self._link.run(_STREAM, streams=named, inbox=inbox)
+        return [reply and (reply[0], bool(reply[1])) for reply in replies]
 
     def commit_calls(
         self, endings: Sequence[tuple[Holder, CallEnding]], handover: Handover | None = None

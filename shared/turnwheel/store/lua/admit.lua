@@ -1,7 +1,7 @@
 -- Stores a new turn. Replies {'admitted' or 'known', turn id, whether the inbox will hear of its ending},
 -- or {refusal, details...} having stored nothing.
 local admission = require('admission')
-local events = require('events')
+local news = require('news')
 local records = require('records')
 local saving = require('saving')
 local transcript = require('transcript')
@@ -30,4 +30,4 @@ local turn = turns.create(args.turn, state,
   {options = payload(args.options), input = payload(args.input), context = payload(args.context)})
 transcript.store_media(turn, args.media)
 saving.save()
-return {'admitted', turn.id, events.is_heard(args.inbox)}
+return {'admitted', turn.id, news.is_heard(args.inbox)}

@@ -1,6 +1,6 @@
 -- Stores a turn that goes on from one that stopped. It replies as admit.lua does.
 local admission = require('admission')
-local events = require('events')
+local news = require('news')
 local records = require('records')
 local saving = require('saving')
 local turns = require('turns')
@@ -47,4 +47,4 @@ turns.create(args.turn, state, {
   context = context or nil, progress = progress or nil,
 })
 saving.save()
-return {'admitted', args.turn, events.is_heard(args.inbox)}
+return {'admitted', args.turn, news.is_heard(args.inbox)}

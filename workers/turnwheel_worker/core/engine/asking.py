@@ -26,13 +26,12 @@ class Asking:
     metrics: Metrics
     rules: TurnRules
     claim: Claim
-    attempt: int
     span: tracing.Span
     #: What the provider reported for all of them.
     spent: Spend | None = None
 
     def __post_init__(self) -> None:
-        self.stream = DeltaStream(self.flusher, self.claim, self.attempt)
+        self.stream = DeltaStream(self.flusher, self.claim)
 
     def ask(self, prompt: Prompt, draft: Draft, *, is_shown: bool = True) -> Answer:
         """One request. Callers see its deltas only if it `is_shown`."""

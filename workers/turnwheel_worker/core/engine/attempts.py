@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from turnwheel.errors import AdmissionError
-from turnwheel.plumbing.jsontext import JsonObject, check_readable
+from turnwheel.plumbing.jsontext import JsonObject, check_readable, dumps
 from turnwheel.spend import Spend
 from turnwheel.transcript.entries import Refusal, encode
 from turnwheel_worker.core.engine.asking import Answer, Asking
@@ -121,6 +121,7 @@ class StepAttempt:
             said: JsonObject = {"text": text, "receipt_id": step_id}
             message = said | {"citations": answer.citations} if answer.citations else said
             conclusion.attempt.events = [*conclusion.attempt.events, ("assistant.message", message)]
+            conclusion.attempt.said = dumps(text)
         return conclusion
 
     def _has_overflowed(self, answer: Answer) -> bool:
@@ -147,11 +148,11 @@ class StepAttempt:
         """With a `draft`, what it leaves out stays left out."""
         stream = self._asking.stream
         attempt = Attempt(
-            deltas=stream.close(),
+            deltas=stream.whole(),
             entries=[encode(entry) for entry in (*(draft.omissions if draft else ()), *result.entries)],
             progress=result.progress.encode(),
             spent=self._asking.spent,
-            estimated=stream.unreported() if is_cut_off else None,
+            estimated=stream.estimate.unreported() if is_cut_off else None,
         )
         if draft and draft.omissions:
             attempt.events, attempt.first_entry = draft.events, draft.first_entry

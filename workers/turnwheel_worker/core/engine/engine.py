@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from typing import Protocol, TypeVar
 
 from turnwheel.catalog import Catalog
+from turnwheel.client.inbox import Inbox
 from turnwheel.errors import TurnwheelError
 from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE, TOOLS_QUEUE
 from turnwheel.store.partition import Partition
@@ -102,7 +103,7 @@ class Engine:
             self.providers = providers.configured
 
             self._in_background("timeouts", self.claims)
-            flusher = self._in_background("deltas", DeltaFlusher(self._impatient_store))
+            flusher = self._in_background("deltas", DeltaFlusher(self._impatient_store, Inbox(impatient)))
             committer = self._in_background(
                 "commits", Committer(store, self.claims, self.handovers, self.loop)
             )

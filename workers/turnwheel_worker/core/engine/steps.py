@@ -108,13 +108,11 @@ class StepRunner:
         with tracing.span("chat", model.id, grant.context.get("trace")) as span:
             span.describe({"turnwheel.receipt.id": claim.receipt_id})
             span.describe(tracing.model_attributes(model.name, grant.session))
-            asking = Asking(
-                self._providers, self._flusher, services.metrics, turn.rules, claim, grant.attempt, span
-            )
+            asking = Asking(self._providers, self._flusher, services.metrics, turn.rules, claim, span)
             try:
                 return StepAttempt(asking, turn.view, progress, spend, services.settings.model_attempts).run()
             finally:
-                self._flusher.forget(asking.stream)
+                asking.stream.close()
 
     def _commit(self, claim: Claim, conclusion: Conclusion) -> TaskResult:
         attempt, status, calls, ending = vars(conclusion).values()

@@ -19,7 +19,10 @@ Blame: TypeAlias = Literal["reasoning", "media", "settings"]
 
 
 class Listener(Protocol):
-    """Hears a response as it arrives."""
+    """Hears a response as it arrives, on a thread that all responses share, so it must not block."""
+
+    #: Whether someone is waiting for each delta. If not, they come in larger pieces.
+    is_followed: bool
 
     def begin(self, reported: Callable[[], Usage]) -> None:
         """The model has begun to answer. `reported` gives the usage that the provider has stated so far."""

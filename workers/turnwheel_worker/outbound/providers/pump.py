@@ -18,7 +18,7 @@ from functools import partial
 
 import pycurl
 
-from turnwheel_worker.outbound.providers.transfer import Transfer, connection_failure, next_tick, unavailable
+from turnwheel_worker.outbound.providers.transfer import Transfer, connection_failure, unavailable
 from turnwheel_worker.plumbing.interrupt import Interrupt
 
 log = logging.getLogger("turnwheel.worker")
@@ -29,6 +29,11 @@ INTERRUPTED = "the request was interrupted"
 _DRAIN_SECONDS = 0.25
 #: libcurl's own limit shrinks with the load, which would close connections between one burst and the next.
 _MOST_CONNECTIONS = 4096
+#: In seconds. A shorter rest would save less than it costs.
+_SHORTEST_REST = 1 / 128
+#: A busy pump wakes less often: each resting stream adds this to the shortest rest, up to a limit.
+_REST_PER_STREAM, _BUSY_REST = 1 / 256, 1 / 16
+_STREAMS_PER_SHIFT, _MOST_SHIFTS = 64, 4
 _EVENTS = {
     pycurl.POLL_IN: selectors.EVENT_READ,
     pycurl.POLL_OUT: selectors.EVENT_WRITE,
@@ -149,18 +154,30 @@ class Pump:
     def _hand_over(self, rested: list[Transfer], now: float) -> None:
         """Give receivers what has been read, and settle which transfers rest next."""
         were_due = self._resting.keys() & rested
+        least_rest = min(len(self._resting) * _REST_PER_STREAM, _BUSY_REST)
         for transfer in were_due.union([each for each in self._transfers.values() if each.chunks]):
             try:
-                rest = transfer.deliver() if transfer.chunks else 0
+                rest = transfer.deliver() if transfer.chunks else None
             except Exception as error:
                 self._end(transfer, error)
                 continue
             if transfer.receiver.satisfied and not transfer.done.is_set():
                 self._draining.setdefault(transfer, now + _DRAIN_SECONDS)
-            if not rest or transfer.receiver.satisfied:
+            rest = 0 if rest is None or transfer.receiver.satisfied else max(rest, least_rest)
+            if rest < _SHORTEST_REST:
                 self._watch(transfer)
             elif transfer in were_due or self._unwatch(transfer):
-                self._ticks[next_tick(now, rest)].append(transfer)
+                self._ticks[self._next_tick(transfer, now, rest)].append(transfer)
+
+    def _next_tick(self, transfer: Transfer, now: float, rest: float) -> float:
+        """Rests are rounded down to a power of two and end on its multiples, so that streams share ticks.
+
+        A crowd is split into shifts, since a first token may have to wait for a whole tick's work.
+        """
+        period = 2.0 ** math.floor(math.log2(rest))
+        shifts = min(1 + len(self._resting) // _STREAMS_PER_SHIFT, _MOST_SHIFTS)
+        offset = period * (self._resting[transfer] % shifts) / shifts
+        return ((now - offset) // period + 1) * period + offset
 
     def _unwatch(self, transfer: Transfer) -> bool:
         """Gives whether it has now begun to rest."""

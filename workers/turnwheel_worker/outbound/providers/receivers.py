@@ -21,13 +21,12 @@ if TYPE_CHECKING:
 MAX_STREAMED_CHARACTERS = 4_000_000
 MAX_KEPT_BYTES = 16 * 1024 * 1024
 #: Each change between text and reasoning is stored as an event, so it counts as this many characters.
-_CHANGE_CHARACTERS = 256
+_CHANGE_CHARACTERS = 2000
 
 #: A stream is flowing once it has given a delta, or this many events, as one of arguments alone does.
 _OPENING_EVENTS = 16
-#: How long a flowing stream goes unread, in seconds.
+#: How many seconds a flowing stream goes unread: while it is followed, and at most.
 _USUAL_REST = 1 / 16
-_SHORTEST_REST = 1 / 128
 _LONGEST_REST = 1 / 4
 
 
@@ -60,9 +59,8 @@ def read_whole(endpoint: Endpoint, request: Request, interrupt: Interrupt) -> by
 class _Body(bytearray):
     satisfied = False
 
-    def receive(self, data: bytes) -> float:
+    def receive(self, data: bytes) -> None:
         self.extend(data)
-        return 0
 
 
 class _Stream:
@@ -77,7 +75,7 @@ class _Stream:
         self._kind: str | None = None
         self._characters = 0
 
-    def receive(self, data: bytes) -> float:
+    def receive(self, data: bytes) -> float | None:
         reader, listener = self._reader, self._listener
         self.size += len(data)
         events = self._splitter.feed(data)
@@ -90,9 +88,9 @@ class _Stream:
             raise
         self.satisfied = reader.ended
         if not listener or not (self._events or any(data for _, data in events)):
-            return 0
+            return None
         self._tell(listener, len(events), reader.take_deltas())
-        return self._rest(listener) if self._kind or self._events > _OPENING_EVENTS else 0
+        return self._rest(listener) if self._kind or self._events > _OPENING_EVENTS else None
 
     def _tell(self, listener: Listener, events: int, deltas: list[tuple[DeltaKind, str]]) -> None:
         if not self._events:
@@ -112,6 +110,4 @@ class _Stream:
         self._flowing_since = self._flowing_since or now
         age = now - self._flowing_since
         rest = min(age / 2, _USUAL_REST)
-        if not getattr(listener, "is_followed", True):
-            rest = max(rest, min(age / 16, _LONGEST_REST))
-        return rest if rest >= _SHORTEST_REST else 0
+        return rest if listener.is_followed else max(rest, min(age / 12, _LONGEST_REST))

@@ -1,6 +1,5 @@
 """One request and its response, as libcurl carries them."""
 
-import math
 import threading
 import time
 from collections.abc import Mapping
@@ -30,8 +29,8 @@ class Receiver(Protocol):
     #: It has all that it needs, whether or not the body has ended.
     satisfied: bool
 
-    def receive(self, data: bytes) -> float:
-        """Gives the seconds for which what follows may gather unread."""
+    def receive(self, data: bytes) -> float | None:
+        """Gives the seconds for which what follows may gather unread, or `None` if it must not."""
 
 
 class Transfer:
@@ -53,8 +52,8 @@ class Transfer:
         handle.setopt(pycurl.WRITEFUNCTION, self.chunks.append)
         handle.setopt(pycurl.HEADERFUNCTION, self._head.append)
 
-    def deliver(self) -> float:
-        """Pass on what has been read. Gives the seconds for which the socket may now go unread."""
+    def deliver(self) -> float | None:
+        """Pass on what has been read. Gives the rest that the receiver allows."""
         data = b"".join(self.chunks)
         self.chunks.clear()
         self._size += len(data)
@@ -63,11 +62,11 @@ class Transfer:
             self._error_body += data
             if self._size > _MAX_ERROR_BYTES:
                 raise self.refusal()
-            return 0
+            return None
         if self._size > MAX_RESPONSE_BYTES:
             raise bad_response(f"the response is over {MAX_RESPONSE_BYTES:,} bytes", retryable=False)
         rest = self.receiver.receive(data)
-        return rest if len(data) < _TORRENT_BYTES else 0
+        return rest if len(data) < _TORRENT_BYTES else None
 
     def silent_for(self, now: float) -> float:
         """Seconds since a call of this last found more bytes sent or received."""
@@ -78,15 +77,6 @@ class Transfer:
 
     def refusal(self) -> ProviderError:
         return http_failure(self.status, _headers(self._head), self._error_body)
-
-
-def next_tick(now: float, rest: float) -> float:
-    """When to read a socket that may rest that long.
-
-    Rests are rounded down to a power of two and fall on its multiples, so that streams share their wake-ups.
-    """
-    period = 2.0 ** math.floor(math.log2(rest))
-    return (now // period + 1) * period
 
 
 def unavailable(reason: str) -> ProviderError:

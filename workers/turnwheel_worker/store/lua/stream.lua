@@ -1,20 +1,30 @@
--- Adds what a worker's running steps have gathered, all in one go.
+-- Adds what a worker's running steps have gathered, all in one go. `args.inbox` is where the worker hears that
+-- one of them has gained a reader.
+-- Replies to each with {the bytes of its text that are stored, whether anyone reads it}, or false if it is over.
 local attempts = require('attempts')
 local events = require('events')
+local news = require('news')
 local outages = require('outages')
 local records = require('records')
 
-for _, stream in ipairs(args.streams) do
+local function add(stream)
   local turn, step = records.locate(stream.receipt)
-  if records.holds(step, stream.token) then
-    attempts.add_deltas(turn, stream.deltas, stream.token)
-    events.push(turn)
-    -- What the attempt will be taken to have cost, should it be cut off. The first shows that the model is up.
-    if stream.estimate then
-      step.estimate = stream.estimate
-      outages.note_answer(step)
-      records.write(turn)
-    end
+  if not records.holds(step, stream.token) then return false end
+  local state = turn.state
+  local draft, streamed = state.draft, state.streamed
+  local stored = attempts.add_deltas(turn, step, stream.deltas)
+  events.save_draft(turn)
+  state.streamed.inbox = args.inbox
+  -- What the attempt will be taken to have cost, should it be cut off. The first shows that the model is up.
+  if stream.estimate then
+    step.estimate = stream.estimate
+    outages.note_answer(step)
   end
+  if stream.estimate or state.draft ~= draft or state.streamed ~= streamed then records.write(turn) end
+  return {stored, state.readers and 1 or 0}
 end
-return 1
+
+local replies = {}
+for position, stream in ipairs(args.streams) do replies[position] = add(stream) end
+news.publish()
+return replies

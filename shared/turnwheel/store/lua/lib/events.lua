@@ -1,24 +1,102 @@
--- A turn's events, and the messages that spare its followers from polling.
+-- A turn's events.
+--
+-- Deltas of one kind that follow each other are a run. While it grows it is the turn's draft: a string in which
+-- each delta is a line of text, and a line with the bytes of text so far. The next event moves it to the stream, as
+-- one entry whose `cuts` are the deltas' sizes. A run has a millisecond to itself, and a delta's cursor is
+-- "<that millisecond>-<bytes so far>", so readers get the same events from the draft and from the entry.
+--
+-- A long text or result that the transcript holds too is stored as null, and `from` says where it is found.
+local news = require('news')
 local records = require('records')
 
-local LARGEST_PUSH = 65536
+local DELTA_OPENING = '{"text":"'
+-- What an event shares with the transcript begins within this many bytes of its start.
+local LONGEST_OPENING = 256
+local ENTRIES_PER_READ = 16
+local DRAFT_DELTA = '([^\n]*)\n(%d+)\n'
 local events = {}
 
+local function delta(draft, text)
+  return DELTA_OPENING .. text .. '","attempt":' .. draft.attempt .. ',"receipt_id":"' .. draft.receipt .. '"}'
+end
+
+local function latest_stored(turn)
+  local last = call('XREVRANGE', key.events .. turn.id, '+', '-', 'COUNT', 1)[1]
+  return last and last[1] or '0-0'
+end
+
+-- `...` are more fields, and their values.
+local function store(turn, cursor, kind, data, ...)
+  local stream, shared = key.events .. turn.id, turn.shared
+  local at = shared and data:sub(1, LONGEST_OPENING + #shared.value):find(shared.value, 1, true)
+  if not at then return call('XADD', stream, cursor, 'type', kind, 'data', data, ...) end
+  data = data:sub(1, at - 1) .. 'null' .. data:sub(at + #shared.value)
+  return call('XADD', stream, cursor, 'type', kind, 'data', data, 'from', at .. ' ' .. shared.place, ...)
+end
+
+local function data_of(turn, fields)
+  local data, from = fields[4], fields[5] == 'from' and fields[6]
+  if not from then return data end
+  local at, position, first, last = from:match('(%d+) (%d+) (%d+) (%d+)')
+  local entry = call('LINDEX', key.transcript .. turn.state.scope, position)
+  -- The session can have gone first only if its retention has been lowered since.
+  local value = entry and entry:sub(first, last) or '""'
+  return data:sub(1, at - 1) .. value .. data:sub(at + #'null')
+end
+
+-- The bytes of the draft's text. What this script has added to it is `unsaved`.
+function events.draft_size(turn)
+  turn.draft_size = turn.draft_size
+    or turn.state.draft and tonumber(call('GETRANGE', key.draft .. turn.id, -12, -1):match('(%d+)\n$')) or 0
+  return turn.draft_size
+end
+
+local function close_draft(turn)
+  local draft = turn.state.draft
+  if not draft then return end
+  local texts, cuts = {}, {}
+  for text in ((call('GETDEL', key.draft .. turn.id) or '') .. (turn.unsaved or '')):gmatch(DRAFT_DELTA) do
+    texts[#texts + 1], cuts[#cuts + 1] = text, string.format('%d', #text)
+  end
+  local text = table.concat(texts)
+  store(turn, draft.at .. '-' .. #text, draft.kind, delta(draft, text), 'cuts', table.concat(cuts, ' '))
+  turn.state.draft, turn.unsaved, turn.draft_size = nil, nil, 0
+  if turn.state.streamed then turn.state.streamed.closed = turn.state.streamed.closed + #text end
+end
+events.close_draft = close_draft
+
+-- Adds to the draft, or to a new one for this step and `kind` if there is none. `text` is escaped for JSON.
+function events.extend_draft(turn, step, kind, text)
+  local draft, size = turn.state.draft, events.draft_size(turn)
+  local before = draft and draft.at .. '-' .. size or latest_stored(turn)
+  if not draft then
+    local at = math.max(now, before:match('%d+') + 1)
+    draft = {at = at, kind = kind, receipt = step.id, attempt = step.attempt}
+    turn.state.draft = draft
+  end
+  turn.draft_size = size + #text
+  turn.unsaved = (turn.unsaved or '') .. text .. '\n' .. turn.draft_size .. '\n'
+  if turn.state.readers then news.add(turn, before, draft.at .. '-' .. turn.draft_size, kind, delta(draft, text)) end
+end
+
+function events.save_draft(turn)
+  if turn.unsaved then call('APPEND', key.draft .. turn.id, turn.unsaved) end
+  turn.unsaved = nil
+end
+
 function events.emit(turn, kind, data)
-  local stream = key.events .. turn.id
-  if turn.state.readers and not turn.before_news then
-    local last = call('XREVRANGE', stream, '+', '-', 'COUNT', 1)[1]
-    turn.before_news = last and last[1] or '0-0'
-  end
-  local cursor = call('XADD', stream, '*', 'type', kind, 'data', data)
+  close_draft(turn)
+  local readers = turn.state.readers
+  local before = readers and not turn.news and latest_stored(turn)
+  local cursor = store(turn, '*', kind, data)
   turn.emitted[cursor] = data
-  if turn.state.readers then
-    turn.news[#turn.news + 1] = '["' .. cursor .. '","' .. kind .. '",' .. data .. ']'
-  end
+  if readers then news.add(turn, before, cursor, kind, data) end
   return cursor
 end
 
 function events.emit_with_webhook(turn, kind, data)
+  -- The outbox reads its events as they are stored.
+  turn.shared = nil
   local cursor = events.emit(turn, kind, data)
   if call('HEXISTS', key.meta, 'webhooks') == 1 then
     call('ZADD', key.outbox, now, turn.id .. ' ' .. cursor)
@@ -27,23 +105,52 @@ function events.emit_with_webhook(turn, kind, data)
 end
 
 function events.data_at(turn, cursor)
-  return turn.emitted[cursor] or call('XRANGE', key.events .. turn.id, cursor, cursor)[1][2][4]
+  return turn.emitted[cursor] or data_of(turn, call('XRANGE', key.events .. turn.id, cursor, cursor)[1][2])
 end
 
--- Whether a client's inbox is connected to this server.
-function events.is_heard(inbox)
-  return inbox and call('PUBSUB', 'NUMSUB', key.inbox .. inbox)[2] or 0
-end
+-- Gives the events that follow a cursor as {cursor, type, data}, until they pass either limit, and whether
+-- there may be more.
+function events.read(turn, after, most_events, most_bytes)
+  local found, size, has_more = {}, 0, false
+  local after_millisecond, after_sequence = after:match('(%d+)-(%d+)')
+  after_millisecond, after_sequence = tonumber(after_millisecond), tonumber(after_sequence)
 
--- Sends what has been emitted to the turn's readers.
-function events.push(turn)
-  if #turn.news == 0 then return end
-  local news = table.concat(turn.news, ',')
-  -- Past the limit readers are only woken, and fetch the events at their own pace.
-  local message = #news > LARGEST_PUSH and '{"turn":"' .. turn.id .. '"}'
-    or '{"turn":"' .. turn.id .. '","after":"' .. turn.before_news .. '","events":[' .. news .. ']}'
-  -- Even to one that this server has no subscriber for: after a failover it may be listening on a replica.
-  for inbox in pairs(turn.state.readers) do call('PUBLISH', key.inbox .. inbox, message) end
+  local function add(millisecond, sequence, kind, data)
+    has_more = #found == most_events or size >= most_bytes
+    local is_new = millisecond > after_millisecond or millisecond == after_millisecond and sequence > after_sequence
+    if is_new and not has_more then
+      found[#found + 1], size = {millisecond .. '-' .. sequence, kind, data}, size + #data
+    end
+  end
+
+  local function add_entry(cursor, fields)
+    local millisecond, sequence = cursor:match('(%d+)-(%d+)')
+    millisecond, sequence = tonumber(millisecond), tonumber(sequence)
+    local kind, data = fields[2], data_of(turn, fields)
+    if fields[#fields - 1] ~= 'cuts' then return add(millisecond, sequence, kind, data) end
+    local so_far, closing = 0, data:sub(#DELTA_OPENING + sequence + 1)
+    for cut in fields[#fields]:gmatch('%d+') do
+      local text = data:sub(#DELTA_OPENING + so_far + 1, #DELTA_OPENING + so_far + cut)
+      so_far = so_far + cut
+      add(millisecond, so_far, kind, DELTA_OPENING .. text .. closing)
+    end
+  end
+
+  local from = after
+  repeat
+    local entries = call('XRANGE', key.events .. turn.id, '(' .. from, '+', 'COUNT', ENTRIES_PER_READ)
+    for _, entry in ipairs(entries) do
+      from = entry[1]
+      add_entry(from, entry[2])
+      if has_more then return found, true end
+    end
+  until #entries < ENTRIES_PER_READ
+
+  local draft = turn.state.draft
+  for text, so_far in (draft and call('GET', key.draft .. turn.id) or ''):gmatch(DRAFT_DELTA) do
+    add(draft.at, tonumber(so_far), draft.kind, delta(draft, text))
+  end
+  return found, has_more
 end
 
 return events

@@ -81,17 +81,20 @@ function receipts.close_call(turn, receipt, outcome, result, whole_result, media
   end
   media = pass_on_media(turn, receipt, media)
   local fields = '"status":"' .. outcome .. '","result":' .. result .. (media and ',"media":' .. media or '')
+  if receipt.nested then
+    tell_cell(turn, receipt, whole_result or result)
+  else
+    local more = made and ',"nested_calls":' .. encode(made) or ''
+    transcript.append_result(turn, receipt, fields .. more, result)
+  end
   receipt.result_event = events.emit(turn, 'tool.result',
     '{"receipt_id":"' .. receipt.id .. '","name":' .. encode(receipt.name) .. ',' .. fields .. '}')
-  if receipt.nested then return tell_cell(turn, receipt, whole_result or result) end
 
   if receipt.kind == 'cell' then
-    if made then fields = fields .. ',"nested_calls":' .. encode(made) end
     receipt.checkpoint = nil
     call('UNLINK', key.journal .. turn.id)
     call('HDEL', turn.key, 'snapshot')
   end
-  transcript.append_result(turn, receipt, fields)
 end
 
 -- What the model reads of a call that no worker took. A client may have run its tool without answering,

@@ -10,7 +10,7 @@ local opened = {}
 local records = {opened = opened}
 
 function records.add_turn(id, state)
-  local turn = {id = id, key = key.turn .. id, state = state, receipts = {}, fields = {}, emitted = {}, news = {}}
+  local turn = {id = id, key = key.turn .. id, state = state, receipts = {}, fields = {}, emitted = {}}
   opened[id] = turn
   return turn
 end

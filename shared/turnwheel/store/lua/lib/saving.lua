@@ -1,5 +1,6 @@
 -- The last thing that a transition does: its messages, its records and its news all go out here.
 local events = require('events')
+local news = require('news')
 local queues = require('queues')
 local records = require('records')
 local reports = require('reports')
@@ -8,10 +9,11 @@ local saving = {}
 
 function saving.save()
   queues.flush()
+  news.publish()
   for _, turn in pairs(records.opened) do
-    events.push(turn)
+    events.save_draft(turn)
     local waiters = turn.state.ended and turn.state.waiters
-    if turn.state.ended then turn.state.waiters, turn.state.readers = nil, nil end
+    if turn.state.ended then turn.state.waiters, turn.state.readers, turn.state.streamed = nil, nil, nil end
     records.write(turn)
     if waiters then
       local report = reports.of(turn)

@@ -1,9 +1,23 @@
 -- Adding to a transcript, and to the media that it names. turnwheel/transcript/entries.py defines the entries.
+local SHORTEST_SHARED = 100
+-- What an entry shares with events begins within this many bytes of its start.
+local LONGEST_OPENING = 512
 local transcript = {}
 
--- Gives the entry's position.
-function transcript.append(turn, entry)
-  return call('RPUSH', key.transcript .. turn.state.scope, entry) - 1
+local function outlasts(turn)
+  if not turn.state.session then return true end
+  local turn_retention, session_retention = unpack(call('HMGET', key.meta, 'turn_retention', 'session_retention'))
+  return tonumber(session_retention) >= tonumber(turn_retention)
+end
+
+-- Gives the entry's position. `value` is JSON that it holds, and that the next events need not store again.
+function transcript.append(turn, entry, value)
+  local position = call('RPUSH', key.transcript .. turn.state.scope, entry) - 1
+  local at = value and #value >= SHORTEST_SHARED and entry:sub(1, LONGEST_OPENING + #value):find(value, 1, true)
+  if at and outlasts(turn) then
+    turn.shared = {value = value, place = position .. ' ' .. at .. ' ' .. at + #value - 1}
+  end
+  return position
 end
 
 -- A turn's input waits in its own record until the turns before it have said all they will.
@@ -13,8 +27,8 @@ function transcript.append_input(turn)
 end
 
 -- The one kind of entry that scripts make, since it is they that close calls. `fields` is a JSON object's members.
-function transcript.append_result(turn, receipt, fields)
-  transcript.append(turn, '{"kind":"result","receipt_id":"' .. receipt.id .. '",' .. fields .. '}')
+function transcript.append_result(turn, receipt, fields, result)
+  transcript.append(turn, '{"kind":"result","receipt_id":"' .. receipt.id .. '",' .. fields .. '}', result)
 end
 
 function transcript.store_media(turn, media)

@@ -21,7 +21,7 @@ end
 
 -- What a turn owns alone.
 function turns.own_keys(turn)
-  return {turn.key, key.events .. turn.id, turns.request_key(turn.state)}
+  return {turn.key, key.events .. turn.id, key.draft .. turn.id, turns.request_key(turn.state)}
 end
 
 -- What it shares with the other turns of its scope.

@@ -8,7 +8,7 @@ local spend = require('spend')
 local turns = require('turns')
 
 -- A worker that is further behind reads the transcript itself, in pieces.
-local MOST_ENTRIES = 64
+local MOST_ENTRIES, MOST_BYTES = 64, 1024 * 1024
 local claims = {}
 
 -- A round's time is fixed by its first claim, so that every attempt and every replay sees the same one.
@@ -52,8 +52,13 @@ local function grant(turn, receipt, waited, known_until)
   local root, first = spend.root_of(turn).state, known_until or state.turn_from
   header.model, header.turn_from, header.known_until = receipt.name, state.turn_from, known_until
   header.spent, header.estimated = root.spent, root.estimated
-  local entries = call('LRANGE', key.transcript .. state.scope, first, first + MOST_ENTRIES - 1)
-  header.has_more = #entries == MOST_ENTRIES or nil
+  local transcript, entries, size = key.transcript .. state.scope, {}, 0
+  local length = call('LLEN', transcript)
+  while first + #entries < length and #entries < MOST_ENTRIES and size < MOST_BYTES do
+    entries[#entries + 1] = call('LINDEX', transcript, first + #entries)
+    size = size + #entries[#entries]
+  end
+  header.has_more = first + #entries < length or nil
   return {'claimed', encode(header), turn.context, call('HGET', turn.key, 'progress'),
     not known_until and call('HGET', turn.key, 'options'), entries}
 end
