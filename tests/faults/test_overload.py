@@ -40,7 +40,7 @@ def test_calls_that_wait_for_a_worker_count_toward_the_backlog(fleet):
     assert fleet.submit("Room again.", ["ok"]).result(timeout=30)
 
 
-@pytest.mark.parametrize("share_in_use", [0.9, 2])
+@pytest.mark.parametrize("share_in_use", [0.9, 1.1])
 def test_near_or_past_the_memory_limit_submit_refuses_and_admitted_turns_finish(
     fleet_on, own_redis, share_in_use
 ):

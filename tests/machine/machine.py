@@ -101,13 +101,30 @@ class Machine(RuleBasedStateMachine):
     def cut_short(self, how, pick, session):
         receipts = self.world.receipts("held", "ready", "delayed", "claimed", "waiting", "joining")
         if how == "delete":
-            self.world.delete_session(session)
+            self.world.delete_session(session, caller_lost=pick % 2 == 0)
         elif how == "revoke" and receipts:
             self.world.revoke(_one_of(receipts, pick))
         else:
             self.world.cancel(_one_of(self.kept_turns(), pick))
 
+    @precondition(lambda self: len(model.unfinished(self.kept_turns())) < _MOST_UNFINISHED)
+    @rule(session=sessions, count=st.integers(1, 3))
+    def supersede_a_line(self, session, count):
+        request = {"input": "Go.", "model": "anthropic/claude-sonnet-5", "limits": {"max_tool_calls": 99}}
+        for if_busy in [*count * ["queue"], "supersede"]:
+            self.world.submit(request | {"session": session, "if_busy": if_busy}, reply_lost=False)
+
     # Workers.
+
+    @precondition(lambda self: self.world.with_chores())
+    @rule(pick=picks)
+    def do_a_chore(self, pick):
+        self.world.do_chore(_one_of(self.world.with_chores(), pick))
+
+    @precondition(lambda self: self.world.receipts("ready"))
+    @rule(pick=picks, worker=workers)
+    def claim_without_memory(self, pick, worker):
+        self.world.deliver_without_memory(lambda: self.pop(pick, worker))
 
     @precondition(lambda self: self.world.receipts("ready"))
     @rule(pick=picks, worker=workers, keep_copy=st.booleans())
@@ -207,6 +224,9 @@ class Machine(RuleBasedStateMachine):
         world = self.world
         for worker in MORTALS:
             world.silence(worker)
+        for first_turn in world.with_chores():
+            while world.do_chore(first_turn):
+                pass
         for _ in range(_MOST_CLOSING_ROUNDS):
             while self.rig.messages():
                 self.pop(0, SURVIVOR)
@@ -236,6 +256,7 @@ class Machine(RuleBasedStateMachine):
             self.pop(0, SURVIVOR)
         for turn in self.world.turns.values():
             check_turn(self.rig, turn)
+        self.world.check_erased([turn for turn in self.world.turns.values() if turn.deleted])
         for turn in self.kept_turns():
             check_events(self.rig, turn)
             if turn is turn.lineage[0]:

@@ -85,6 +85,8 @@ class Turn:
     started: bool = False
     ending: tuple[str, str] | None = None
     deleted: bool = False
+    #: Whether it has been superseded. It ends when the turns before it have, one batch later.
+    doomed: bool = False
     resumed_by: "Turn | None" = field(default=None, repr=False)
     has_own_input: bool = True
     #: The id in its first entry. One that resumes a turn which never started takes that turn's input over.
@@ -142,9 +144,33 @@ def resume(stopped, turn_id):
     return turn
 
 
-def cancel_all(lineage, stop_reason):
+def delete(lineage):
     for turn in reversed(unfinished(lineage)):
-        finish(turn, "cancelled", stop_reason)
+        finish(turn, "cancelled", "cancelled")
+    for turn in lineage:
+        turn.deleted = True
+
+
+def supersede(lineage):
+    for turn in unfinished(lineage):
+        turn.doomed = True
+    end_a_superseded_turn(lineage)
+
+
+def end_a_superseded_turn(lineage):
+    for turn in unfinished(lineage)[:1]:
+        if turn.doomed:
+            finish(turn, "cancelled", "superseded")
+
+
+def run_out_of_memory(receipt, *, in_session):
+    """For a receipt that is due. A call that has begun before is allowed to finish."""
+    turn = receipt.turn
+    if receipt.parent:
+        settle(receipt, "cancelled")
+    else:
+        turn.started |= in_session
+        finish(turn, "incomplete", "out_of_memory")
 
 
 def finish(turn, status, stop_reason):
@@ -214,7 +240,7 @@ def revoke(receipt):
 
 def _start_next(lineage):
     for turn in unfinished(lineage)[:1]:
-        if not turn.steps:
+        if not turn.steps and not turn.doomed:
             turn.add(STEP).phase = "ready"
 
 

@@ -1,6 +1,7 @@
 """The real store on a real Redis, with a clock that only the test moves."""
 
 import os
+from contextlib import contextmanager
 
 import redis
 
@@ -9,7 +10,7 @@ from turnwheel.admission import admit, readmit
 from turnwheel.catalog import Catalog
 from turnwheel.plumbing.jsontext import dumps, loads
 from turnwheel.settings import Settings
-from turnwheel.store import scripts
+from turnwheel.store import scripts, turns
 from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE, TOOLS_QUEUE
 from turnwheel.store.partition import Partition
 from turnwheel.store.submitting import Submissions
@@ -31,13 +32,15 @@ _OWN_CLOCK = (
     "call('TIME')",
     f"(function(ms) return {{math.floor(ms / 1000), ms % 1000 * 1000}} end)(call('INCR', '{_CLOCK}'))",
 )
+# A chore then takes one turn at a time, and other moves come between its batches.
+_SMALLEST_BUDGET = ("lib/budget", "= 400,", "= 1,")
 _OFFER = Offer("offer", ["queue:steps", "provider:anthropic"], "toolset", b"[]")
 
 
 class Rig:
     """Has the server to itself. Each of `edits` is a script's name, some of its text, and a replacement."""
 
-    def __init__(self, url, monkeypatch, edits=()):
+    def __init__(self, url, monkeypatch, edits=(), *, smallest_budget=True):
         self.settings = Settings(redis_url=url, prefix=f"machine-{os.urandom(4).hex()}")
         self.link = Partition(self.settings).link("machine")
         self.keys = self.link.keys
@@ -46,7 +49,7 @@ class Rig:
         self._catalog = Catalog.load(None)
 
         read, edited = scripts._read, {}
-        for name, old, new in (_OWN_CLOCK, *edits):
+        for name, old, new in (_OWN_CLOCK, *[_SMALLEST_BUDGET] * smallest_budget, *edits):
             [path] = [path for folder in _FOLDERS if (path := folder / f"{name}.lua").exists()]
             source = edited.get(path) or read(path)
             if old not in source:
@@ -66,6 +69,16 @@ class Rig:
         """Gives the new time."""
         return self.raw.incrby(_CLOCK, milliseconds)
 
+    @contextmanager
+    def out_of_memory(self):
+        self.raw.hdel(self.keys.meta, "memory_measured")
+        self.raw.config_set("maxmemory", 1)
+        try:
+            yield
+        finally:
+            self.raw.config_set("maxmemory", 0)
+            self.raw.hdel(self.keys.meta, "memory_measured")
+
     def submit(self, turn_id, request):
         return (
             Submissions(self.link, self.settings).admit(turn_id, admit(request, self._catalog), {}, None).id
@@ -74,6 +87,11 @@ class Rig:
     def resume(self, turn_id, stopped_id):
         request = readmit(self.turns.options(stopped_id), {}, self._catalog)
         return Submissions(self.link, self.settings).resume(turn_id, stopped_id, request, None).id
+
+    def begin_deleting(self, session):
+        """As a caller that is lost after its first script."""
+        scope = self.turns.scope(session)
+        self.link.run(turns._DELETE_SESSION, session=session, scope=scope)
 
     def work(self, worker=""):
         return WorkStore(self.link, Member(worker, _OFFER.digest))

@@ -29,8 +29,10 @@ SAFEGUARDS = {
     ],
     "a lost handover is given again": [("lib/commits", "is_repeat and fill_slots_again() or ", "")],
     "a resumption knows what is unknown": [("resume", "before.unknown", "nil")],
-    "one ending": [("cancel", "if not turn.state.ended then", "if true then")],
+    "one ending": [("cancel", "not turn.state.ended and ", "")],
     "lost messages are sent again": [("fire", "kind == 'resend'", "false")],
+    "a superseded turn never starts": [("lib/turns", "chores.note('supersede', turn.state.scope)", "false")],
+    "a deleted session is gone at once": [("lib/records", " or records.is_deleted(turn.state)", "")],
     "idle sessions expire": [("lib/turns", "expire(turns.scope_keys(state), session_retention)", "")],
 }
 

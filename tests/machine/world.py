@@ -11,6 +11,7 @@ from tests.machine.rig import planned
 from turnwheel.errors import AdmissionError, ConflictError
 from turnwheel.plumbing.jsontext import dumps, loads
 from turnwheel.spend import Spend
+from turnwheel.store.chores import do_batch
 from turnwheel.store.keys import STEPS_QUEUE, TOOLS_QUEUE, turn_of
 from turnwheel.transcript.results import fit
 from turnwheel.usage import Usage
@@ -31,6 +32,7 @@ class World:
         #: Every claim that was granted, and every request that a worker has sent and could send again.
         self.claims, self.sent = [], []
         self.silent = set()
+        self.is_out_of_memory = False
         self._serial = count(1)
         rig.reset()
         for worker in (SURVIVOR, *MORTALS):
@@ -67,7 +69,7 @@ class World:
         for _ in range(1 + reply_lost):
             assert self.rig.submit(turn_id, request) == turn_id
         if request.get("if_busy") == "supersede":
-            model.cancel_all(lineage, "superseded")
+            model.supersede(lineage)
         limits = request["limits"]
         turn = model.Turn(turn_id, lineage, limits["max_tool_calls"], "timeout_seconds" in limits)
         self.turns[turn_id] = turn
@@ -97,16 +99,32 @@ class World:
 
     def cancel(self, turn):
         self.rig.turns.cancel(turn.id)
+        while turn.doomed and not turn.ending:
+            model.end_a_superseded_turn(turn.lineage)
         if not turn.ending:
             model.finish(turn, "cancelled", "cancelled")
 
-    def delete_session(self, session):
+    def delete_session(self, session, caller_lost):
         lineage = self.sessions.pop(session, [])
-        assert self.rig.turns.delete_session(session) == bool(lineage)
-        model.cancel_all(lineage, "cancelled")
-        for turn in lineage:
-            turn.deleted = True
-            assert not [name for name in self.rig.stored_keys() if turn.id in name]
+        model.delete(lineage)
+        if lineage and caller_lost:
+            self.rig.begin_deleting(session)
+        else:
+            assert self.rig.turns.delete_session(session) == bool(lineage)
+            self.check_erased(lineage)
+
+    def check_erased(self, turns):
+        assert not [name for name in self.rig.stored_keys() for turn in turns if turn.id in name]
+
+    def with_chores(self):
+        """The first turn of each session that may have one."""
+        lineages = (turn.lineage for turn in self.turns.values() if turn is turn.lineage[0])
+        return [each[0] for each in lineages if any(t.deleted or (t.doomed and not t.ending) for t in each)]
+
+    def do_chore(self, first_turn):
+        """Says whether more of it is left."""
+        model.end_a_superseded_turn(first_turn.lineage)
+        return do_batch(self.rig.link, "delete" if first_turn.deleted else "supersede", first_turn.id)
 
     def decide(self, call, verdict):
         result = None if verdict == "approved" else fit(verdict)
@@ -152,6 +170,17 @@ class World:
 
     def _check_answer(self, claim, reply):
         receipt = self.receipt(claim.receipt_id)
+        is_spared = receipt.parent and receipt.attempts
+        if (
+            self.is_out_of_memory
+            and receipt.phase == "ready"
+            and claim not in receipt.granted
+            and not is_spared
+        ):
+            assert isinstance(reply, NotGranted)
+            in_session = any(receipt.turn.lineage is each for each in self.sessions.values())
+            model.run_out_of_memory(receipt, in_session=in_session)
+            return False
         put_off = isinstance(reply, NotGranted) and reply.delay is not None
         assert (put_off or not isinstance(reply, NotGranted)) == model.may_claim(receipt, claim)
         if put_off:
@@ -172,6 +201,12 @@ class World:
             assert reply.input == {"key": receipt.key}
             assert reply.approved == (receipt.verdict == "approved")
         return True
+
+    def deliver_without_memory(self, deliver):
+        self.is_out_of_memory = True
+        with self.rig.out_of_memory():
+            deliver()
+        self.is_out_of_memory = False
 
     def _put_off(self, step):
         """Its model is paused. The time limit bounds a wait for a failing one, so that starts the turn."""

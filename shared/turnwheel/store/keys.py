@@ -37,6 +37,7 @@ class Keys:
     session: str = "session:"  # tenant and session name -> scope
     pending: str = "pending:"  # list: unfinished turns, the running one first
     members: str = "members:"  # sorted set: turns by time of admission
+    idle: str = "idle:"  # when a session last had no unfinished turn
     transcript: str = "transcript:"  # list of JSON entries
     trimmed: str = "trimmed:"  # hash: model -> the first transcript entry that is still sent to it
     media: str = "media:"  # hash: digest -> media type, a newline, bytes
@@ -49,6 +50,8 @@ class Keys:
     meta: str = "meta"  # hash: id, policy, recovery state
     turns: str = "turns:"  # sorted set for each of queued, running, waiting and ended, by time
     timers: str = "timers"  # sorted set: "kind id [detail]" by due time
+    chores: str = "chores"  # sorted set: "kind subject" of long work, by when it last had a batch
+    chore_notes: str = "chore-notes"  # hash: "kind subject" -> JSON of how far it has come
     blocked: str = "blocked"  # hash: "reason provider" -> how many receipts are put off for it
     workers: str = "workers"  # sorted set: worker by last heartbeat
     claims: str = "claims:"  # set for each worker: "receipt token"

@@ -22,6 +22,8 @@ _ADMIT = Script("admit", durable=True, admits=True), Script("admit", durable=Tru
 _RESUME = Script("resume", durable=True, admits=True), Script("resume", durable=True)
 _NAMES_SHOWN = 30
 _BYTES_PER_TOKEN = 4
+#: A turn records the size of a larger one, which is then told from what the turn went on to store.
+_SMALL_REQUEST = 4096
 #: Every worker knows these. Any other field that a request sets is something that its worker must know.
 _BASIC_OPTIONS = frozenset(
     {"model", "request_id", "session", "if_busy", "instructions", "tools", "metadata", "limits"}
@@ -72,6 +74,7 @@ class Submissions:
         options_used, taken = _options_used(options), _client_tool_names(options)
         needs = _needs(options) | options_used
         text_size = len(entry) + len(request.options_json)
+        size = text_size + sum(map(len, request.media.values()))
         arguments |= {
             "turn": first_entry.turn_id,
             "tenant": self._tenant,
@@ -87,10 +90,11 @@ class Submissions:
                 "time_left": milliseconds(limits.timeout_seconds),
                 "waiting_time": milliseconds(limits.waiting_timeout_seconds),
                 "tokens": text_size // _BYTES_PER_TOKEN,
+                "request_bytes": size if size > _SMALL_REQUEST else None,
             },
             "options": request.options_json,
             "input": entry,
-            "size": text_size + sum(map(len, request.media.values())),
+            "size": size,
             "needs": list(needs),
             "must_be_free": list(taken),
             "policy": self._policy,
@@ -160,7 +164,9 @@ def _refusal(outcome: str, details: list[Any], paths: dict[str, str], stopped_id
         case "backlog_full":
             return OverloadedError("The backlog of work that waits for a worker has reached its bound.")
         case _:
-            return OverloadedError("Redis is near its memory limit.")
+            return OverloadedError(
+                "Redis is near its memory limit, with the room that unfinished turns need."
+            )
 
 
 def _not_offered(need: str, path: str, offered: list[str]) -> AdmissionError:

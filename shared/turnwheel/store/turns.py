@@ -13,6 +13,7 @@ from turnwheel.plumbing.jsontext import JsonObject, loads, well_formed
 from turnwheel.report import Receipt, StoredMedia, TurnReport
 from turnwheel.schemas.fields import brief
 from turnwheel.spend import DailySpend
+from turnwheel.store.chores import do_batch
 from turnwheel.store.link import Link
 from turnwheel.store.records import EPOCH, receipt_from, report_from, spend_from, split_media
 from turnwheel.store.scripts import Script
@@ -90,11 +91,17 @@ class TurnStore:
 
     def spend(self, tenant: str, since: date | None) -> list[DailySpend]:
         first_day = since.toordinal() - EPOCH.toordinal() if since else 0
-        days = self._link.run(_READ_SPEND, tenant=tenant, since=first_day)
-        return [row for day, fields in days for row in spend_from(day, fields)]
+        rows: list[DailySpend] = []
+        while first_day is not None:
+            days, first_day = self._link.run(_READ_SPEND, tenant=tenant, since=first_day)
+            rows += (row for day, fields in days for row in spend_from(day, fields))
+        return rows
 
     def cancel(self, turn_id: str) -> TurnReport:
-        return report_from(loads(self._on_turn(_CANCEL, turn_id)))
+        while "ended" not in (stored := loads(self._on_turn(_CANCEL, turn_id)))["state"]:
+            # It has been superseded, and the turns before it have to end first.
+            do_batch(self._link, "supersede", stored["state"]["scope"])
+        return report_from(stored)
 
     def decide(
         self,
@@ -165,8 +172,11 @@ class TurnStore:
         return _published(self._link.run(_READ_TRANSCRIPT, scope=scope, start=start, stop=stop)[0])
 
     def delete_session(self, session: str) -> bool:
-        if scope := self.scope(session):
-            self._link.run(_DELETE_SESSION, session=session, scope=scope, tenant=self._tenant)
+        """It is gone for everyone after the first script. Workers finish it if this caller cannot."""
+        scope = self.scope(session)
+        is_left = scope and self._link.run(_DELETE_SESSION, session=session, scope=scope, tenant=self._tenant)
+        while is_left:
+            is_left = do_batch(self._link, "delete", scope)
         return scope is not None
 
     def _on_turn(self, script: Script, turn_id: str, **arguments: Any) -> Any:

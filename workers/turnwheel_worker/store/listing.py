@@ -21,6 +21,7 @@ from turnwheel_worker.store.scripts import worker_script
 MOST_EXAMINED = 10_000
 
 _NOW = worker_script("now")
+_READ_STATES = worker_script("read_states")
 _BATCH = 250
 _IN_FLIGHT = ("queued", "running", "waiting")
 
@@ -135,8 +136,9 @@ class Listing:
             most, seen = last, (seen if last == most else 0) + sum(entry.score == last for entry in batch)
 
     def _summaries(self, ids: list[str], now: int) -> list[TurnSummary | None]:
-        """`None` for a turn that has expired."""
-        states = self._link.commands([("HGET", self._link.keys.turn + id, "state") for id in ids])
+        """`None` for a turn that is gone."""
+        batches = [{"turns": ids[first : first + _BATCH]} for first in range(0, len(ids), _BATCH)]
+        states = [state for found in self._link.run_each(_READ_STATES, batches) for state in found]
         return [state and _summary(id, state, now) for id, state in zip(ids, states, strict=True)]
 
     def _now(self) -> int:

@@ -68,6 +68,8 @@ class Snapshot:
     memory_bytes: int | None
     #: The share of `maxmemory` in use, or `None` if there is no such limit.
     memory_ratio: float | None
+    #: The share of `maxmemory` that admission keeps for unfinished turns, beside that.
+    reserved_ratio: float | None
 
 
 class Overview:
@@ -93,6 +95,7 @@ class Overview:
             webhook_backlog=found["webhooks"],
             memory_bytes=used or None,
             memory_ratio=used / most if most else None,
+            reserved_ratio=found["reserved_memory"] / most if most else None,
         )
 
     def drain_tally(self) -> dict[str, int]:

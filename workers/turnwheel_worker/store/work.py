@@ -98,7 +98,10 @@ class WorkStore:
         self, endings: Sequence[tuple[Holder, CallEnding]], handover: Handover | None = None
     ) -> list[bool]:
         outcomes = [_named(holder, **ending.arguments()) for holder, ending in endings]
-        return [bool(held) for held in self._commit(_COMMIT_CALLS, {"outcomes": outcomes}, handover)]
+        replies = self._commit(_COMMIT_CALLS, {"outcomes": outcomes}, handover)
+        while rest := outcomes[len(replies) :]:
+            replies += self._commit(_COMMIT_CALLS, {"outcomes": rest})
+        return [bool(held) for held in replies]
 
     def defer_call(self, holder: Holder, delay: float) -> bool:
         """Give back a call whose tool was not entered."""

@@ -4,12 +4,14 @@ local admission = require('admission')
 local news = require('news')
 local records = require('records')
 local saving = require('saving')
+local sessions = require('sessions')
 local transcript = require('transcript')
 local turns = require('turns')
 
 local state = args.state
 local known = records.turn(state.request_id and call('GET', turns.request_key(state)) or args.turn)
-if known then
+-- A repeat of the very script that made a turn, since deleted, must not make it again in its place.
+if known and (known.id == args.turn or not records.is_deleted(known.state)) then
   if known.state.fingerprint ~= state.fingerprint then return {'request_conflict', known.id} end
   saving.save()
   return {'known', known.id, 0}
@@ -20,10 +22,10 @@ local refusal, is_checked = admission.check_offers()
 if refusal then return refusal end
 state.scope = state.session and call('GET', turns.session_key(state.tenant, state.session)) or args.turn
 if args.if_busy == 'reject' and call('EXISTS', key.pending .. state.scope) == 1 then return {'session_busy'} end
-refusal = admission.check_room()
+refusal = admission.check_room(state.scope)
 if refusal then return refusal end
 
-if args.if_busy == 'supersede' then turns.cancel_pending(state.scope, 'superseded') end
+if args.if_busy == 'supersede' then sessions.supersede(state.scope) end
 state.unchecked = not is_checked or nil
 state.waiters = args.inbox and {[args.inbox] = true}
 local turn = turns.create(args.turn, state,

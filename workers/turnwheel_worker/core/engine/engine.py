@@ -22,6 +22,7 @@ from turnwheel_worker.core.engine.commits import Committer
 from turnwheel_worker.core.engine.deltas import DeltaFlusher
 from turnwheel_worker.core.engine.handovers import Handovers
 from turnwheel_worker.core.engine.hooks import AroundCall, Lifespan, entered
+from turnwheel_worker.core.engine.housekeeper import Housekeeper
 from turnwheel_worker.core.engine.janitor import Janitor
 from turnwheel_worker.core.engine.keeper import Keeper
 from turnwheel_worker.core.engine.loop import SharedLoop
@@ -213,6 +214,7 @@ class Engine:
         store_id = self.keeper.start()
         sources, retention = tools.sources_for(self._queues), settings.turn_retention_seconds
         self._in_background("janitor", Janitor(sources, self.keeper.membership, store_id, retention))
+        self._in_background("housekeeper", Housekeeper(self.partition.link("housekeeper")))
         self._calls = CallRunner(
             services, tools, CellRunner(services), self.loop, self._around_call, self._deps, store_id
         )

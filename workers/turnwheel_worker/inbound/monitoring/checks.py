@@ -71,8 +71,13 @@ def _run(check: str, results: Iterable[tuple[Verdict, str]]) -> Iterator[Finding
 
 def _redis(link: Link, settings: WorkerSettings) -> _Results:
     warnings = check_server(link, disposable=settings.redis_disposable, replicas=settings.redis_replicas)
-    if (ratio := Overview(link).snapshot().memory_ratio or 0) >= _NEARLY_FULL:
-        warnings.append(f"Redis uses {ratio:.0%} of maxmemory. New turns are refused from 85%.")
+    fleet = Overview(link).snapshot()
+    used, reserved = fleet.memory_ratio or 0, fleet.reserved_ratio or 0
+    if used + reserved >= _NEARLY_FULL:
+        warnings.append(
+            f"Redis uses {used:.0%} of maxmemory, and {reserved:.0%} is kept for unfinished turns. "
+            "New turns are refused from 85% in all."
+        )
     if settings.redis_disposable:
         warnings.append("TURNWHEEL_REDIS_DISPOSABLE is set, so a restart of Redis may lose turns.")
     yield from ((Verdict.WARNING, warning) for warning in warnings)

@@ -1,5 +1,6 @@
 -- Commits the outcomes of calls. The last of a group releases its chord's body.
--- Replies to each with whether its claim still held.
+-- Replies to each with whether its claim still held, and not at all to those that it had no time for.
+local budget = require('budget')
 local commits = require('commits')
 local flow = require('flow')
 local receipts = require('receipts')
@@ -21,5 +22,8 @@ local function commit(outcome)
 end
 
 local replies = {}
-for position, outcome in ipairs(args.outcomes) do replies[position] = commit(outcome) end
+for position, outcome in ipairs(args.outcomes) do
+  replies[position] = commit(outcome)
+  if budget.is_spent() then break end
+end
 return commits.conclude(replies)

@@ -1,5 +1,6 @@
 -- Keeps a worker's claims alive, looks for what the fleet has dropped, and hands out the timers that are due.
 -- Whatever is found becomes a timer, so each repair is a transition of its own.
+local budget = require('budget')
 local detours = require('detours')
 local fleet = require('fleet')
 local recovery = require('recovery')
@@ -14,7 +15,7 @@ local SWEEP_INTERVAL = 400
 local TIMER_LEASE = 2000
 local BATCH = 500
 
-local meta = call('HMGET', key.meta, 'server', 'reap_after', 'swept', 'turn_retention')
+local meta = call('HMGET', key.meta, 'server', 'reap_after', 'swept')
 local reap_after = tonumber(meta[2]) or 0
 local wake_at = now + args.interval
 
@@ -46,7 +47,11 @@ local function reap_silent_workers()
       allowed = (description and cjson.decode(description).freeze_time or args.freeze_time) + args.interval
     end
     local dead_at = math.max(late[position + 1] + allowed, reap_after)
-    if dead_at <= now then recovery.dismiss(worker) else wake_at = math.min(wake_at, dead_at) end
+    if dead_at <= now and not budget.is_spent() then
+      recovery.dismiss(worker)
+    else
+      wake_at = math.min(wake_at, dead_at)
+    end
   end
 end
 
@@ -81,7 +86,6 @@ if now - (tonumber(meta[3]) or 0) >= SWEEP_INTERVAL then
   call('HSET', key.meta, 'swept', now)
   sweeps.run(args.first and math.huge or reap_after)
   call('ZREMRANGEBYSCORE', key.offers, '-inf', now - 60000)
-  if meta[4] then call('ZREMRANGEBYSCORE', key.turns .. 'ended', '-inf', now - meta[4]) end
 end
 
 local timers = lease_due_timers()

@@ -1,5 +1,5 @@
 -- The fleet at one moment, as JSON. Its cost grows with workers and queues, never with the backlog.
-local fleet = require('fleet')
+local memory = require('memory')
 local queues = require('queues')
 
 local function age_of_first(sorted_set)
@@ -42,9 +42,9 @@ for queue in pairs(names) do
 end
 for _, status in ipairs({'queued', 'running', 'waiting'}) do turns[status] = call('ZCARD', key.turns .. status) end
 
-local memory = fleet.server_info('memory')
+local used_memory, most_memory = memory.measure()
 return encode({
   workers = live_workers(), queues = backlogs, turns = turns, webhooks = call('ZCARD', key.outbox),
   blocked = as_table(key.blocked), meta = as_table(key.meta), rates = as_table(key.rates),
-  used_memory = memory:match('used_memory:(%d+)'), most_memory = memory:match('\nmaxmemory:(%d+)'),
+  used_memory = used_memory, most_memory = most_memory, reserved_memory = memory.reserved(),
 })

@@ -1,8 +1,10 @@
 -- Whether the fleet can take a new turn. Each check gives nil, or the reply that refuses the turn.
 local fleet = require('fleet')
+local memory = require('memory')
 local queues = require('queues')
 
-local FULL_MEMORY = 0.85
+-- Cancelling a turn searches its session's line.
+local LONGEST_LINE = 250000
 local admission = {}
 
 -- With no worker running, nothing is known and everything is taken. The second result says whether one is.
@@ -31,7 +33,7 @@ function admission.check_offers()
   return nil, is_checked
 end
 
-function admission.check_room()
+function admission.check_room(scope)
   local most = call('HGET', key.meta, 'max_backlog')
   -- Workers publish the policy. Until one has, a turn that is cancelled still needs a retention.
   if not most then
@@ -50,13 +52,8 @@ function admission.check_room()
   for position = 1, #blocked, 2 do
     if blocked[position]:find('^provider') then backlog = backlog + blocked[position + 1] end
   end
-  if backlog >= tonumber(most) then return {'backlog_full'} end
-
-  local memory = fleet.server_info('memory')
-  local limit = tonumber(memory:match('\nmaxmemory:(%d+)') or 0)
-  if limit > 0 and memory:match('used_memory:(%d+)') + args.size > limit * FULL_MEMORY then
-    return {'memory_full'}
-  end
+  if backlog >= tonumber(most) or call('LLEN', key.pending .. scope) >= LONGEST_LINE then return {'backlog_full'} end
+  if not memory.has_room_for(args.size) then return {'memory_full'} end
 end
 
 return admission

@@ -1,4 +1,6 @@
 -- What belongs to no one turn: timers, counts for metrics, and what Redis and the workers say of themselves.
+local chores = require('chores')
+
 local OFFER_LIFE = 15000
 local fleet = {}
 
@@ -33,7 +35,11 @@ end
 -- The first to use a store marks it. A setting that is `given` replaces the fleet's; a default only fills a gap.
 function fleet.publish_policy(policy)
   call('HSETNX', key.format, 'format', constant.FORMAT)
-  for name, value in pairs(policy.given or {}) do call('HSET', key.meta, name, value) end
+  for name, value in pairs(policy.given or {}) do
+    local before = tonumber(call('HGET', key.meta, name))
+    if name:find('_retention$') and before and value < before then chores.leave('expire', 'all', {}) end
+    call('HSET', key.meta, name, value)
+  end
   for name, value in pairs(policy.defaults) do call('HSETNX', key.meta, name, value) end
 end
 

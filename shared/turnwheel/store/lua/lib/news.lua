@@ -6,6 +6,8 @@ local news = {}
 -- Notes an event for the turn's readers. `before` gives the cursor that comes before it.
 function news.add(turn, before, cursor, kind, data)
   if not turn.news then turns[#turns + 1], turn.news, turn.before_news = turn, {}, before end
+  turn.news_size = (turn.news_size or 0) + #data
+  if turn.news_size > LARGEST_PUSH then return end
   turn.news[#turn.news + 1] = '["' .. cursor .. '","' .. kind .. '",' .. data .. ']'
 end
 
@@ -14,7 +16,7 @@ function news.publish()
   for _, turn in ipairs(turns) do
     local events = table.concat(turn.news, ',')
     -- Past the limit readers are only woken, and fetch the events at their own pace.
-    local push = #events > LARGEST_PUSH and '{"turn":"' .. turn.id .. '"}'
+    local push = math.max(#events, turn.news_size) > LARGEST_PUSH and '{"turn":"' .. turn.id .. '"}'
       or '{"turn":"' .. turn.id .. '","after":"' .. turn.before_news .. '","events":[' .. events .. ']}'
     for inbox in pairs(turn.state.readers) do
       pushes[inbox] = pushes[inbox] or {}

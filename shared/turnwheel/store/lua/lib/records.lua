@@ -6,12 +6,16 @@
 --   timer    a delay                       claimed  its worker's commit
 --   waiting  an approval or an answer      joining  its nested calls
 -- A receipt without a phase is closed.
+local budget = require('budget')
+local chores = require('chores')
+
 local opened = {}
 local records = {opened = opened}
 
 function records.add_turn(id, state)
   local turn = {id = id, key = key.turn .. id, state = state, receipts = {}, fields = {}, emitted = {}}
   opened[id] = turn
+  budget.charge(1)
   return turn
 end
 
@@ -22,10 +26,16 @@ local function open_turn(id)
 end
 records.turn = open_turn
 
+-- Whether a turn's session has been deleted, and the turn has yet to be erased.
+function records.is_deleted(state)
+  return state.session and chores.note('delete', state.scope)
+end
+
 -- For a client. One that acts for a tenant finds that tenant's turns only.
 function records.callers_turn(id)
   local turn = open_turn(id)
-  return turn and (not args.tenant or args.tenant == turn.state.tenant) and turn
+  if not turn or records.is_deleted(turn.state) then return false end
+  return (not args.tenant or args.tenant == turn.state.tenant) and turn
 end
 
 -- Ends the key of something that a caller names, such as a session. The length keeps tenants' names apart.
@@ -48,6 +58,7 @@ records.field_of = field_of
 function records.add_receipt(turn, id, receipt)
   receipt.id = id
   turn.receipts[id] = receipt
+  budget.charge(1)
   return receipt
 end
 

@@ -1,6 +1,8 @@
 -- A turn's life. It is created, released to run once the turns before it have ended, started by a worker,
 -- and finished. Nothing else does any of these.
+local budget = require('budget')
 local celery = require('celery')
+local chores = require('chores')
 local events = require('events')
 local fleet = require('fleet')
 local queues = require('queues')
@@ -28,8 +30,8 @@ end
 function turns.scope_keys(state)
   local scope = state.scope
   local keys = {key.transcript .. scope, key.media .. scope, key.stored .. scope, key.trimmed .. scope}
-  if state.session then keys[5], keys[6] = key.members .. scope, turns.session_key(state.tenant, state.session) end
-  return keys
+  if not state.session then return keys end
+  return {key.members .. scope, key.idle .. scope, turns.session_key(state.tenant, state.session), unpack(keys)}
 end
 
 function turns.send_step(turn)
@@ -40,7 +42,7 @@ function turns.send_step(turn)
     {kind = 'step', name = state.fallback or state.model, status = 'queued', queue = queue, created = now}))
 end
 
-local function release(turn)
+function turns.release(turn)
   if turn.state.step == 0 then turns.send_step(turn) end
 end
 
@@ -58,10 +60,12 @@ function turns.create(id, state, fields)
   local place_in_line = 1
   if state.session then
     call('SET', turns.session_key(state.tenant, state.session), state.scope)
-    call('ZADD', key.members .. state.scope, string.format('%.0f', microseconds), id)
+    -- Places only ever rise, even if the clock does not.
+    local last_place = call('ZRANGE', key.members .. state.scope, -1, -1, 'WITHSCORES')[2] or 0
+    call('ZADD', key.members .. state.scope, string.format('%.0f', math.max(microseconds, last_place + 1)), id)
     place_in_line = call('RPUSH', key.pending .. state.scope, id)
   end
-  if place_in_line == 1 then release(turn) end
+  if place_in_line == 1 then turns.release(turn) end
   return turn
 end
 
@@ -78,7 +82,7 @@ local function expire(keys, milliseconds)
 end
 
 -- Sets what the turn stored to expire, and gives the id of the next in its session's line.
-local function retire(turn)
+function turns.retire(turn)
   local state = turn.state
   local turn_retention, session_retention = unpack(call('HMGET', key.meta, 'turn_retention', 'session_retention'))
   expire(turns.own_keys(turn), turn_retention)
@@ -87,11 +91,14 @@ local function retire(turn)
 
   call('LREM', key.pending .. state.scope, 1, turn.id)
   local next_id = call('LINDEX', key.pending .. state.scope, 0)
-  if not next_id then expire(turns.scope_keys(state), session_retention) end
-  return next_id
+  if next_id then return next_id end
+  call('SET', key.idle .. state.scope, now)
+  expire(turns.scope_keys(state), session_retention)
 end
 
-local function close(turn, ending, cause)
+-- Only the ending. A turn that is to be kept must then be retired.
+function turns.close(turn, ending, cause)
+  budget.charge(6, turn.state.started and 0 or call('HSTRLEN', turn.key, 'input'))
   local state, step = turn.state, records.latest_step(turn)
   state.ended, state.stop_reason, state.error = now, ending.stop_reason, ending.error
   if step then celery.revoke(receipts.abort(turn, step, cause, {})) end
@@ -102,13 +109,14 @@ local function close(turn, ending, cause)
   status.set(turn, ending.status)
   events.emit_with_webhook(turn, 'turn.ended', encode(ending))
   fleet.tally('turn ' .. ending.status)
-  return retire(turn)
 end
 
 -- `ending` has a status, a stop_reason and perhaps an error. `cause` is what interrupted calls tell the model.
 function turns.finish(turn, ending, cause)
-  local next_id = close(turn, ending, cause or prose.TURN_ENDED:format(ending.stop_reason))
-  if next_id then release(records.turn(next_id)) end
+  turns.close(turn, ending, cause or prose.TURN_ENDED:format(ending.stop_reason))
+  local next_id = turns.retire(turn)
+  -- While a line is being superseded, the turn at its head is one of those that must not run.
+  if next_id and not chores.note('supersede', turn.state.scope) then turns.release(records.turn(next_id)) end
 end
 
 function turns.fail(turn, code, message)
@@ -117,14 +125,6 @@ end
 
 function turns.cancel(turn)
   turns.finish(turn, {status = 'cancelled', stop_reason = 'cancelled'}, prose.TURN_WAS:format('cancelled'))
-end
-
--- Ends a session's unfinished turns in their order, and releases none of them.
-function turns.cancel_pending(scope, stop_reason)
-  local id = call('LINDEX', key.pending .. scope, 0)
-  while id do
-    id = close(records.turn(id), {status = 'cancelled', stop_reason = stop_reason}, prose.TURN_WAS:format(stop_reason))
-  end
 end
 
 return turns

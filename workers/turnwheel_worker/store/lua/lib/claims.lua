@@ -4,6 +4,7 @@ local events = require('events')
 local models = require('models')
 local queues = require('queues')
 local records = require('records')
+local shortage = require('shortage')
 local spend = require('spend')
 local turns = require('turns')
 
@@ -63,8 +64,9 @@ local function grant(turn, receipt, waited, known_until)
     not known_until and call('HGET', turn.key, 'options'), entries}
 end
 
--- If not, the receipt has been sent on to other workers, or put off.
+-- If not, the receipt has been sent on to other workers, put off or closed.
 local function may_start(turn, receipt)
+  if not shortage.admits(turn, receipt) then return false end
   if receipt.kind ~= 'step' then return detours.admits(turn, receipt, args.offer) end
   return models.choose(turn, receipt) and detours.admits(turn, receipt, args.offer) and models.book(turn, receipt)
 end
@@ -78,7 +80,9 @@ function claims.answer(claim)
     if receipt.phase ~= 'sent' or is_spent(turn, receipt, claim.token) then return {'refused', receipt.status} end
     waited = now - receipt.sent
     queues.withdraw(receipt)
-    if not may_start(turn, receipt) then return {'deferred', (receipt.due or now) - now} end
+    if not may_start(turn, receipt) then
+      return receipt.phase and {'deferred', (receipt.due or now) - now} or {'refused', receipt.status}
+    end
     take(turn, receipt, claim.token)
   end
   return grant(turn, receipt, waited, claim.known_until)

@@ -1,4 +1,5 @@
 -- What becomes of work that was claimed and will never be committed.
+local budget = require('budget')
 local events = require('events')
 local fleet = require('fleet')
 local flow = require('flow')
@@ -43,7 +44,9 @@ end
 
 -- Takes a worker off the roster. Its claims become timers, for any worker to recover.
 function recovery.dismiss(worker)
-  for _, claim in ipairs(call('SMEMBERS', key.claims .. worker)) do fleet.set_timer(now, 'lost ' .. claim) end
+  local claims = call('SMEMBERS', key.claims .. worker)
+  for _, claim in ipairs(claims) do fleet.set_timer(now, 'lost ' .. claim) end
+  budget.charge((#claims + call('HLEN', key.roster)) / 8)
   local description = call('HGET', key.roster, worker)
   call('DEL', key.claims .. worker)
   call('ZREM', key.workers, worker)

@@ -1,16 +1,23 @@
 -- Looking through the queues for work that no message will bring to a worker. What is found becomes a timer.
 local queues = require('queues')
 
-local BATCH = 500
+-- For one queue, and for all together.
+local BATCH, MOST_FOUND = 500, 2000
+local MOST_FORGOTTEN = 5000
 local CLAIM_TIME = 1000
 local FORGOTTEN_QUEUE_TIME = 15000
 local FORGOTTEN_DETOUR_TIME = 5000
 local IDLE_DETOUR_TIME = 60000
 local sweeps = {}
 
+local found_in_all = 0
+
 local function schedule_unclaimed(queue, before, kind, due)
+  -- At least one, so that the answer holds and every queue moves.
+  local most = math.max(math.min(BATCH, MOST_FOUND - found_in_all), 1)
   local found =
-    call('ZRANGE', key.unclaimed .. queue, '-inf', '(' .. before, 'BYSCORE', 'LIMIT', 0, BATCH, 'WITHSCORES')
+    call('ZRANGE', key.unclaimed .. queue, '-inf', '(' .. before, 'BYSCORE', 'LIMIT', 0, most, 'WITHSCORES')
+  found_in_all = found_in_all + #found / 2
   for position = 1, #found, 2 do
     call('ZADD', key.timers, 'NX', due, kind .. ' ' .. found[position] .. ' ' .. found[position + 1])
   end
@@ -33,10 +40,17 @@ local function sweep(index, patience, kept_idle, trusted_until)
   end
 end
 
+local function forget_expired_turns()
+  local retention = call('HGET', key.meta, 'turn_retention')
+  local count = retention and call('ZCOUNT', key.turns .. 'ended', '-inf', now - retention) or 0
+  if count > 0 then call('ZREMRANGEBYRANK', key.turns .. 'ended', 0, math.min(count, MOST_FORGOTTEN) - 1) end
+end
+
 -- No queue is given up before `trusted_until`.
 function sweeps.run(trusted_until)
   sweep(key.queues, FORGOTTEN_QUEUE_TIME, 0, trusted_until)
   sweep(key.detours, FORGOTTEN_DETOUR_TIME, IDLE_DETOUR_TIME, trusted_until)
+  forget_expired_turns()
 end
 
 return sweeps

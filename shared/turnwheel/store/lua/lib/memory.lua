@@ -1,0 +1,69 @@
+-- How full Redis is. Admission keeps room for what unfinished turns will store, and if they outgrow that all the
+-- same, they are stopped well before Redis's container is full.
+local fleet = require('fleet')
+
+-- Shares of maxmemory.
+local ADMIT_UP_TO, WORK_UP_TO = 0.85, 1.2
+local FRESH_FOR, TRUSTED_FOR = 20, 2000
+-- The typical turn is the mean of about this many of the latest. A new store begins with a guess that counts as a few.
+local TURNS_AVERAGED, GUESS, GUESS_COUNTS_AS = 200, 65536, 4
+local memory = {}
+
+-- Gives the bytes in use and the limit, which is 0 if there is none, or nobody knows it.
+function memory.measure()
+  local info = fleet.server_info('memory')
+  return tonumber(info:match('\nused_memory:(%d+)') or 0), tonumber(info:match('\nmaxmemory:(%d+)') or 0)
+end
+
+local function is_past_working(used, limit)
+  return limit > 0 and used > limit * WORK_UP_TO
+end
+
+-- For the scripts that do not measure, because they may not or because another has just done so.
+function memory.record()
+  local is_exhausted = is_past_working(memory.measure())
+  call('HSET', key.meta, 'memory_exhausted', is_exhausted and 1 or 0, 'memory_measured', now)
+  return is_exhausted
+end
+
+-- After memory has been freed.
+function memory.forget_record()
+  call('HDEL', key.meta, 'memory_exhausted')
+end
+
+local is_exhausted
+
+function memory.is_exhausted()
+  if is_exhausted == nil then
+    local recorded, at = unpack(call('HMGET', key.meta, 'memory_exhausted', 'memory_measured'))
+    local age = math.abs(now - (at or 0))
+    is_exhausted = recorded == '1' and age < TRUSTED_FOR
+    if age > FRESH_FOR and fleet.server_info('memory') ~= '' then is_exhausted = memory.record() end
+  end
+  return is_exhausted
+end
+
+-- `sizes` are the bytes that some ended turns stored after they were admitted.
+function memory.learn(sizes)
+  local typical, count = unpack(call('HMGET', key.meta, 'turn_bytes', 'turns_measured'))
+  typical, count = typical or GUESS, count or GUESS_COUNTS_AS
+  for _, size in ipairs(sizes) do
+    count = math.min(count + 1, TURNS_AVERAGED)
+    typical = typical + (size - typical) / count
+  end
+  call('HSET', key.meta, 'turn_bytes', string.format('%.0f', typical), 'turns_measured', count)
+end
+
+function memory.reserved()
+  local typical = tonumber(call('HGET', key.meta, 'turn_bytes') or GUESS)
+  local active = call('ZCARD', key.turns .. 'queued') + call('ZCARD', key.turns .. 'running')
+  -- Turns may wait for days. If a few large ones set their price, nothing would be admitted to bring it down.
+  return active * typical + call('ZCARD', key.turns .. 'waiting') * math.min(typical, GUESS)
+end
+
+function memory.has_room_for(bytes)
+  local used, limit = memory.measure()
+  return limit == 0 or used + memory.reserved() + bytes <= limit * ADMIT_UP_TO
+end
+
+return memory
