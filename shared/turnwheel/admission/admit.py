@@ -34,6 +34,8 @@ class Admitted:
     fingerprint: str
     #: The class, or the `list[Class]`, that `structured_output` was given as.
     output_type: Any
+    #: The workers' publications that it was checked against, as needs.
+    relies_on: Sequence[str] = ()
 
 
 def admit(arguments: Mapping[str, Any], catalog: Catalog) -> Admitted:

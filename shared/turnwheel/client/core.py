@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Any
 
-from turnwheel.admission import admit, readmit
+from turnwheel.admission import Admitted, admit, readmit
 from turnwheel.catalog import Catalog
 from turnwheel.client.following import EndingFollower, EventFollower
 from turnwheel.client.inbox import Inbox
@@ -21,6 +21,7 @@ from turnwheel.schemas.output import parse_output
 from turnwheel.settings import Settings
 from turnwheel.spend import DailySpend
 from turnwheel.store.partition import Partition
+from turnwheel.store.publications import Publications, Reading
 from turnwheel.store.submitting import StoredTurn, Submissions, new_turn_id
 from turnwheel.store.turns import TurnStore
 from turnwheel.transcript.results import fit
@@ -36,6 +37,7 @@ class Core:
         self._settings = Settings.from_environ(redis_url=url, prefix=prefix)
         self.link = Partition(self._settings).link("client", size=CONNECTIONS, patience=patience)
         self.inbox = Inbox(self.link)
+        self.publications = Publications(self.link)
         weakref.finalize(self, self.inbox.close)
         #: For a tenant's core, the operator's, whose connections it uses.
         self._owner: Core | None = None
@@ -57,7 +59,10 @@ class Core:
         return self._owner.catalog if self._owner else Catalog.load(self._settings.catalog)
 
     def submit(self, arguments: JsonObject) -> "TurnHandle":
-        request = admit(arguments, self.catalog)
+        return self.publications.relying(lambda reading: self._submit(arguments, reading))
+
+    def _submit(self, arguments: JsonObject, reading: Reading) -> "TurnHandle":
+        request = _relying_on(reading, admit(arguments, self.catalog))
         options = request.options
         with tracing.span("invoke_agent", "") as span:
             context = {"metadata": options.metadata, "trace": span.carrier()}
@@ -71,7 +76,10 @@ class Core:
         return turn
 
     def resume(self, stopped: "TurnHandle", changes: JsonObject) -> "TurnHandle":
-        request = readmit(self.store.options(stopped.id), changes, self.catalog)
+        return self.publications.relying(lambda reading: self._resume(stopped, changes, reading))
+
+    def _resume(self, stopped: "TurnHandle", changes: JsonObject, reading: Reading) -> "TurnHandle":
+        request = _relying_on(reading, readmit(self.store.options(stopped.id), changes, self.catalog))
         return self._new_turn(
             lambda id, inbox: self._submissions.resume(id, stopped.id, request, inbox), stopped.output_type
         )
@@ -163,6 +171,10 @@ def completed(report: TurnReport) -> TurnReport:
     if report.status != TurnStatus.COMPLETED or report.error:
         raise TurnError(report)
     return report
+
+
+def _relying_on(reading: Reading, request: Admitted) -> Admitted:
+    return replace(request, relies_on=reading.needs)
 
 
 def _who(by: str | None) -> str | None:

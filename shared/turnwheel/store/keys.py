@@ -57,7 +57,8 @@ class Keys:
     claims: str = "claims:"  # set for each worker: "receipt token"
     roster: str = "roster"  # hash: worker -> JSON description
     offers: str = "offers"  # sorted set: digests of what live workers offer, by last heartbeat
-    offer: str = "offer:"  # set: the names that `needs.py` makes
+    offer: str = "offer:"  # set: the names that `needs.py` makes. With ":says", a hash of its publications.
+    published: str = "published"  # hash: name -> what the last worker to start published; expires
     toolset: str = "toolset:"  # digest -> JSON tool specs, which turns keep through deploys
     queues: str = "queues"  # sorted set: queue by when a worker's code last named it
     detours: str = "detours"  # sorted set: detour by when it last had work that a worker would take

@@ -72,7 +72,7 @@ class Submissions:
     ) -> StoredTurn:
         options, limits, entry = request.options, request.options.limits, entries.encode(first_entry)
         options_used, taken = _options_used(options), _client_tool_names(options)
-        needs = _needs(options) | options_used
+        needs = _needs(options) | options_used | dict.fromkeys(request.relies_on, "")
         text_size = len(entry) + len(request.options_json)
         size = text_size + sum(map(len, request.media.values()))
         arguments |= {
@@ -173,6 +173,9 @@ def _not_offered(need: str, path: str, offered: list[str]) -> AdmissionError:
     kind, _, name = need.partition(":")
     if kind == Need.OPTION:
         return AdmissionError("unknown_field", path, "no worker knows this field; upgrade the workers first")
+    if kind == Need.SAYS:
+        what = name.rpartition(":")[0].replace(":", " ")
+        return AdmissionError("invalid_value", path, f"no running worker has the {what}")
     names = sorted(each.removeprefix(f"{kind}:") for each in offered if each.startswith(f"{kind}:"))
     listed = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "") or "none"
     if kind == Need.PROVIDER:

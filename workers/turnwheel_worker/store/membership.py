@@ -29,6 +29,8 @@ class Offer(NamedTuple):
     names: list[str]
     toolset_digest: str
     toolset: bytes
+    #: Documents for admission, by name.
+    publications: Mapping[str, bytes] = {}
 
 
 class Beat(NamedTuple):
@@ -69,6 +71,8 @@ class Membership:
             offer_time=milliseconds(OFFER_SECONDS),
             toolset_digest=offer.toolset_digest,
             toolset=offer.toolset,
+            publications=dict(offer.publications),
+            first=first,
             toolset_time=milliseconds(TOOLSET_SECONDS),
             policy=settings.policy(replacing=first),
             rates=rates if first else None,

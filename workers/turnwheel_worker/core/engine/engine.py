@@ -108,7 +108,7 @@ class Engine:
             committer = self._in_background(
                 "commits", Committer(store, self.claims, self.handovers, self.loop)
             )
-            toolsets = Toolsets(tools, store, queues, self.providers)
+            toolsets = Toolsets(tools, store, queues, self.providers, publications={})
             self.keeper = self._closed_at_end(
                 Keeper(settings, self.partition, member, self.claims, toolsets, known_queues(tools), queues)
             )

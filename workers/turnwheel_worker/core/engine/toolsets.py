@@ -1,13 +1,14 @@
 """The tools that this worker has now, and those that a turn began with."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 from turnwheel.plumbing.jsontext import dumps
 from turnwheel.request import TurnOptions
 from turnwheel.store.keys import STEPS_QUEUE
 from turnwheel.store.needs import Need
+from turnwheel.store.publications import Publication
 from turnwheel_worker.core.turn.rules import SUBMIT_OUTPUT
 from turnwheel_worker.core.turn.toolset import EXEC, Toolset
 from turnwheel_worker.store.membership import Offer
@@ -18,15 +19,22 @@ from turnwheel_worker.tools.spec import ToolSpec
 
 class Toolsets:
     def __init__(
-        self, tools: Tools, store: WorkStore, queues: Sequence[str], providers: Sequence[str]
+        self,
+        tools: Tools,
+        store: WorkStore,
+        queues: Sequence[str],
+        providers: Sequence[str],
+        publications: Mapping[str, bytes],
     ) -> None:
         self._tools = tools
         self._store = store
         self._abilities = [Need.QUEUE.of(queue) for queue in queues]
+        self._publications = publications if STEPS_QUEUE in queues else {}
         if STEPS_QUEUE in queues:
             self._abilities += [
                 *map(Need.PROVIDER.of, providers),
                 *map(Need.OPTION.of, TurnOptions.model_fields),
+                *(Publication.of(*each).need for each in publications.items()),
             ]
         self._published: Toolset | None = None
         self._offer: tuple[Toolset, Offer] | None = None
@@ -46,7 +54,7 @@ class Toolsets:
                 *(Need.DIRECT.of(definition.name) for definition in everything.definitions),
             ]
             digest = hashlib.sha256(dumps(names)).hexdigest()[:24]
-            self._offer = toolset, Offer(digest, names, toolset.digest, toolset.encoded)
+            self._offer = toolset, Offer(digest, names, toolset.digest, toolset.encoded, self._publications)
         return self._offer[1]
 
     def for_new_turn(self, options: TurnOptions) -> Toolset:

@@ -11,6 +11,12 @@ end
 local offer = args.description.offer
 for _, name in ipairs(args.names) do call('SADD', key.offer .. offer, name) end
 call('PEXPIRE', key.offer .. offer, args.offer_time)
+for name, document in pairs(args.publications) do
+  call('HSET', key.offer .. offer .. ':says', name, payload(document))
+  call(args.first and 'HSET' or 'HSETNX', key.published, name, payload(document))
+end
+call('PEXPIRE', key.offer .. offer .. ':says', args.offer_time)
+call('PEXPIRE', key.published, args.toolset_time)
 call('SET', key.toolset .. args.toolset_digest, payload(args.toolset), 'PX', args.toolset_time)
 call('HSET', key.roster, args.worker, encode(args.description))
 call('ZADD', key.workers, 'NX', now, args.worker)

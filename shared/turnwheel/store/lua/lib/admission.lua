@@ -20,7 +20,7 @@ function admission.check_offers()
   for _, name in ipairs(args.needs) do
     if not is_offered(name) then
       -- A pool of tool workers says nothing of what the model workers will have.
-      local is_about_steps = name:find('^provider:') or name:find('^option:')
+      local is_about_steps = name:find('^provider:') or name:find('^option:') or name:find('^says:')
       if not is_about_steps or is_offered('queue:' .. constant.STEPS_QUEUE) then
         return {'not_offered', name, call('SUNION', unpack(offers))}
       end
