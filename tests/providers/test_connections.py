@@ -18,9 +18,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.providers.conversation import Conversation
-from tests.providers.synthetic import saying, stream
+from tests.providers.synthetic import PROVIDERS, saying, stream
 from tests.support.replay import ReplayServer, Reply
-from turnwheel_worker.outbound.providers import Fault, receivers
+from turnwheel_worker.outbound.providers import Fault, UserMessage, receivers
+from turnwheel_worker.outbound.providers.pump import Pump
 from turnwheel_worker.plumbing.local.process import free_port, until
 from turnwheel_worker.testing import Reply as ScriptedReply
 from turnwheel_worker.testing import ScriptedProvider
@@ -146,6 +147,43 @@ def test_a_resting_stream_is_read_in_batches_and_arrives_whole(converse, provide
         chat = converse(provider, environ=model.environ)
         assert chat.step().message.text == chat.streamed() == "".join(pieces)
     assert 1 < len(chat.deltas) < len(pieces) / 2
+
+
+def test_streams_that_rest_end_and_break_together_do_not_disturb_each_other(converse, threads, caplog):
+    def script(request):
+        number = int(request.prompt)
+        return ScriptedReply(["."] * (1 + number % 20), pace=0.004, cut=number % 7 == 0)
+
+    with ScriptedProvider(script, keep_requests=False) as model:
+        providers = converse("openai", environ=model.environ).providers
+
+        def ask(number):
+            chat = Conversation(providers, None, PROVIDERS[number % len(PROVIDERS)])
+            chat.messages = [UserMessage((str(number),))]
+            return chat.step().message.text if number % 7 else chat.failure().fault
+
+        answers = list(threads.map(ask, range(500), timeout=60))
+    assert answers == ["." * (1 + number % 20) if number % 7 else Fault.UNAVAILABLE for number in range(500)]
+    assert not caplog.records
+
+
+def test_a_fault_in_the_pump_leaves_no_request_waiting(converse, server, threads, monkeypatch):
+    providers, begin = converse("openai").providers, Pump._begin
+
+    def begin_badly(pump, transfer):
+        begin(pump, transfer)
+        raise RuntimeError("a fault of ours")
+
+    monkeypatch.setattr(Pump, "_begin", begin_badly)
+    chats = [Conversation(providers, server, "openai") for _ in range(30)]
+    assert all(error.retryable for error in threads.map(Conversation.failure, chats, timeout=30))
+    monkeypatch.undo()
+    assert chats[0].step(HELLO).message.text == "Hello."
+
+
+def test_a_stall_is_noticed_in_a_stream_that_is_resting(converse, monkeypatch):
+    monkeypatch.setattr(receivers._Stream, "_rest", lambda *_: 2.0**30)
+    assert "stalled" in converse("openai", stall_timeout=0.2).failure(stream(HELLO[:-1], then="hang")).message
 
 
 def test_an_interrupt_does_not_wait_for_a_rest_to_end(chat, threads, monkeypatch):

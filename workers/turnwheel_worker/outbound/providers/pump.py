@@ -34,6 +34,7 @@ _SHORTEST_REST = 1 / 128
 #: A busy pump wakes less often: each resting stream adds this to the shortest rest, up to a limit.
 _REST_PER_STREAM, _BUSY_REST = 1 / 256, 1 / 16
 _STREAMS_PER_SHIFT, _MOST_SHIFTS = 64, 4
+_LONGEST_WAIT = 3600
 _EVENTS = {
     pycurl.POLL_IN: selectors.EVENT_READ,
     pycurl.POLL_OUT: selectors.EVENT_WRITE,
@@ -100,24 +101,24 @@ class Pump:
             return True
 
     def _run(self) -> None:
-        is_open = True
-        while is_open:
+        while not self._closed or self._orders:
             try:
-                is_open = self._turn()
+                self._turn()
             except Exception:
-                log.exception("The connections to providers failed.")
                 self._end_all("the connection failed")
+                log.exception("The connections to providers failed.")
         self._end_all(INTERRUPTED)
-        for resource in (self._multi, self._selector, self._bell, self._ringer):
-            resource.close()
+        # With the lock, since whoever gave the last order may still be ringing.
+        with self._orders_lock:
+            for resource in (self._multi, self._selector, self._bell, self._ringer):
+                resource.close()
 
-    def _turn(self) -> bool:
-        """Wait until there is something to do, and do it. Gives whether the pump is still open."""
-        is_open = True
+    def _turn(self) -> None:
+        """Wait until there is something to do, and do it."""
         wake_at = min(self._timer_at, self._stall_check_at, *self._ticks, *self._draining.values())
-        for key, events in self._selector.select(wake_at - time.monotonic() if wake_at < math.inf else None):
+        for key, events in self._selector.select(min(wake_at - time.monotonic(), _LONGEST_WAIT)):
             if key.fileobj is self._bell:
-                is_open = self._obey()
+                self._obey()
             else:
                 self._multi.socket_action(key.fd, _ACTIONS[events])
 
@@ -130,21 +131,22 @@ class Pump:
             self._timer_at = math.inf
             self._multi.socket_action(pycurl.SOCKET_TIMEOUT, 0)
 
-        self._hand_over(rested, now)
+        # First, since the connection of a transfer that has ended may be another's already.
         self._collect_ended()
+        self._hand_over(rested, now)
         for transfer in [each for each, end in self._draining.items() if end <= now]:
             self._end(transfer)
         if self._stall_check_at <= now:
             self._end_stalled(now)
-        return is_open
 
-    def _obey(self) -> bool:
-        with self._orders_lock:
-            self._bell.recv(1)
-            orders, self._orders, is_open = self._orders, deque(), not self._closed
-        for order in orders:
+    def _obey(self) -> None:
+        """The bell holds a byte for as long as there are orders, so one that fails loses no others."""
+        for _ in range(len(self._orders)):
+            with self._orders_lock:
+                order = self._orders.popleft()
+                if not self._orders:
+                    self._bell.recv(1)
             order()
-        return is_open
 
     def _begin(self, transfer: Transfer) -> None:
         self._transfers[transfer.handle] = transfer
@@ -156,18 +158,23 @@ class Pump:
         were_due = self._resting.keys() & rested
         least_rest = min(len(self._resting) * _REST_PER_STREAM, _BUSY_REST)
         for transfer in were_due.union([each for each in self._transfers.values() if each.chunks]):
-            try:
-                rest = transfer.deliver() if transfer.chunks else None
-            except Exception as error:
-                self._end(transfer, error)
+            rest = self._deliver(transfer)
+            if transfer.done.is_set():
                 continue
-            if transfer.receiver.satisfied and not transfer.done.is_set():
+            if transfer.receiver.satisfied:
                 self._draining.setdefault(transfer, now + _DRAIN_SECONDS)
             rest = 0 if rest is None or transfer.receiver.satisfied else max(rest, least_rest)
             if rest < _SHORTEST_REST:
                 self._watch(transfer)
             elif transfer in were_due or self._unwatch(transfer):
                 self._ticks[self._next_tick(transfer, now, rest)].append(transfer)
+
+    def _deliver(self, transfer: Transfer) -> float | None:
+        try:
+            return transfer.deliver() if transfer.chunks else None
+        except Exception as error:
+            self._end(transfer, error)
+            return None
 
     def _next_tick(self, transfer: Transfer, now: float, rest: float) -> float:
         """Rests are rounded down to a power of two and end on its multiples, so that streams share ticks.
@@ -195,11 +202,12 @@ class Pump:
             self._selector.register(descriptor, self._wanted[descriptor])
 
     def _on_socket(self, what: int, descriptor: int, *_: object) -> None:
+        """It must not raise: libcurl would then give up on every transfer."""
         if self._wanted.pop(descriptor, None):
             try:
                 self._selector.unregister(descriptor)
             except KeyError:
-                del self._resting[next(each for each, its in self._resting.items() if its == descriptor)]
+                self._resting = {each: its for each, its in self._resting.items() if its != descriptor}
         if what in _EVENTS:
             self._wanted[descriptor] = _EVENTS[what]
             self._selector.register(descriptor, _EVENTS[what])
@@ -209,15 +217,18 @@ class Pump:
 
     def _collect_ended(self) -> None:
         _, whole, broken = self._multi.info_read()
-        for handle in whole:
-            self._end(self._transfers[handle])
-        for handle, code, reason in broken:
-            transfer = self._transfers[handle]
-            self._end(transfer, None if transfer.receiver.satisfied else connection_failure(code, reason))
+        for handle, *failure in [*zip(whole), *broken]:
+            self._deliver(transfer := self._transfers[handle])
+            is_broken = bool(failure) and not transfer.receiver.satisfied
+            self._end(transfer, connection_failure(*failure) if is_broken else None)
 
     def _end_stalled(self, now: float) -> None:
         for transfer in [*self._transfers.values()]:
-            if transfer.silent_for(now) >= self._stall_seconds and transfer not in self._resting:
+            if transfer.silent_for(now) < self._stall_seconds:
+                continue
+            if transfer in self._resting:  # The silence may be of our own making.
+                self._watch(transfer)
+            else:
                 self._end(transfer, unavailable(f"the connection stalled for {self._stall_seconds:g} s"))
         self._stall_check_at = now + self._stall_seconds / 8 if self._transfers else math.inf
 
@@ -229,9 +240,9 @@ class Pump:
         self._draining.pop(transfer, None)
         with suppress(pycurl.error):
             self._multi.remove_handle(transfer.handle)
-        self._resting.pop(transfer, None)
         transfer.error = error
         transfer.done.set()
+        self._watch(transfer)
 
     def _end_all(self, reason: str) -> None:
         for transfer in [*self._transfers.values()]:
