@@ -73,9 +73,15 @@ class HistoryTrimmed(TypedDict):
     turns_kept: int
 
 
+class LeftOut(TypedDict):
+    part: str
+    start: int
+    stop: int
+
+
 class HistoryCompacted(TypedDict):
     cause: str
-    left_out: list[str]
+    left_out: list[LeftOut]
     summarized: bool
 
 

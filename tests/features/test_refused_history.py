@@ -53,7 +53,8 @@ def test_a_giant_input_that_was_cancelled_does_not_take_older_turns_with_it(shop
     turn = say("word " * 780_000, [Reply("...", hold=threading.Event())], model="anthropic/claude-haiku-4-5")
     shop.model.wait_for_request(2)
     turn.cancel()
-    say("Who am I?", ["Ann."], model="anthropic/claude-haiku-4-5").result(timeout=30)
+    turn = say("Who am I?", ["Ann."], model="anthropic/claude-haiku-4-5")
+    assert events_of(turn, "history.trimmed") == [{"first_entry": 0, "turns_kept": 2}]
     first, giant, _ = shop.model.requests[-1].prompts
     assert (first, len(giant) < 100_000) == (ANN, True)
 

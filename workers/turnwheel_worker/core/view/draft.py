@@ -65,9 +65,9 @@ class Draft:
             events.append(
                 ("history.compacted", {"cause": cause, "left_out": left_out, "summarized": summarized})
             )
-        if (first_entry := self.first_entry) is not None:
-            turns_kept = len(self.view.input_positions()) - 1
-            events.append(("history.trimmed", {"first_entry": first_entry, "turns_kept": turns_kept}))
+        if any(each.start < self.view.turn_start for each in self._for_room):
+            turns = self.view.input_positions()
+            events.append(("history.trimmed", {"first_entry": turns[0], "turns_kept": len(turns) - 1}))
         return events
 
     @property
