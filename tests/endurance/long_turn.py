@@ -1,4 +1,4 @@
-"""One long turn with 20 KB results on a 200,000-token window: `python -m tests.endurance.long_turn [STEPS]`."""
+"""A long turn with 20 KB results on 200,000 tokens: `python -m tests.endurance.long_turn [STEPS]`."""
 
 import json
 import os
@@ -24,7 +24,7 @@ def run(fleet, worker, steps, compaction):
         body = json.dumps(request.body, separators=(",", ":"))
         sent, repeated, previous = (
             sent + len(body),
-            repeated + len(os.path.commonprefix([body, previous])),
+            repeated + len(os.path.commonprefix([body, previous])),  # noqa: RUF071
             body,
         )
         if len(body) > WINDOW_BYTES:
