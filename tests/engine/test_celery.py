@@ -11,7 +11,7 @@ from celery import Celery, chord, current_app, group
 from kombu.transport.virtual import Message
 
 from tests.support.fleets import SHOP, calls_of, events_of
-from turnwheel_worker import Tools
+from turnwheel_worker import Runtime
 from turnwheel_worker.core.celery_app.app import App
 from turnwheel_worker.core.settings import WorkerSettings
 from turnwheel_worker.plumbing.local.process import until
@@ -23,7 +23,7 @@ TWO_CALLS = [Reply(calls=[Call("echo", {"value": 1}), Call("echo", {"value": 2})
 
 @pytest.fixture
 def app(fleet):
-    with App(WorkerSettings.from_environ(fleet.environ), Tools(), None, None) as app:
+    with App(WorkerSettings.from_environ(fleet.environ), Runtime()) as app:
         yield app
 
 
@@ -193,7 +193,7 @@ def test_the_hosts_celery_variables_do_not_reach_our_app(fleet, monkeypatch):
     for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
         monkeypatch.setenv(f"CELERY_{name}", "memory://")
     monkeypatch.setenv("CELERY_LOADER", "no.such:Loader")
-    app = App(WorkerSettings.from_environ(fleet.environ), Tools(), None, None)
+    app = App(WorkerSettings.from_environ(fleet.environ), Runtime())
     assert app.connection_for_read().transport_cls == app.connection_for_write().transport_cls == "redis"
     assert app.backend.as_uri() == "disabled://"
     assert current_app._get_current_object() is not app

@@ -1,5 +1,7 @@
 """Another worker finishes what a killed one began."""
 
+import os
+import signal
 import threading
 
 from tests.support.fleets import SHOP, calls_of, events_of, next_event
@@ -7,8 +9,8 @@ from turnwheel_worker.testing import Call, Reply
 
 
 def kill_the_one_in(fleet, key, count=1):
-    pid = fleet.effects.wait_for("start", key, count)["pid"]
-    next(worker for worker in fleet.workers if worker.pid == pid).kill()
+    """A worker or, for a call that has lost one already, a worker's child."""
+    os.kill(fleet.effects.wait_for("start", key, count)["pid"], signal.SIGKILL)
 
 
 def test_a_tool_killed_midway_is_unknown_and_never_runs_again(fleet):
@@ -33,7 +35,7 @@ def test_a_tool_killed_midway_is_unknown_and_never_runs_again(fleet):
 
 
 def test_an_idempotent_tool_runs_again_a_bounded_number_of_times(fleet):
-    fleet.start_workers(SHOP, 4)
+    fleet.start_workers(SHOP, 2)
     turn = fleet.submit("Go.", [Reply(calls=[Call("hold_idempotent", {"key": "k"})]), "ok"])
     for attempt in (1, 2, 3):
         kill_the_one_in(fleet, "k", attempt)

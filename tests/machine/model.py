@@ -53,7 +53,9 @@ class Receipt:
     result: str | None = None
     verdict: str | None = None
     attempts: int = 0
-    losses: int = 0
+    losses: float = 0
+    #: Whether a worker has given it back before. The first time, it is sent again at once.
+    deferred: bool = False
     rounds: int = 0
     claimed_round: int = 0
     granted: list[Claim] = field(default_factory=list)
@@ -220,8 +222,13 @@ def put_back(receipt, phase):
     receipt.phase, receipt.status = phase, "running" if receipt.rounds else "queued"
 
 
-def interrupt(receipt, *, blameless=False, final=False):
-    receipt.losses += not blameless
+def defer(call):
+    put_back(call, "delayed" if call.deferred else "ready")
+    call.attempts, call.deferred = call.attempts - 1, True
+
+
+def interrupt(receipt, *, blameless=False, final=False, beside_calls=False):
+    receipt.losses += 0 if blameless else 0.25 if beside_calls else 1
     if not final and receipt.repeatable and receipt.losses < MOST_LOSSES:
         put_back(receipt, "ready")
     elif final or receipt.parent:

@@ -268,7 +268,7 @@ class World:
             send = partial(work.fail_step, claim, Attempt(), failure)
             self._fenced(claim, lambda handover: send().status == "queued", put_back)
         elif receipt.tool is not model.CELL:
-            receipt.attempts -= self._fenced(claim, lambda handover: work.defer_call(claim, 0.1), put_back)
+            self._fenced(claim, lambda handover: work.defer_call(claim, 0.1), partial(model.defer, receipt))
 
     def _fenced(self, claim, send, apply):
         """Says whether the commit took effect."""
@@ -337,9 +337,9 @@ class World:
             assert (turn.hurried, receipt.phase) == (True, "waiting")
             model.settle(receipt, "failed")
         elif kind == "lost":
-            assert (receipt.phase, [receipt.granted[-1].token]) == ("claimed", detail)
+            assert (receipt.phase, [receipt.granted[-1].token]) == ("claimed", detail[:1])
             assert receipt.granted[-1].neglected, "a live worker's claim was taken over"
-            model.interrupt(receipt)
+            model.interrupt(receipt, beside_calls="beside_calls" in detail)
         else:
             assert receipt.phase == ("delayed" if kind == "send" else "ready")
             receipt.phase = "ready"

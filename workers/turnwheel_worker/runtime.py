@@ -43,4 +43,4 @@ class Runtime:
         from turnwheel_worker.core.celery_app.app import App
         from turnwheel_worker.core.settings import WorkerSettings
 
-        return App(WorkerSettings.from_environ(), self.tools, self.lifespan, self.around_call)
+        return App(WorkerSettings.from_environ(), self)

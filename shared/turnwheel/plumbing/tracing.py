@@ -63,6 +63,21 @@ def span(
     return _recording(operation, subject, parent)
 
 
+@contextmanager
+def continued(carrier: dict[str, str] | None) -> Iterator[None]:
+    """Make the spans inside children of one in another process."""
+    if not carrier:
+        yield
+        return
+    from opentelemetry import context, propagate
+
+    token = context.attach(propagate.extract(carrier))
+    try:
+        yield
+    finally:
+        context.detach(token)
+
+
 def model_attributes(model: str, session: str | None) -> Attributes:
     provider, _, model_id = model.partition("/")
     return {

@@ -53,6 +53,7 @@ class Keys:
     chores: str = "chores"  # sorted set: "kind subject" of long work, by when it last had a batch
     chore_notes: str = "chore-notes"  # hash: "kind subject" -> JSON of how far it has come
     blocked: str = "blocked"  # hash: "reason provider" -> how many receipts are put off for it
+    suspects: str = "suspects"  # sorted set: "scope tool" by when a call of it lost its worker; expires
     workers: str = "workers"  # sorted set: worker by last heartbeat
     claims: str = "claims:"  # set for each worker: "receipt token"
     roster: str = "roster"  # hash: worker -> JSON description

@@ -37,6 +37,11 @@ WORKER_LOST = "its worker was lost"
 WORKER_STOPPED = "its worker was stopped"
 TAKEN_OVER = "it was taken from its worker"
 TIMED_OUT = "it timed out %g s"
+HELD_TOO_LONG = "it could not begin within %g s"
+LOOP_BLOCKED = "its worker was blocked"
+STRAY_CANCEL = "other code in its worker cancelled it"
+PROCESS_CRASHED = "its process crashed (%s)"
+PROCESS_DID_NOT_START = "its process could not be started"
 CONNECTION_LOST = "its connection was lost (%s)"
 
 # The result of a call that ran.

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 
 from turnwheel.store.keys import turn_of
+from turnwheel_worker.plumbing.credentials import redacted
 
 # These log whole messages and URLs at their lower levels.
 _TALKATIVE = ("amqp", "celery", "httpcore", "httpcore2", "httpx", "httpx2", "kombu", "mcp", "redis")
@@ -29,6 +30,18 @@ def withhold_exception_text(record: logging.LogRecord) -> bool:
     if record.exc_info and record.exc_info[1] and _receipt_of(record):
         record.exc_text = _bare_traceback(record.exc_info[1])
     return True
+
+
+def withhold_credentials(record: logging.LogRecord) -> bool:
+    """A filter for the tracebacks of tools, which works under a host's formatter too."""
+    if record.exc_info and record.exc_info[1]:
+        record.exc_text = redacted("".join(traceback.format_exception(record.exc_info[1]))).rstrip()
+    return True
+
+
+def _shown(text: str, record: logging.LogRecord) -> str:
+    """Anyone may log an exception, or quote one in a warning: asyncio does, for a task that a tool left."""
+    return redacted(text) if record.exc_info or record.levelno >= logging.WARNING else text
 
 
 def _bare_traceback(last: BaseException) -> str:
@@ -60,12 +73,12 @@ class JsonFormatter(logging.Formatter):
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": record.getMessage(),
+            "message": _shown(record.getMessage(), record),
         }
         if receipt_id := _receipt_of(record):
             line |= {"turn_id": turn_of(receipt_id), "receipt_id": receipt_id}
         if record.exc_info:
-            line["traceback"] = record.exc_text or self.formatException(record.exc_info)
+            line["traceback"] = redacted(record.exc_text or self.formatException(record.exc_info))
         return json.dumps(line)
 
 
@@ -78,7 +91,7 @@ class TextFormatter(logging.Formatter):
         return super().formatMessage(record) + (f" [{receipt_id}]" if receipt_id else "")
 
     def format(self, record: logging.LogRecord) -> str:
-        return printable(super().format(record))
+        return printable(_shown(super().format(record), record))
 
 
 def configure(level: str = "info", format: str | None = None) -> None:
@@ -91,6 +104,14 @@ def configure(level: str = "info", format: str | None = None) -> None:
     threading.excepthook = _log_death
     for name in _TALKATIVE:
         logging.getLogger(name).setLevel(logging.WARNING)
+
+
+def configuration() -> tuple[str, str]:
+    """The arguments of `configure` that make another process log much as this one does."""
+    root = logging.getLogger()
+    as_json = any(isinstance(handler.formatter, JsonFormatter) for handler in root.handlers)
+    levels = {number: name for name, number in logging.getLevelNamesMapping().items()}
+    return levels.get(root.level, "info"), "json" if as_json else "text"
 
 
 def _log_death(death: threading.ExceptHookArgs) -> None:

@@ -67,6 +67,8 @@ class CallGrant(Grant):
     input: Any = None
     nested: bool = False
     approved: bool = False
+    #: Whether a worker was lost while it ran this call, or an earlier one that this may repeat.
+    suspect: bool = False
     #: Set for a cell: the round to run, and its checkpoint from the round before.
     round: int | None = None
     checkpoint: str = ""

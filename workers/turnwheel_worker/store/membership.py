@@ -11,6 +11,7 @@ from turnwheel_worker.store.scripts import worker_script
 
 _ENROL = worker_script("enrol")
 _HEARTBEAT = worker_script("heartbeat", reads_info=True)
+_VOUCH = worker_script("vouch")
 _FIRE = worker_script("fire")
 _FIND_SCOPES = worker_script("find_scopes")
 _LEAVE = worker_script("leave")
@@ -109,6 +110,10 @@ class Membership:
             bool(may_be_replaced),
             [detour.decode() for detour in detours],
         )
+
+    def vouch(self) -> None:
+        """Say, from another process, that the worker is alive."""
+        self._link.run(_VOUCH, worker=self._worker, offer_time=milliseconds(OFFER_SECONDS))
 
     def fire(self, timers: Sequence[str]) -> list[str]:
         """Act on timers, and give those that changed anything."""

@@ -104,7 +104,7 @@ class WorkStore:
         return [bool(held) for held in replies]
 
     def defer_call(self, holder: Holder, delay: float) -> bool:
-        """Give back a call whose tool was not entered."""
+        """Give back a call whose tool was not entered. The first time, it is sent again with no delay."""
         return bool(self._commit(_DEFER_CALL, _named(holder, delay=milliseconds(delay))))
 
     def suspend_cell(
@@ -124,6 +124,10 @@ class WorkStore:
     def interrupt(self, holder: Holder, cause: str, *, blameless: bool = False, final: bool = False) -> bool:
         """Have the work done again if that is safe and it is not `final`, or else close it as unknown."""
         return bool(self._fenced(_INTERRUPT, holder, cause=cause, blameless=blameless, final=final))
+
+    def close_unentered(self, holder: Holder, status: str, cause: str) -> bool:
+        """End a call whose tool has not been entered in any attempt."""
+        return bool(self._fenced(_INTERRUPT, holder, cause=cause, unentered_status=status))
 
     def keep_late_result(self, holder: Holder, ending: CallEnding) -> None:
         outcome = b'{"status":"%s","result":%s}' % (ending.status.encode(), ending.result.shown)

@@ -4,11 +4,13 @@ import logging
 import os
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 
 from turnwheel_worker.core.celery_app.native import serve
 from turnwheel_worker.loading import load_runtime
 from turnwheel_worker.plumbing import logs
+from turnwheel_worker.runtime import Runtime
 from turnwheel_worker.testing.crashes import Crashes
 from turnwheel_worker.testing.fleet import OWN_PREFIXES
 from turnwheel_worker.tools import ToolContext
@@ -25,16 +27,25 @@ def _own_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.startswith(OWN_PREFIXES)}
 
 
-def main(target: str, crashes: str) -> int:
-    logs.configure("info", "text")
-    given = _own_variables()
+def _load(target: str, crashes: str, given: dict[str, str]) -> Runtime:
     runtime = load_runtime(target)
     # The module may have loaded a .env file, with real keys, a real Redis or a real webhook in it.
     for name in _own_variables():
         del os.environ[name]
     os.environ.update(given)
-    return serve(Crashes(Path(crashes)).armed(runtime, _die).celery)
+    return Crashes(Path(crashes)).armed(runtime, _die)
+
+
+def main(target: str, crashes: str) -> int:
+    logs.configure("info", "text")
+    load = partial(_load, target, crashes, _own_variables())
+    app = load().celery
+    app.source.loader = load
+    return serve(app)
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    # Under its real name, by which the processes of isolated calls find `_load`.
+    from turnwheel_worker.testing import process_worker
+
+    sys.exit(process_worker.main(*sys.argv[1:]))

@@ -10,6 +10,7 @@ from typing import Self
 from turnwheel.errors import ConfigurationError
 from turnwheel_worker.tools.base import Tool, ToolSource
 from turnwheel_worker.tools.functions.decorator import TypedTool
+from turnwheel_worker.tools.functions.dynamic import HostTools
 from turnwheel_worker.tools.options import checked, flag, unusable
 from turnwheel_worker.tools.spec import Exposure, ToolSpec
 
@@ -33,6 +34,8 @@ class Tools:
         self._exposure: Exposure | None = checked("Tools", "exposure", exposure)
         self._declared = [item for item in listed if isinstance(item, Tool)]
         self.sources = [item for item in listed if isinstance(item, ToolSource)]
+        hosted = (source.tools for source in self.sources if isinstance(source, HostTools))
+        self._functions = {tool.spec.name for tool in chain(self._declared, *hosted)}
         self._index = _Index({}, (), ())
         self._reindex()
         if self._index.duplicates:
@@ -75,6 +78,10 @@ class Tools:
 
     def get(self, name: str) -> Tool | None:
         return self._index.tools.get(name)
+
+    def is_function(self, name: str) -> bool:
+        """Whether it is the operator's own code, and not a built-in tool or an MCP server's."""
+        return name in self._functions
 
     def sources_for(self, queues: Collection[str] | None) -> list[ToolSource]:
         """The groups that a worker of these queues needs. `None` stands for every queue."""

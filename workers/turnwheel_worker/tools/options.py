@@ -24,6 +24,7 @@ class GroupOptions(TypedDict, total=False):
     max_concurrency: int | None
     exposure: Exposure | str | None
     approval: bool
+    isolated: bool
 
 
 class ToolOptions(GroupOptions, total=False):
@@ -72,6 +73,7 @@ _CHECKS: dict[str, Callable[[object], Any]] = {
     "max_concurrency": _slots,
     "exposure": _exposure,
     "approval": flag,
+    "isolated": flag,
 }
 
 

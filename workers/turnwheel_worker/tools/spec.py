@@ -47,6 +47,7 @@ class ToolSpec:
     max_concurrency: int | None = None
     exposure: Exposure = Exposure.DIRECT_AND_CODE_MODE
     approval: bool = False
+    isolated: bool = False
     #: Whether a number that a float would round is passed as a string, as a `Decimal` parameter needs.
     takes_decimals: bool = False
     #: Says what is wrong with an input, where the tool checks more than its schema. It is not stored.

@@ -16,11 +16,10 @@ from turnwheel.store.partition import Partition
 from turnwheel_worker.core.celery_app.config import celery_config
 from turnwheel_worker.core.celery_app.tasks import CallTask, StepTask
 from turnwheel_worker.core.engine.engine import Engine, known_queues
-from turnwheel_worker.core.engine.hooks import AroundCall, Lifespan
+from turnwheel_worker.core.engine.isolation.source import Code, Source
 from turnwheel_worker.core.settings import WorkerSettings
 from turnwheel_worker.store.grants import Member
 from turnwheel_worker.store.work import WorkStore
-from turnwheel_worker.tools import Tools
 
 
 class _OwnSettings(Settings):
@@ -50,9 +49,7 @@ class App(Celery):
     def __init__(
         self,
         settings: WorkerSettings,
-        tools: Tools,
-        lifespan: Lifespan | None,
-        around_call: AroundCall | None,
+        code: Code,
     ) -> None:
         super().__init__(
             "turnwheel",
@@ -62,12 +59,12 @@ class App(Celery):
             set_as_current=False,
             fixups=[],
         )
-        self.tools = tools
-        self._hooks = lifespan, around_call
+        self.tools, self.lifespan, self.around_call = code.tools, code.lifespan, code.around_call
+        self.source = Source(code, self)
         self.settings = settings
         #: The name of the worker in this process, once there is one.
         self.node = "turnwheel"
-        self.conf.update(celery_config(settings, known_queues(tools)))
+        self.conf.update(celery_config(settings, known_queues(code.tools)))
         object.__setattr__(self.conf, "__class__", _OwnSettings)
         self.register_task(StepTask())
         self.register_task(CallTask())
@@ -110,8 +107,7 @@ class App(Celery):
                 raise UnavailableError("The worker has stopped.")
             self.running_engine = self.running_engine or Engine(
                 self.settings,
-                self.tools,
-                *self._hooks,
+                self.source,
                 node=self.node,
                 queues=list(self.amqp.queues.consume_from),
             )

@@ -127,7 +127,7 @@ class LaneSlots:
         }
 
     def reserve(self, wanted: Mapping[str, int]) -> dict[str, int]:
-        lanes = self._lanes.items()
+        lanes = ((queue, lane) for queue, lane in self._lanes.items() if not lane.is_hampered)
         return {
             queue: count for queue, lane in lanes if wanted[queue] and (count := lane.reserve(wanted[queue]))
         }

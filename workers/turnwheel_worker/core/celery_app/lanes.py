@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from turnwheel.errors import TurnwheelError
+from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE
 from turnwheel_worker.core.celery_app.threads import Threads
 from turnwheel_worker.core.engine.engine import Engine
 
@@ -20,6 +21,7 @@ _POP_SECONDS = 1
 # Small enough that a burst spreads over the fleet.
 _LARGEST_POP = 16
 _PAUSE = 0.1
+_HAMPERED_PAUSE = 0.25
 
 
 class Job(NamedTuple):
@@ -58,6 +60,7 @@ class Lane:
         self._link = engine.partition.link("intake", timeout=_POP_SECONDS + 2)
         self._engine = engine
         self._order = deque(queues)
+        self._runs_tools = not {STEPS_QUEUE, NEW_TURNS_QUEUE}.issuperset(queues)
         self._prepare = prepare
         self._in_order = in_order
         self._stuck = stuck
@@ -81,6 +84,11 @@ class Lane:
     def used_up(self) -> bool:
         """Whether stuck threads have taken every slot and every replacement."""
         return self._stuck() >= self.slots + self._spares
+
+    @property
+    def is_hampered(self) -> bool:
+        """Whether some of what it takes could not start. It then leaves first pick to other workers."""
+        return self._runs_tools and self._engine.loop_watch.is_blocked
 
     def reserve(self, most: int = _LARGEST_POP) -> int:
         """Set some free slots aside, until `fill`."""
@@ -120,6 +128,8 @@ class Lane:
                     time.sleep(_PAUSE)  # The keeper reports outages.
                 finally:
                     self.fill(reserved, jobs)
+                if self.is_hampered:
+                    time.sleep(_HAMPERED_PAUSE)
         self._link.close()
 
     def _pop(self, most: int) -> Sequence[Job]:

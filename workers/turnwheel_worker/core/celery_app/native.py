@@ -99,7 +99,7 @@ class NativeWorker(StockWorker):
 
         def tool_lane(name: str, queues: list[str], slots: int, spares: int) -> Lane:
             def stuck() -> int:
-                return sum(claim.route in queues for claim in engine.claims.stuck())
+                return sum(claim.tool.route in queues for claim in engine.claims.stuck() if claim.tool)
 
             return Lane(engine, name, queues, slots, prepare, stuck=stuck, spares=spares)
 

@@ -1,40 +1,43 @@
 """Running a tool call, at most once."""
 
-import hashlib
 import logging
 import os
 import threading
 import time
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from turnwheel.plumbing import tracing
 from turnwheel.store.keys import turn_of
-from turnwheel.store.records import media_record
 from turnwheel.transcript import prose
-from turnwheel.transcript.results import SizedResult, fit
 from turnwheel_worker.core.engine.cells import CellRunner
 from turnwheel_worker.core.engine.claims import Claim, Stopped, TaskResult
-from turnwheel_worker.core.engine.hooks import AroundCall, call_tool
+from turnwheel_worker.core.engine.hooks import AroundCall
+from turnwheel_worker.core.engine.isolation.pool import CannotStartError, Isolation
 from turnwheel_worker.core.engine.janitor import scope_name
-from turnwheel_worker.core.engine.loop import SharedLoop
+from turnwheel_worker.core.engine.liveness.blockage import LoopWatch
+from turnwheel_worker.core.engine.liveness.vitals import Vitals
+from turnwheel_worker.core.engine.outcomes import Caller, failure
 from turnwheel_worker.core.engine.services import Services
 from turnwheel_worker.core.turn.toolset import TOOL_SEARCH
 from turnwheel_worker.store.grants import CallEnding, CallGrant, NotGranted
 from turnwheel_worker.tools import (
     Exposure,
-    OutcomeUnknownError,
     Tool,
     ToolContext,
     ToolError,
     Tools,
-    WithMedia,
 )
 from turnwheel_worker.tools.base import Payment
 
 log = logging.getLogger("turnwheel.tools")
 
 _CROWDED_DELAY = 0.1
+_HAND_BACK_DELAY = 0.5
+# A lost worker makes suspects of all its calls at once, and each one's process enters the lifespan.
+_MOST_SUSPECTS = 16
 
 
 class CallRunner:
@@ -43,7 +46,9 @@ class CallRunner:
         services: Services,
         tools: Tools,
         cells: CellRunner,
-        loop: SharedLoop,
+        loop_watch: LoopWatch,
+        isolation: Isolation,
+        vitals: Vitals,
         around_call: AroundCall | None,
         deps: Any,
         store_id: str,
@@ -52,11 +57,16 @@ class CallRunner:
         self._store = services.store
         self._tools = tools
         self._cells = cells
-        self._loop = loop
+        self._loop_watch = loop_watch
+        self._loop = loop_watch.loop
+        self._isolation = isolation
+        self._vitals = vitals
+        self._caller = Caller(tools, around_call, self._loop)
         self._around_call = around_call
         self._deps = deps
         self._store_id = store_id
         self._gates: dict[str, threading.Semaphore] = {}
+        self._suspects = threading.Semaphore(_MOST_SUSPECTS)
 
     def run(self, claim: Claim) -> TaskResult | None:
         """Gives `None` if the claim was stopped first."""
@@ -65,12 +75,12 @@ class CallRunner:
             [grant] = self._store.claim_calls([claim])
         if isinstance(grant, NotGranted):
             return self._services.put_off(grant)
-        claim.granted = True
+        claim.granted, claim.is_retry = True, grant.attempt > 1
         self._services.metrics.dequeued("tool", grant.waited)
         with tracing.span("execute_tool", grant.name, grant.context.get("trace")) as span:
             span.describe({"gen_ai.tool.name": grant.name, "gen_ai.tool.call.id": claim.receipt_id})
             began = time.monotonic()
-            result = self._dispatch(claim, grant)
+            result = self._dispatch(claim, grant, span)
             if result and result.status in ("completed", "failed"):
                 self._services.metrics.call(grant.name, result.status, time.monotonic() - began)
             if result is None or result.status in ("failed", "unknown"):
@@ -80,20 +90,38 @@ class CallRunner:
     def suits_loop(self, claim: Claim) -> bool:
         """Whether it is granted, is for an async tool, and has no hook around it that might block."""
         grant = claim.early_answer
-        tool = self._tools.get(grant.name) if isinstance(grant, CallGrant) else None
-        if tool is None or not tool.is_async or self._around_call:
+        if not isinstance(grant, CallGrant) or self._around_call or self._loop_watch.is_blocked:
             return False
-        # Now, in case another tool is blocking the loop and this one never gets to start.
-        claim.start_clock(tool.spec.timeout, tool.spec.route)
+        tool = self._tools.get(grant.name)
+        if tool is None or not tool.is_async or self._is_isolated(tool, grant):
+            return False
+        # Now, in case another tool is about to block the loop and this one has to be handed back.
+        claim.tool, claim.needs_loop = tool.spec, True
         return True
 
-    def release(self, claim: Claim) -> None:
+    def release(self, claim: Claim) -> TaskResult:
         """Tell Redis of a claim that was stopped. It is harmless if Redis knew first, and harmless twice."""
+        return TaskResult(self._loop.aside(partial(self._release, claim)))
+
+    def _release(self, claim: Claim) -> str:
         assert claim.stopped
         cause, blameless, final = claim.stopped
-        self._loop.aside(partial(self._store.interrupt, claim, cause, blameless=blameless, final=final))
+        if not claim.is_unentered or (final and claim.is_retry):
+            self._store.interrupt(claim, cause, blameless=blameless, final=final)
+            return "unknown"
+        if final:
+            status = "cancelled" if cause == prose.REVOKED else "failed"
+            held = self._store.close_unentered(claim, status, cause)
+        else:
+            status, held = "queued", self._store.defer_call(claim, _HAND_BACK_DELAY)
+        if not held and not claim.is_retry:
+            # A cancel or a takeover closed it first, without knowing how far it had come.
+            ending = failure(prose.NOT_STARTED % prose.TAKEN_OVER)
+            self._store.keep_late_result(claim, replace(ending, status="cancelled"))
+        # To Celery, `cancelled` means that no worker ever claimed it.
+        return status if held and status != "cancelled" else "unknown"
 
-    def _dispatch(self, claim: Claim, grant: CallGrant) -> TaskResult | None:
+    def _dispatch(self, claim: Claim, grant: CallGrant, span: tracing.Span) -> TaskResult | None:
         if grant.round is not None:
             return self._cells.run(claim, grant)
         if grant.name == TOOL_SEARCH:
@@ -102,27 +130,37 @@ class CallRunner:
         # The call was planned by the code of an earlier deploy, perhaps. This worker's word is final.
         tool = self._tools.get(grant.name)
         if tool is None or tool.spec.exposure is Exposure.HIDDEN:
-            return self._conclude(claim, _failure(prose.TOOL_GONE % grant.name))
+            return self._conclude(claim, failure(prose.TOOL_GONE % grant.name))
         if tool.spec.approval and not grant.approved:
-            return self._conclude(claim, _failure(prose.NOW_NEEDS_APPROVAL % grant.name))
+            return self._conclude(claim, failure(prose.NOW_NEEDS_APPROVAL % grant.name))
         if grant.attempt > 1 and not tool.spec.idempotent:
             claim.stop(Stopped(prose.WORKER_LOST, final=True))
             return None
-        if tool.spec.max_concurrency is None:
-            return self._execute(claim, grant, tool)
+        claim.tool = tool.spec
+        if not (gates := self._gates_of(tool, grant)):
+            return self._execute(claim, grant, tool, span)
 
-        # `turnwheel worker` pops only what it has room for; a stock Celery worker does not know to.
-        gate = self._gates.setdefault(grant.name, threading.Semaphore(tool.spec.max_concurrency))
-        if not gate.acquire(blocking=False):
-            self._loop.aside(partial(self._store.defer_call, claim, _CROWDED_DELAY))
-            self._services.expect_timer(_CROWDED_DELAY)
-            return TaskResult("queued", retried=True)
-        try:
-            return self._execute(claim, grant, tool)
-        finally:
-            gate.release()
+        with ExitStack() as passed:
+            for gate in gates:
+                if not gate.acquire(blocking=False):
+                    self._loop.aside(partial(self._store.defer_call, claim, _CROWDED_DELAY))
+                    self._services.expect_timer(_CROWDED_DELAY)
+                    return TaskResult("queued", retried=True)
+                passed.callback(gate.release)
+            return self._execute(claim, grant, tool, span)
 
-    def _execute(self, claim: Claim, grant: CallGrant, tool: Tool) -> TaskResult | None:
+    def _gates_of(self, tool: Tool, grant: CallGrant) -> list[threading.Semaphore]:
+        gates = [self._suspects] if self._is_isolated(tool, grant) and not tool.spec.isolated else []
+        if limit := tool.spec.max_concurrency:
+            # `turnwheel worker` pops only what it has room for; a stock Celery worker does not know to.
+            gates.append(self._gates.setdefault(grant.name, threading.Semaphore(limit)))
+        return gates
+
+    def _is_isolated(self, tool: Tool, grant: CallGrant) -> bool:
+        is_suspect = grant.suspect and self._isolation.takes_suspects
+        return (tool.spec.isolated or is_suspect) and self._tools.is_function(grant.name)
+
+    def _execute(self, claim: Claim, grant: CallGrant, tool: Tool, span: tracing.Span) -> TaskResult | None:
         if claim.signal.is_set():
             return None
         ctx = ToolContext(
@@ -136,21 +174,38 @@ class CallRunner:
             record_payment=partial(self._record_payment, claim),
             scope=scope_name(self._store_id, grant.scope),
         )
-        claim.start_clock(tool.spec.timeout, tool.spec.route)
-        try:
-            ending = _success(call_tool(tool, grant.input, ctx, self._around_call, self._loop), grant.nested)
-        except OutcomeUnknownError as error:
-            claim.stop(Stopped(prose.CONNECTION_LOST % error.message.rstrip(".")))
+        if self._is_isolated(tool, grant):
+            outcome = self._call_isolated(claim, grant, tool, ctx, span)
+        else:
+            outcome = self._call_here(claim, grant, tool, ctx)
+        if isinstance(outcome, Stopped):
+            claim.stop(outcome)
             return None
-        except BaseException as error:
-            if claim.signal.is_set() and not isinstance(error, Exception):
-                return None
-            if isinstance(error, SystemExit) and threading.current_thread() is threading.main_thread():
-                raise  # A prefork child is being terminated.
-            if not isinstance(error, ToolError):
-                log.exception("The tool %s raised.", grant.name, extra={"receipt_id": claim.receipt_id})
-            ending = _failure(_message_of(error))
-        return self._conclude(claim, ending)
+        return self._conclude(claim, outcome)
+
+    def _call_here(
+        self, claim: Claim, grant: CallGrant, tool: Tool, ctx: ToolContext
+    ) -> CallEnding | Stopped:
+        claim.needs_loop = tool.is_async
+        if tool.is_async and self._loop_watch.is_blocked:
+            return Stopped(prose.LOOP_BLOCKED, blameless=True)
+        if self._around_call:
+            claim.start_clock()
+        thread = self._loop.thread if tool.is_async else threading.current_thread()
+        with self._vitals.running(thread, tool.spec.timeout):
+            return self._caller.call(tool, grant, ctx, claim)
+
+    def _call_isolated(
+        self, claim: Claim, grant: CallGrant, tool: Tool, ctx: ToolContext, span: tracing.Span
+    ) -> CallEnding | Stopped:
+        try:
+            return self._isolation.call(claim, grant, ctx, span.carrier())
+        except CannotStartError:
+            if tool.spec.isolated:
+                return failure(prose.NOT_STARTED % prose.PROCESS_DID_NOT_START)
+        # Its author never asked for a second process, and the lifespan may not allow one.
+        log.warning("No process could be started for a call of %s, so it runs in the worker.", grant.name)
+        return self._call_here(claim, grant, tool, ctx)
 
     def _conclude(self, claim: Claim, ending: CallEnding) -> TaskResult | None:
         if not claim.conclude():
@@ -165,41 +220,3 @@ class CallRunner:
         )
         if outcome in prose.PAYMENT_REFUSALS:
             raise ToolError(prose.PAYMENT_REFUSALS[outcome])
-
-
-def _success(returned: Any, nested: bool) -> CallEnding:
-    attached = returned if isinstance(returned, WithMedia) else None
-    try:
-        result = fit(attached.value if attached else returned)
-    except ValueError:
-        return _failure(prose.RESULT_TOO_DEEP % "tool")
-    if nested and result.too_large_for_cell:
-        return _failure(prose.RESULT_TOO_LARGE_FOR_CELL)
-    ending = CallEnding("completed", result if nested else SizedResult(result.shown))
-    for file, facts in zip(attached.media, attached.facts, strict=True) if attached else ():
-        digest = hashlib.sha256(file.data).hexdigest()
-        ending.media[digest] = media_record(file.media_type, file.data)
-        ending.attachments.append(
-            {
-                "digest": digest,
-                "media_type": file.media_type,
-                "size": len(file.data),
-                "tokens": facts.tokens,
-                "pages": facts.pages,
-                "shown": bool(attached and attached.show_to_model),
-            }
-        )
-    return ending
-
-
-def _failure(message: str) -> CallEnding:
-    return CallEnding("failed", SizedResult(fit(message).shown))
-
-
-def _message_of(error: BaseException) -> str:
-    if isinstance(error, BaseExceptionGroup):
-        return "; ".join(dict.fromkeys(map(_message_of, error.exceptions)))
-    # These say nothing without their type: a KeyError's text is just the key.
-    if isinstance(error, KeyError) or not isinstance(error, Exception):
-        return repr(error)
-    return str(error) or type(error).__name__

@@ -11,6 +11,7 @@ from turnwheel.store.keys import is_step
 from turnwheel.transcript import prose
 from turnwheel_worker.plumbing.interrupt import Interrupt
 from turnwheel_worker.store.grants import CallGrant, NotGranted, StepGrant
+from turnwheel_worker.tools.spec import ToolSpec
 
 log = logging.getLogger("turnwheel.worker")
 
@@ -49,11 +50,16 @@ class Claim:
         #: Whether the committer, and not the task, lets go of it.
         self.outlives_task = False
         self.deadline: float | None = None
-        self.timeout = 0.0
-        #: The queue of the tool that it runs, once that has been entered.
-        self.route: str | None = None
+        #: The tool that it is to run, once that is known. Steps and cells have none.
+        self.tool: ToolSpec | None = None
+        #: Whether the tool's function has been entered. It does not change once the claim is stopped.
+        self.entered = False
+        self.needs_loop = False
+        #: Whether an earlier attempt may have had an effect.
+        self.is_retry = False
         self.stopped: Stopped | None = None
         self.stopped_at = 0.0
+        self._entering = threading.Lock()
         self._concluded = threading.Lock()
 
     @property
@@ -63,17 +69,34 @@ class Claim:
     def answered_early(self, answer: StepGrant | CallGrant | NotGranted) -> None:
         self.early_answer, self.granted = answer, not isinstance(answer, NotGranted)
 
-    def start_clock(self, timeout: float, route: str) -> None:
-        self.timeout, self.route, self.deadline = timeout, route, time.monotonic() + timeout
+    @property
+    def is_unentered(self) -> bool:
+        return self.tool is not None and not self.entered
+
+    def start_clock(self) -> None:
+        """At the operator's hook or, if there is none, at the tool's function."""
+        if self.tool and self.deadline is None:
+            self.deadline = time.monotonic() + self.tool.timeout
+
+    def enter(self) -> bool:
+        with self._entering:
+            if self.stopped:
+                return False
+            self.entered = True
+        self.start_clock()
+        return True
 
     def conclude(self) -> bool:
         """Say that the work is over. Only the first of the work itself and `stop` gets true."""
         return self._concluded.acquire(blocking=False)
 
-    def stop(self, stopped: Stopped) -> bool:
+    def stop(self, stopped: Stopped, *, unless_entered: bool = False) -> bool:
         # Set first, so that whoever loses to it in `conclude` can read why.
-        if self.stopped is None:
-            self.stopped, self.stopped_at = stopped, time.monotonic()
+        with self._entering:
+            if unless_entered and self.entered:
+                return False
+            if self.stopped is None:
+                self.stopped, self.stopped_at = stopped, time.monotonic()
         if not self.conclude():
             return False
         self.signal.set()
@@ -81,10 +104,11 @@ class Claim:
 
 
 class Claims:
-    def __init__(self, on_timeout: Callable[[Claim], object]) -> None:
+    def __init__(self, release: Callable[[Claim], object], is_loop_blocked: Callable[[], bool]) -> None:
         self._held: dict[str, Claim] = {}
         self._expected: set[str] = set()
-        self._on_timeout = on_timeout
+        self._release = release
+        self._is_loop_blocked = is_loop_blocked
         # Our own, since a tool may seed the global one, and asking the system would let go of the GIL.
         self._random = random.Random()
         self._closed = threading.Event()
@@ -133,23 +157,32 @@ class Claims:
             if claim.receipt_id == receipt_id:
                 claim.stop(stopped)
 
+    def give_up(self, claim: Claim, stopped: Stopped, *, unless_entered: bool = False) -> None:
+        """Stop it, and tell Redis without waiting for its task, which may never come back."""
+        if claim.stop(stopped, unless_entered=unless_entered):
+            # On a thread of its own, since Redis may be away while other calls time out.
+            threading.Thread(target=self._release, args=(claim,), daemon=True).start()
+
     def run(self) -> None:
         """Enforce timeouts until closed. Celery's own limits do nothing on threads."""
         pause, reported = _WATCH_INTERVAL, set[Claim]()
         while not self._closed.wait(pause):
             pause, now = _WATCH_INTERVAL, time.monotonic()
             for claim in self.live():
-                if claim.deadline is None:
+                if claim.deadline is None or claim.tool is None:
                     continue
                 if claim.deadline > now:
                     pause = min(pause, claim.deadline - now)
-                elif claim.stop(Stopped(prose.TIMED_OUT % claim.timeout, final=True)):
-                    # On a thread of its own, since Redis may be away while other calls time out.
-                    threading.Thread(target=self._on_timeout, args=(claim,), daemon=True).start()
-            stuck = set(self.stuck())
+                    continue
+                timeout = claim.tool.timeout
+                self.give_up(claim, Stopped(prose.HELD_TOO_LONG % timeout, final=True), unless_entered=True)
+                self.give_up(claim, Stopped(prose.TIMED_OUT % timeout, final=True))
+            # A blocked loop cannot deliver a cancel, which is no fault of those that wait for one.
+            stuck = {claim for claim in self.stuck() if not (claim.needs_loop and self._is_loop_blocked())}
             for claim in stuck - reported:
                 log.warning(
-                    "A tool ignores its signal and keeps a thread; %d are stuck.",
+                    "A tool ignores its signal and keeps a thread: %s. %d are stuck.",
+                    claim.tool.name if claim.tool else "a step or a cell",
                     len(stuck),
                     extra={"receipt_id": claim.receipt_id},
                 )

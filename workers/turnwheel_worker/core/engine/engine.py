@@ -21,10 +21,14 @@ from turnwheel_worker.core.engine.claims import Claim, Claims, Stopped, TaskResu
 from turnwheel_worker.core.engine.commits import Committer
 from turnwheel_worker.core.engine.deltas import DeltaFlusher
 from turnwheel_worker.core.engine.handovers import Handovers
-from turnwheel_worker.core.engine.hooks import AroundCall, Lifespan, entered
+from turnwheel_worker.core.engine.hooks import entered
 from turnwheel_worker.core.engine.housekeeper import Housekeeper
+from turnwheel_worker.core.engine.isolation.pool import Isolation
+from turnwheel_worker.core.engine.isolation.source import Source
 from turnwheel_worker.core.engine.janitor import Janitor
 from turnwheel_worker.core.engine.keeper import Keeper
+from turnwheel_worker.core.engine.liveness.blockage import LoopWatch
+from turnwheel_worker.core.engine.liveness.vitals import Vitals
 from turnwheel_worker.core.engine.loop import SharedLoop
 from turnwheel_worker.core.engine.services import Services
 from turnwheel_worker.core.engine.steps import StepRunner
@@ -46,6 +50,7 @@ _CONNECTIONS = 16
 _STEP_GRACE = 5.0
 #: How long work has to react to its signal once the grace is over.
 _LAST_WORDS = 1.0
+_BLOCKED_CLOSE = 3.0
 _UPGRADE_PAUSE = 5.0
 
 
@@ -72,37 +77,41 @@ class Engine:
     def __init__(
         self,
         settings: WorkerSettings,
-        tools: Tools,
-        lifespan: Lifespan | None,
-        around_call: AroundCall | None,
+        source: Source,
         *,
         node: str,
         queues: list[str],
+        embedded: bool = False,
     ) -> None:
+        """An `embedded` engine is a lone one inside a test, where no crash is real and nobody takes over."""
         self.settings = settings
-        self.tools = tools
+        self.tools = tools = source.code.tools
         self.metrics = Metrics()
-        self.claims = Claims(on_timeout=self._release)
+        self.claims = Claims(self._release, lambda: self.loop_watch.is_blocked)
         self.handovers = Handovers(self.claims)
         self.partition = Partition(settings)
         self._queues = queues
-        self._around_call = around_call
+        self._around_call = source.code.around_call
         self._joined, self._closing = threading.Event(), threading.Event()
         member = Member(f"{node}#{os.urandom(4).hex()}")
         catalog = Catalog.load(settings.catalog)
 
         with ExitStack() as self._resources:
+            # First, since it may fork, which is safest with no threads about.
+            self._isolation = self._closed_at_end(Isolation(source, queues, takes_suspects=not embedded))
+            self._vitals = self._closed_at_end(Vitals(settings, member.id, witnessed=not embedded))
             self.link = self._closed_at_end(
                 self.partition.link("worker", size=_CONNECTIONS, patience=math.inf)
             )
             impatient = self._closed_at_end(self.partition.link("worker", size=_CONNECTIONS))
             store, self._impatient_store = WorkStore(self.link, member), WorkStore(impatient, member)
             self.loop = self._closed_at_end(SharedLoop())
-            self._deps = self._resources.enter_context(entered(lifespan, self.loop))
+            self._deps = self._resources.enter_context(entered(source.code.lifespan, self.loop))
             self._open_tools(queues)
             providers = self._closed_at_end(Providers(os.environ, stall_timeout=settings.stall_seconds))
             self.providers = providers.configured
 
+            self.loop_watch: LoopWatch = self._in_background("loop-watch", LoopWatch(self.loop, self.claims))
             self._in_background("timeouts", self.claims)
             flusher = self._in_background("deltas", DeltaFlusher(self._impatient_store, Inbox(impatient)))
             committer = self._in_background(
@@ -110,7 +119,16 @@ class Engine:
             )
             toolsets = Toolsets(tools, store, queues, self.providers, publications={})
             self.keeper = self._closed_at_end(
-                Keeper(settings, self.partition, member, self.claims, toolsets, known_queues(tools), queues)
+                Keeper(
+                    settings,
+                    self.partition,
+                    member,
+                    self.claims,
+                    toolsets,
+                    self._vitals,
+                    known_queues(tools),
+                    queues,
+                )
             )
             self._services = Services(
                 settings=settings,
@@ -157,9 +175,7 @@ class Engine:
         claim = claim or self.claims.add(receipt_id)
         try:
             result = self._steps.run(claim) if claim.is_step else self._calls.run(claim)
-            if result is None:
-                self._release(claim)
-            return result or TaskResult("unknown")
+            return result or self._release(claim)
         finally:
             self.claims.leave_task(claim)
 
@@ -177,7 +193,10 @@ class Engine:
 
         self.link.patience = _LAST_WORDS
         for claim in self.claims.live():
-            claim.stop(Stopped(prose.WORKER_STOPPED, blameless=True))
+            stopped = Stopped(prose.WORKER_STOPPED, blameless=True)
+            if claim.is_unentered:
+                self.claims.give_up(claim, stopped)
+            claim.stop(stopped)
         deadline = time.monotonic() + _LAST_WORDS
         while self.claims.all() and time.monotonic() < deadline:
             time.sleep(0.02)
@@ -185,10 +204,16 @@ class Engine:
     def close(self) -> None:
         """Leave the fleet. Claims that are still held are recovered by other workers at once."""
         self._closing.set()
-        self._resources.close()
+        if not self.loop_watch.is_blocked:
+            self._resources.close()
+            return
+        # The tools and the lifespan are closed on the loop, which may never run again.
+        closer = threading.Thread(target=self._resources.close, name="turnwheel-close", daemon=True)
+        closer.start()
+        closer.join(_BLOCKED_CLOSE)
 
-    def _release(self, claim: Claim) -> None:
-        self._calls.release(claim)
+    def _release(self, claim: Claim) -> TaskResult:
+        return self._calls.release(claim)
 
     def _open_tools(self, queues: list[str]) -> None:
         self.loop.run(self.tools.open(queues))
@@ -216,7 +241,15 @@ class Engine:
         self._in_background("janitor", Janitor(sources, self.keeper.membership, store_id, retention))
         self._in_background("housekeeper", Housekeeper(self.partition.link("housekeeper")))
         self._calls = CallRunner(
-            services, tools, CellRunner(services), self.loop, self._around_call, self._deps, store_id
+            services,
+            tools,
+            CellRunner(services),
+            self.loop_watch,
+            self._isolation,
+            self._vitals,
+            self._around_call,
+            self._deps,
+            store_id,
         )
         self._joined.set()
 

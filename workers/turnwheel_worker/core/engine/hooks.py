@@ -8,12 +8,13 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, ExitStack, contextmanager
 from contextvars import Context, copy_context
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from turnwheel.errors import ConfigurationError
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.transcript import prose
 from turnwheel_worker.core.engine.loop import SharedLoop
+from turnwheel_worker.plumbing.credentials import redacted
 from turnwheel_worker.plumbing.interrupt import Interrupt
 from turnwheel_worker.tools import OutcomeUnknownError, Tool, ToolContext, ToolError
 
@@ -25,6 +26,17 @@ AroundCall: TypeAlias = Callable[[str, JsonObject, ToolContext], Manager]
 
 _MANAGERS = (AbstractContextManager, AbstractAsyncContextManager)
 _PLUMBING = (os.path.dirname(__file__), contextlib.__file__)
+
+
+class Entry(Protocol):
+    """Stands before a tool's function, so that it is always known whether a call may have had an effect."""
+
+    entered: bool
+    #: Whether the call cannot go on while the shared loop is blocked.
+    needs_loop: bool
+
+    def enter(self) -> bool:
+        """False if the call has been stopped, and its function must not run."""
 
 
 @contextmanager
@@ -44,18 +56,25 @@ def entered(lifespan: Lifespan | None, loop: SharedLoop) -> Iterator[Any]:
 
 
 def call_tool(
-    tool: Tool, input: JsonObject, ctx: ToolContext, around: AroundCall | None, loop: SharedLoop
+    tool: Tool, input: JsonObject, ctx: ToolContext, entry: Entry, around: AroundCall | None, loop: SharedLoop
 ) -> Any:
     """Run a tool on this thread or, if it is async, on the shared loop."""
 
-    def invoke() -> Any:
-        if ctx.signal.is_set():  # The hook may have taken its time.
+    def enter() -> Any:
+        if not entry.enter():  # The hook, or the loop, may have taken its time.
             raise asyncio.CancelledError
-        result = tool.invoke(input, ctx)
+        return tool.invoke(input, ctx)
+
+    async def enter_on_loop() -> Any:
+        return await enter()
+
+    def invoke() -> Any:
+        result = enter_on_loop() if tool.is_async else enter()
         return loop.run(result, ctx.signal) if asyncio.iscoroutine(result) else result
 
     def guarded(around: AroundCall) -> Any:
         manager = around(tool.spec.name, input, ctx)
+        entry.needs_loop |= not isinstance(manager, AbstractContextManager)
         return _inside(_on_this_thread(manager, loop, "around_call", ctx.signal), invoke, ctx)
 
     # In a copy, or a variable that one call sets would be seen by the next on this thread.
@@ -90,7 +109,7 @@ def _explain(error: Exception) -> str:
     # The first frame that is not plumbing is the operator's own line.
     theirs = (frame for frame in frames if not frame.filename.startswith(_PLUMBING))
     place = next((f" ({frame.filename}, line {frame.lineno})" for frame in theirs), "")
-    return f"{type(error).__name__}: {error}{place}"
+    return f"{type(error).__name__}: {redacted(str(error))}{place}"
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from turnwheel.settings import milliseconds
 from turnwheel.store.partition import Partition
 from turnwheel.transcript import prose
 from turnwheel_worker.core.engine.claims import Claim, Claims, Stopped
+from turnwheel_worker.core.engine.liveness.vitals import Vitals
 from turnwheel_worker.core.engine.toolsets import Toolsets
 from turnwheel_worker.core.settings import WorkerSettings
 from turnwheel_worker.store.grants import Member
@@ -40,6 +41,7 @@ class Keeper:
         member: Member,
         claims: Claims,
         toolsets: Toolsets,
+        vitals: Vitals,
         known_queues: list[str],
         served_queues: list[str],
     ) -> None:
@@ -47,6 +49,7 @@ class Keeper:
         self._member = member
         self._claims = claims
         self._toolsets = toolsets
+        self._vitals = vitals
         self._known_queues = known_queues
         self._link = partition.link("keeper", size=2, timeout=_TIMEOUT)
         self.membership = Membership(self._link, member.id)
@@ -85,6 +88,7 @@ class Keeper:
         store_id = self._enrol(first=True)
         self._subscribe()
         self._beat(first=True)
+        self._vitals.pulse()
         self._thread.start()
         return store_id
 
@@ -112,6 +116,7 @@ class Keeper:
             self.ran_at = time.monotonic()
             self._wake_at = self.ran_at + HEARTBEAT_SECONDS
             try:
+                self._vitals.pulse()
                 self._beat(first=False)
             except Exception as error:
                 if isinstance(error, TurnwheelError) and error.code == "store_format_too_new":

@@ -32,7 +32,11 @@ class SharedLoop:
         self._aside = ThreadPoolExecutor(_MOST_THREADS, "turnwheel-aside")
         self._idle_guests: list[greenlet] = []
         self._closing = False
-        threading.Thread(target=self._serve, name="turnwheel-loop", daemon=True).start()
+        self.thread = threading.Thread(target=self._serve, name="turnwheel-loop", daemon=True)
+        self.thread.start()
+
+    def soon(self, callback: Callable[[], object]) -> None:
+        self._loop.call_soon_threadsafe(callback)
 
     def host(self, functions: Sequence[Callable[[], None]]) -> None:
         """Run functions on the loop's own thread. They may block only in `run` and `aside`, and not raise.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from celery import signals
 
 from turnwheel_worker.core.celery_app.native import NativeWorker
+from turnwheel_worker.core.engine.liveness.blockage import Blockage
 
 #: Several times what a loop needs to give up on a Redis that does not answer.
 STALL_SECONDS = 60.0
@@ -15,6 +16,8 @@ STALL_SECONDS = 60.0
 class Phase(StrEnum):
     STARTING = "starting"
     READY = "ready"
+    #: A tool is blocking the event loop, so async tools cannot run. It may pass.
+    BLOCKED = "blocked"
     DRAINING = "draining"
     #: It has stopped consuming, and only a restart will help.
     STALLED = "stalled"
@@ -44,15 +47,24 @@ class Health:
             return Condition(Phase.DRAINING)
         if problems:
             return Condition(Phase.STALLED, problems)
+        if blockage := _blockage(worker):
+            return Condition(Phase.BLOCKED, (blockage.description,))
         return Condition(Phase.READY if self._started else Phase.STARTING)
 
     def _on_ready(self, **_: object) -> None:
         self._started = True
 
 
+def _blockage(worker: NativeWorker) -> Blockage | None:
+    engine = worker.app.running_engine
+    return engine.loop_watch.blockage if engine else None
+
+
 def _problems(worker: NativeWorker) -> tuple[str, ...]:
     stalled_before = time.monotonic() - STALL_SECONDS - worker.app.settings.freeze_seconds
     problems = []
+    if (blockage := _blockage(worker)) and blockage.seconds > worker.app.settings.freeze_seconds:
+        problems.append(blockage.description)
     for lane in worker.lanes:
         if not lane.popping or lane.ran_at < stalled_before:
             problems.append(f"The {lane.name} lane has stopped taking tasks.")

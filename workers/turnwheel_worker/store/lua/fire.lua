@@ -9,7 +9,7 @@ local recovery = require('recovery')
 local saving = require('saving')
 local turns = require('turns')
 
-local kind, id, detail = args.timer:match('^(%S+) (%S+) ?(%S*)$')
+local kind, id, detail, note = args.timer:match('^(%S+) (%S+) ?(%S*) ?(%S*)$')
 local turn, receipt = records.locate(id)
 fleet.clear_timer(args.timer)
 if not turn or turn.state.ended then return 0 end
@@ -34,7 +34,7 @@ elseif kind == 'wait' and receipt.phase == 'waiting' then
   flow.join(turn, receipt)
 elseif kind == 'lost' and records.holds(receipt, detail) then
   fleet.tally('takeover')
-  recovery.recover(turn, receipt, prose.WORKER_LOST, {})
+  recovery.recover(turn, receipt, prose.WORKER_LOST, {lost = true, beside_calls = note == 'beside_calls'})
 elseif kind == 'resend' and receipt.phase == 'sent' and receipt.sent == tonumber(detail) then
   queues.send_first(turn, receipt)
 elseif kind == 'reroute' and receipt.phase == 'sent' and receipt.sent == tonumber(detail) then

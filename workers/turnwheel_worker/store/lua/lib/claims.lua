@@ -6,6 +6,7 @@ local queues = require('queues')
 local records = require('records')
 local shortage = require('shortage')
 local spend = require('spend')
+local suspects = require('suspects')
 local turns = require('turns')
 
 -- A worker that is further behind reads the transcript itself, in pieces.
@@ -46,6 +47,8 @@ local function grant(turn, receipt, waited, known_until)
   if turn.context == nil then turn.context = call('HGET', turn.key, 'context') end
   if receipt.kind ~= 'step' then
     header.nested, header.approved = receipt.nested, receipt.decision ~= nil
+    receipt.suspect = suspects.includes(turn, receipt)
+    header.suspect = receipt.suspect
     header.round, header.checkpoint = receipt.round, receipt.checkpoint
     return {'claimed', encode(header), turn.context, events.data_at(turn, receipt.call_event)}
   end

@@ -5,9 +5,12 @@ local fleet = require('fleet')
 local flow = require('flow')
 local queues = require('queues')
 local receipts = require('receipts')
+local suspects = require('suspects')
 local turns = require('turns')
 
 local MOST_ATTEMPTS = 3
+-- A step that was lost beside a tool's call is most likely a bystander, so that counts for less.
+local BYSTANDERS_SHARE = 0.25
 local recovery = {}
 
 -- Gives up a claim whose work will be done again. For a step, `failure` has the code and message of why.
@@ -25,27 +28,37 @@ function recovery.put_back(turn, receipt, delay, failure, blocked_by)
 end
 
 -- A deploy is `how.blameless`: it says nothing against the work, so it does not use up an attempt.
--- A timeout or a revoke is `how.final`.
+-- A timeout or a revoke is `how.final`. `how.lost` says that the worker is gone, and `how.beside_calls` what it held.
 function recovery.recover(turn, receipt, cause, how)
-  if not how.blameless then receipt.losses = (receipt.losses or 0) + 1 end
+  local share = how.beside_calls and BYSTANDERS_SHARE or 1
+  if not how.blameless then receipt.losses = (receipt.losses or 0) + share end
+  if how.lost and receipt.kind == 'call' then receipt.suspect = true end
   local repeatable = not how.final and (receipt.kind ~= 'call' or receipt.idempotent)
   if repeatable and (receipt.losses or 0) < MOST_ATTEMPTS then
     recovery.put_back(turn, receipt, 0, {code = 'worker_lost', message = cause})
   elseif receipt.kind == 'step' and how.final then
     turns.cancel(turn)
   elseif receipt.kind == 'step' then
-    local message = 'The model step was interrupted ' .. MOST_ATTEMPTS .. ' times: ' .. cause .. '.'
+    local message = 'The model step was interrupted ' .. receipt.attempt .. ' times: ' .. cause .. '.'
     turns.fail(turn, 'worker_lost', message)
   else
+    if receipt.suspect then suspects.remember(turn, receipt) end
     receipts.abort(turn, receipt, cause, {})
     flow.join(turn, receipt)
   end
 end
 
+local function is_step(claim)
+  return claim:find('^[^-]*%-%d+ ') ~= nil
+end
+
 -- Takes a worker off the roster. Its claims become timers, for any worker to recover.
 function recovery.dismiss(worker)
-  local claims = call('SMEMBERS', key.claims .. worker)
-  for _, claim in ipairs(claims) do fleet.set_timer(now, 'lost ' .. claim) end
+  local claims, held_calls = call('SMEMBERS', key.claims .. worker), false
+  for _, claim in ipairs(claims) do held_calls = held_calls or not is_step(claim) end
+  for _, claim in ipairs(claims) do
+    fleet.set_timer(now, 'lost ' .. claim .. (held_calls and is_step(claim) and ' beside_calls' or ''))
+  end
   budget.charge((#claims + call('HLEN', key.roster)) / 8)
   local description = call('HGET', key.roster, worker)
   call('DEL', key.claims .. worker)

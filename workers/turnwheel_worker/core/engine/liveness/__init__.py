@@ -1,0 +1,1 @@
+"""Telling a worker that is busy from one that is stuck."""
