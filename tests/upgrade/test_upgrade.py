@@ -8,12 +8,14 @@ import pytest
 
 from tests.support.monitoring import http
 from tests.support.proxy import Proxy
+from tests.upgrade.deployment import Deployment
 from tests.upgrade.history import History
 from tests.upgrade.stories import HAS_WORKSPACE
 from turnwheel import TurnwheelError, UnavailableError
 from turnwheel.settings import DAY, Settings, milliseconds
 from turnwheel.store.partition import Partition
 from turnwheel_worker.plumbing.local.process import free_port, until
+from turnwheel_worker.plumbing.local.redis import LocalRedis
 from turnwheel_worker.store.upgrade import Upgrade
 from turnwheel_worker.testing.fleet import DEFAULT_MODEL
 
@@ -85,7 +87,7 @@ def test_a_new_worker_outwaits_an_old_one_which_wakes_to_change_nothing(deployme
             assert history.ask("Read.", session).results[0].text == "Ann"
 
 
-def test_a_migration_that_is_killed_at_every_step_loses_and_repeats_nothing(deployment, redis_server):
+def test_a_migration_that_is_killed_again_and_again_loses_and_repeats_nothing(deployment, redis_server):
     fleet, history = deployment.fleet, History(deployment)
     old = deployment.start_old_worker(TURNWHEEL_GRACE_SECONDS="0.01")
     history.store_with_a_worker()
@@ -111,10 +113,23 @@ def test_a_migration_that_is_killed_at_every_step_loses_and_repeats_nothing(depl
         if not Upgrade(link).is_needed():
             break
         check_that_old_clients_add_nothing(deployment)
-        list(itertools.islice(Upgrade(link).steps(), count))
-    assert count > 3
+        two_workers = itertools.zip_longest(Upgrade(link).steps(), Upgrade(link).steps())
+        list(itertools.islice(two_workers, count))
+    assert count > 2
 
     history.check_that_all_reads_as_before()
     assert {name.partition(":")[0] for name in deployment.keys("[a-z]*")} == {"meta", "transcript"}
     deployment.spawn_new_worker()
     history.check_that_all_goes_on()
+
+
+def test_an_old_worker_is_not_taken_for_dead_because_redis_was(released, real_redis, tmp_path):
+    with LocalRedis(tmp_path / "redis") as redis, Deployment(released, redis.url, tmp_path) as deployment:
+        old, new = deployment.start_old_worker(), deployment.spawn_new_worker()
+        new.wait_until(lambda: "until the older workers stop" in new.output, "it to say that it waits")
+        old.signal(signal.SIGSTOP)
+        redis.process.kill()
+        new.wait_until(lambda: "was not upgraded" in new.output, "it to miss Redis")
+        # By the time that it asks again, the old one has long been silent, and has no connection.
+        redis.start()
+        new.wait_until(lambda: new.output.count("until the older workers stop") == 2, "it to wait again")
