@@ -121,7 +121,12 @@ def test_a_cancelled_turn_leaves_its_cell_and_its_running_and_queued_calls_faile
     cell, running, queued = calls_of(turn)
     flower.task(running.id, "STARTED")
 
-    assert {"models@test", running.worker} <= set(flower.get("workers?refresh=1"))
+    def has_inspected_both():
+        """Flower gives workers a second to answer, and keeps what it has heard."""
+        workers = flower.get("workers?refresh=1")
+        return all("active_queues" in workers.get(name, ()) for name in ("models@test", running.worker))
+
+    until(has_inspected_both, what="both workers to answer Flower")
     lengths = {queue["name"]: queue["messages"] for queue in flower.get("queues/length")["active_queues"]}
     assert lengths == {"turns": 0, "steps": 0, "tools": 0, "tools/hold_limited": 1}
 
