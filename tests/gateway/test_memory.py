@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.gateways import API_TOKEN, bearer, problem_of
 from turnwheel_worker.inbound.gateway.budget import MIB
-from turnwheel_worker.testing import Call, Failure, Reply
+from turnwheel_worker.testing import Call, Reply
 from turnwheel_worker.testing.fleet import DEFAULT_MODEL
 
 
@@ -61,14 +61,18 @@ def test_uploads_that_stall_give_way_to_one_that_waits(gateway):
         assert (reply.status, json.load(reply)["code"]) == (408, "body_too_slow")
 
 
+def run_large_calls(gateway, session, count):
+    calls = [Call("big", {"size": 250_000})] * count
+    limits = {"max_tool_calls": count}
+    turn = gateway.submit([Reply(calls=[*calls, Call("echo", {"value": 1})])], session=session, limits=limits)
+    assert gateway.ended(turn)["status"] == "incomplete"
+    return turn
+
+
 @pytest.fixture(scope="module")
 def bulky_turn(gateway):
     """Its events, its receipts and its session's transcript are 25 MB each."""
-    calls = [Call("big", {"size": 250_000})] * 100
-    script = [Reply(calls=calls), Failure("quota")]
-    turn = gateway.submit(script, model="openai/uncataloged", session="bulky")
-    gateway.ended(turn)
-    yield turn
+    yield run_large_calls(gateway, "bulky", 100)
     gateway.api.delete("/v1/sessions/bulky")
 
 
@@ -76,7 +80,7 @@ def test_long_lists_come_whole_and_in_order(gateway, bulky_turn):
     first, *calls, last = gateway.api.get(f"{bulky_turn}/receipts").json()["receipts"]
     assert [call["id"] for call in calls] == [f"{first['id']}-{number}" for number in range(1, 101)]
     assert {len(call["result"]) for call in calls} == {250_000}
-    assert last["kind"] == "model"
+    assert last["status"] == "cancelled"
 
     entries = gateway.fleet.client.transcript("bulky")
     for start, limit, next_start in [(1, 60, 61), (61, 1000, None), (500, 1, None)]:
@@ -95,8 +99,7 @@ def test_a_crowd_of_readers_that_stall_holds_a_part_each(gateway, bulky_turn, pa
 
 
 def test_a_list_whose_session_is_deleted_under_it_is_cut_off(gateway):
-    script = [Reply(calls=[Call("big", {"size": 250_000})] * 40), Failure("quota")]
-    gateway.ended(gateway.submit(script, model="openai/uncataloged", session="doomed"))
+    run_large_calls(gateway, "doomed", 20)
     request = "GET /v1/sessions/doomed/transcript", bearer(API_TOKEN)
     with gateway.send_head(*request, receive_buffer=65536) as reader:
         reply = HTTPResponse(reader)
@@ -104,3 +107,15 @@ def test_a_list_whose_session_is_deleted_under_it_is_cut_off(gateway):
         gateway.api.delete("/v1/sessions/doomed")
         with pytest.raises(IncompleteRead):
             reply.read()
+
+
+def test_a_list_is_read_no_further_once_its_reader_has_gone(gateway, bulky_turn, raw_redis):
+    def sent_by_redis():
+        return raw_redis.info("stats")["total_net_output_bytes"]
+
+    before = sent_by_redis()
+    with gateway.send_head(f"GET {bulky_turn}/receipts", bearer(API_TOKEN), receive_buffer=4096) as reader:
+        reader.recv(12)
+    # A whole reading, which would not overtake the first if that went on.
+    whole = len(gateway.api.get(f"{bulky_turn}/receipts").content)
+    assert sent_by_redis() - before < 1.5 * whole

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, Self, TypeVar
 
-from fastapi import Response
+from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
 from turnwheel.errors import NotFoundError, UnavailableError
@@ -43,6 +43,8 @@ class ListReply(Response, Generic[P]):
         while self._next is not None:
             await send({"type": "http.response.body", "body": self._part, "more_body": True})
             self._part = b""
+            if await Request(scope, receive).is_disconnected():
+                return
             try:
                 await self._read(self._load, self._next)
             except (NotFoundError, UnavailableError):

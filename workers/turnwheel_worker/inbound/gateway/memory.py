@@ -3,6 +3,7 @@
 With the connections' own bound and the process itself, these budgets add up to less than 1 GiB.
 """
 
+import logging
 from dataclasses import dataclass
 
 from fastapi import Request
@@ -12,6 +13,8 @@ from turnwheel.errors import UnavailableError
 from turnwheel_worker.inbound.gateway.access import is_probe
 from turnwheel_worker.inbound.gateway.budget import MIB, Budget, Share, busy
 from turnwheel_worker.inbound.gateway.problems import problem
+
+log = logging.getLogger("turnwheel.gateway")
 
 MOST_REQUESTS = 10_000
 # Two budgets, since a request keeps its body while it waits to work on it.
@@ -57,7 +60,8 @@ class BoundMemory:
         try:
             await self._app(scope, receive, reply.send)
         except ReplyDropped:
-            pass
+            if reply.started:
+                log.info("A reply was cut off: its room was needed, or the rest could not be read.")
         finally:
             self._requests -= 1
             shares.upload.release()

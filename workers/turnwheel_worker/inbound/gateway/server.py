@@ -70,6 +70,8 @@ def serve(host: str, port: int, *, access_log: bool) -> None:
         log.warning("A token is short enough to guess. `openssl rand -hex 32` makes a safe one.")
     # Its warnings are of callers' requests, such as the offer of HTTP/2 that Java makes with every one.
     logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
+    # We cut replies off on purpose, which it takes for a mistake.
+    logging.getLogger("uvicorn.error").addFilter(lambda record: "without completing" not in str(record.msg))
     _allow_many_connections()
     server = _Server(settings, access_log=access_log)
     # uvicorn raises the signal again once it has stopped, which must not make a clean stop look like a kill.
