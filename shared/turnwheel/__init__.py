@@ -18,6 +18,7 @@ from turnwheel.errors import (
 )
 from turnwheel.events import EventType
 from turnwheel.media import document_block, image_block, media_block
+from turnwheel.quota import Quota
 from turnwheel.report import Blocker, Receipt, ReceiptStatus, StoredMedia, TurnReport, TurnStatus
 from turnwheel.request import (
     ClientTool,
@@ -58,6 +59,7 @@ __all__ = [
     "NotFoundError",
     "Outcome",
     "OverloadedError",
+    "Quota",
     "Reasoning",
     "Receipt",
     "ReceiptStatus",

@@ -84,6 +84,7 @@ class TurnReport(Generic[Output]):
     started_at: datetime | None
     ended_at: datetime | None
     tenant: str | None
+    labels: dict[str, str]
     #: The turn that this one is a sub-agent of.
     parent_id: str | None
     blocked_by: Blocker | None

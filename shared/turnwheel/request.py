@@ -16,6 +16,7 @@ from turnwheel.schemas.fields import (
     Frozen,
     Identifier,
     Json,
+    Labels,
     NoneIsDefault,
     Number,
     Ordered,
@@ -218,6 +219,7 @@ class TurnOptions(Frozen):
     metadata: Annotated[Json, NoneIsDefault] = Field(
         default_factory=dict, description="Passed to tools, and never to the model."
     )
+    labels: Annotated[Labels, NoneIsDefault] = Field(default_factory=dict, description="To find the turn by.")
     temperature: Number | None = None
     reasoning: Reasoning | None = None
     tool_choice: ToolChoice | None = None

@@ -67,6 +67,7 @@ class SubmitOptions(TypedDict, Generic[Output], total=False):
     instructions: str | None
     tools: Names | None
     metadata: Mapping[str, Any] | None
+    labels: Mapping[str, str] | None
     temperature: float | None
     reasoning: Reasoning | ReasoningDict | Untyped | None
     tool_choice: ToolChoice | Literal["auto", "none", "required"] | ToolChoiceDict | Untyped | None

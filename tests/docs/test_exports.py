@@ -10,7 +10,7 @@ EXPORTS = {
     "turnwheel": """
         Client AsyncClient Turn AsyncTurn ModelDescriptor
         TurnReport TurnStatus Receipt ReceiptStatus Event EventType StoredMedia Usage Blocker DailySpend
-        ClientTool Limits Outcome Reasoning StructuredOutput ToolChoice WebSearch
+        Quota ClientTool Limits Outcome Reasoning StructuredOutput ToolChoice WebSearch
         TextBlock ImageBlock DocumentBlock document_block image_block media_block
         TurnwheelError AdmissionError ConfigurationError ConflictError NotFoundError OverloadedError
         TurnError UnavailableError WaitTimeoutError

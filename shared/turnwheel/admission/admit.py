@@ -34,6 +34,8 @@ class Admitted:
     fingerprint: str
     #: The class, or the `list[Class]`, that `structured_output` was given as.
     output_type: Any
+    #: The path of the first of its models that has no price. A tenant's budget could not count that one.
+    unpriced: str | None
     #: The workers' publications that it was checked against, as needs.
     relies_on: Sequence[str] = ()
 
@@ -52,8 +54,9 @@ def admit(arguments: Mapping[str, Any], catalog: Catalog) -> Admitted:
         check_full_schema(options)
     model = _check_models(options, media_types(blocks), catalog)
     content, media = decode_media(blocks, model)
+    fingerprint = _fingerprint(options, options_json, content)
     return Admitted(
-        options, options_json, content, media, _fingerprint(options, options_json, content), output_type
+        options, options_json, content, media, fingerprint, output_type, unpriced=_unpriced(options, catalog)
     )
 
 
@@ -71,7 +74,15 @@ def readmit(stored_options: bytes, changes: Mapping[str, Any], catalog: Catalog)
         fields |= {"model": changed.model, "fallback_models": others}
     options, options_json = _options(fields)
     _check_models(options, (), catalog)
-    return Admitted(options, options_json, content=[], media={}, fingerprint="", output_type=None)
+    return Admitted(
+        options,
+        options_json,
+        content=[],
+        media={},
+        fingerprint="",
+        output_type=None,
+        unpriced=_unpriced(options, catalog),
+    )
 
 
 def _options(fields: Mapping[str, Any]) -> tuple[TurnOptions, bytes]:
@@ -96,6 +107,13 @@ def _check_models(options: TurnOptions, media: Sequence[str], catalog: Catalog) 
         except AdmissionError as error:
             raise AdmissionError(error.code, path, error.message.removeprefix("model: ")) from None
     return model
+
+
+def _unpriced(options: TurnOptions, catalog: Catalog) -> str | None:
+    for index, name in enumerate((options.model, *options.fallback_models)):
+        if catalog.find(name).pricing.status != "priced":
+            return f"fallback_models[{index - 1}]" if index else "model"
+    return None
 
 
 def _check_text_size(input_bytes: int, options: TurnOptions) -> None:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from datetime import date
+from decimal import Decimal
 from typing import Any, Generic, Self, TypeVar, Unpack
 
 from turnwheel.catalog import ModelDescriptor
@@ -12,6 +13,7 @@ from turnwheel.client.core import CONNECTIONS, Core, TurnHandle, completed
 from turnwheel.events import TypedEvent
 from turnwheel.plumbing.forks import reset_after_fork
 from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.quota import Quota
 from turnwheel.report import Output, Receipt, StoredMedia, TurnReport
 from turnwheel.request import Limits, LimitsDict
 from turnwheel.spend import DailySpend
@@ -131,6 +133,19 @@ class AsyncClient:
 
     async def spend(self, tenant: str, since: date | None = None) -> list[DailySpend]:
         return await self._offload(self._core.spend, tenant, since)
+
+    async def set_quota(
+        self,
+        tenant: str,
+        usd_per_day: Decimal | float | str | None = None,
+        max_running: int | None = None,
+        max_queued: int | None = None,
+    ) -> None:
+        fields = {"usd_per_day": usd_per_day, "max_running": max_running, "max_queued": max_queued}
+        await self._offload(self._core.set_quota, tenant, fields)
+
+    async def quota(self, tenant: str) -> Quota:
+        return await self._offload(self._core.quota, tenant)
 
     async def list_models(self, provider: str | None = None) -> list[ModelDescriptor]:
         return self._core.catalog.list_models(provider)

@@ -3,12 +3,14 @@
 import copy
 from collections.abc import Iterator
 from datetime import date
+from decimal import Decimal
 from typing import Any, Generic, Self, Unpack
 
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.client.core import Core, TurnHandle, completed
 from turnwheel.events import TypedEvent
 from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.quota import Quota
 from turnwheel.report import Output, Receipt, StoredMedia, TurnReport
 from turnwheel.request import Limits, LimitsDict
 from turnwheel.spend import DailySpend
@@ -125,6 +127,20 @@ class Client:
     def spend(self, tenant: str, since: date | None = None) -> list[DailySpend]:
         """What a tenant's turns have used, by day and model, oldest first."""
         return self._core.spend(tenant, since)
+
+    def set_quota(
+        self,
+        tenant: str,
+        usd_per_day: Decimal | float | str | None = None,
+        max_running: int | None = None,
+        max_queued: int | None = None,
+    ) -> None:
+        """Replace a tenant's quota. What is left out is not limited. For the operator's client only."""
+        fields = {"usd_per_day": usd_per_day, "max_running": max_running, "max_queued": max_queued}
+        self._core.set_quota(tenant, fields)
+
+    def quota(self, tenant: str) -> Quota:
+        return self._core.quota(tenant)
 
     def list_models(self, provider: str | None = None) -> list[ModelDescriptor]:
         return self._core.catalog.list_models(provider)

@@ -8,6 +8,8 @@ from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Any
 
+from pydantic import ValidationError
+
 from turnwheel.admission import Admitted, admit, readmit
 from turnwheel.catalog import Catalog
 from turnwheel.client.following import EndingFollower, EventFollower
@@ -15,7 +17,9 @@ from turnwheel.client.inbox import Inbox
 from turnwheel.errors import AdmissionError, TurnError, TurnwheelError
 from turnwheel.plumbing import tracing
 from turnwheel.plumbing.jsontext import JsonObject, well_formed
+from turnwheel.quota import Quota
 from turnwheel.report import ErrorDetail, TurnReport, TurnStatus
+from turnwheel.schemas.explain import explain
 from turnwheel.schemas.fields import brief
 from turnwheel.schemas.output import parse_output
 from turnwheel.settings import Settings
@@ -23,6 +27,7 @@ from turnwheel.spend import DailySpend
 from turnwheel.store.partition import Partition
 from turnwheel.store.publications import Publications, Reading
 from turnwheel.store.submitting import StoredTurn, Submissions, new_turn_id
+from turnwheel.store.tenants import TenantStore
 from turnwheel.store.turns import TurnStore
 from turnwheel.transcript.results import fit
 
@@ -106,7 +111,19 @@ class Core:
     def spend(self, tenant: str, since: date | None) -> list[DailySpend]:
         if isinstance(since, datetime):
             since = since.astimezone(UTC).date()
-        return self.store.spend(self._allowed_tenant(tenant), since)
+        return TenantStore(self.link, self._allowed_tenant(tenant)).spend(since)
+
+    def quota(self, tenant: str) -> Quota:
+        return TenantStore(self.link, self._allowed_tenant(tenant)).quota()
+
+    def set_quota(self, tenant: str, fields: JsonObject) -> None:
+        if self.tenant is not None:
+            raise AdmissionError("invalid_value", "tenant", "only the operator's client sets quotas")
+        try:
+            quota = Quota.model_validate(fields)
+        except ValidationError as error:
+            raise explain(error, Quota) from None
+        TenantStore(self.link, self._allowed_tenant(tenant)).set_quota(quota)
 
     def close(self) -> None:
         if self._owner is None:
@@ -114,9 +131,7 @@ class Core:
             self.link.close()
 
     def _allowed_tenant(self, name: str) -> str:
-        if not (isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME and name.isprintable()):
-            reason = f"must be 1 to {_LONGEST_NAME} printable characters, not {brief(name)}"
-            raise AdmissionError("invalid_value", "tenant", reason)
+        check_tenant(name)
         if self.tenant not in (None, name):
             raise AdmissionError("invalid_value", "tenant", f"this client acts only for {brief(self.tenant)}")
         return name
@@ -165,6 +180,14 @@ class TurnHandle:
         if sized.too_large_for_cell:
             raise TurnwheelError("An answer may be at most 8 MiB.", code="invalid_answer")
         self.store.decide(self.id, receipt_id, "answered", sized, _who(by))
+
+
+def check_tenant(name: str) -> None:
+    is_text = isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME and name.isprintable()
+    # HTTP drops the spaces around a header's value, which would make one tenant's name another's.
+    if not is_text or name != name.strip():
+        reason = f"must be 1 to {_LONGEST_NAME} printable characters with no space at either end"
+        raise AdmissionError("invalid_value", "tenant", f"{reason}, not {brief(name)}")
 
 
 def completed(report: TurnReport) -> TurnReport:

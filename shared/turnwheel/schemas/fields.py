@@ -27,6 +27,9 @@ MAX_TEXT_BYTES = 4 * 1024 * 1024
 MAX_JSON_DEPTH = 64
 MAX_SECONDS = 365 * 86_400
 MAX_COUNT = 1_000_000_000
+MAX_LABELS = 16
+LONGEST_LABEL_NAME = 64
+LONGEST_LABEL = 256
 # JSON parsers, ours included, refuse integers of more than about 4,300 digits.
 _MAX_INTEGER_BITS = 14_000
 _DOLLARS = r"^[0-9]{1,9}(\.[0-9]{1,18})?$"
@@ -150,6 +153,23 @@ def _dollars(value: Any) -> Decimal:
     return Decimal(value.rstrip("0").rstrip(".") if "." in value else value)
 
 
+def _labels(value: Any) -> dict[str, str]:
+    if not isinstance(value, Mapping) or not all(isinstance(name, str) for name in value):
+        raise refusal("invalid_value", "must be an object of names and values")
+    if len(value) > MAX_LABELS:
+        raise refusal("limit_exceeded", f"must have at most {MAX_LABELS} items")
+    for name, text in value.items():
+        if not (name and name.isprintable() and "=" not in name):
+            raise refusal("invalid_value", "a label's name must be printable text without '='", (name,))
+        if not (isinstance(text, str) and text.isprintable()):
+            raise refusal("invalid_value", "must be a string of printable characters", (name,))
+        if len(name) > LONGEST_LABEL_NAME or len(text) > LONGEST_LABEL:
+            reason = f"a name has at most {LONGEST_LABEL_NAME} characters, and a value {LONGEST_LABEL}"
+            raise refusal("limit_exceeded", reason, (name,))
+    # Sorted, so that their order makes no difference to a repeated request.
+    return {str.__str__(name): str.__str__(text) for name, text in sorted(value.items())}
+
+
 Ordered = BeforeValidator(_ordered)
 
 Text: TypeAlias = Annotated[StrictStr, AfterValidator(clean_text)]
@@ -171,5 +191,17 @@ Dollars: TypeAlias = Annotated[
             ]
         },
         mode="validation",
+    ),
+]
+Labels: TypeAlias = Annotated[
+    dict[str, str],
+    PlainValidator(_labels),
+    WithJsonSchema(
+        {
+            "type": "object",
+            "maxProperties": MAX_LABELS,
+            "propertyNames": {"minLength": 1, "maxLength": LONGEST_LABEL_NAME, "pattern": "^[^=]*$"},
+            "additionalProperties": {"type": "string", "maxLength": LONGEST_LABEL},
+        }
     ),
 ]

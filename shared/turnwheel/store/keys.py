@@ -44,7 +44,8 @@ class Keys:
     stored: str = "stored:"  # hash: what cells keep with store()
 
     # A tenant's.
-    spend: str = "spend:"  # hash for each day: "account counter model" -> count; expires
+    spend: str = "spend:"  # hash for each day: "account counter model" -> count, and the cost; expires
+    quota: str = "quota:"  # hash: micro_usd_per_day, max_running, max_queued
 
     # The fleet's.
     meta: str = "meta"  # hash: id, policy, recovery state

@@ -33,6 +33,7 @@ def report_from(stored: JsonObject) -> TurnReport:
         started_at=_moment_if_any(state.get("started")),
         ended_at=_moment_if_any(state.get("ended")),
         tenant=state.get("tenant"),
+        labels=dict(sorted(state.get("labels", {}).items())),
         parent_id=state.get("parent"),
         blocked_by=stored.get("blocked_by") and Blocker(stored["blocked_by"]),
         interrupted_usage=Spend.from_counters(accounts[1]).usage if accounts[1] else Usage(),
@@ -76,8 +77,9 @@ def receipt_from(
 def spend_from(day: int, fields: list[bytes]) -> Iterator[DailySpend]:
     by_model: defaultdict[str, defaultdict[str, dict[str, int]]] = defaultdict(lambda: defaultdict(dict))
     for field, count in zip(fields[::2], fields[1::2], strict=True):
-        account, counter, model = field.decode().split(" ", 2)
-        by_model[model][account][counter] = int(count)
+        if b" " in field:  # The others are the day's total cost.
+            account, counter, model = field.decode().split(" ", 2)
+            by_model[model][account][counter] = int(count)
     for model, accounts in sorted(by_model.items()):
         whole, estimated = Spend.from_counters(*accounts.values()), Spend.from_counters(accounts["estimated"])
         yield DailySpend(EPOCH + timedelta(days=day), model, whole.usage, estimated.usage, whole.cost)

@@ -83,6 +83,7 @@ class Submissions:
                 "fallback_models": list(options.fallback_models) or None,
                 "needs": list(options_used) or None,
                 "tenant": self._tenant,
+                "labels": options.labels or None,
                 "session": options.session,
                 "request_id": options.request_id,
                 "fingerprint": request.fingerprint,
@@ -97,6 +98,7 @@ class Submissions:
             "size": size,
             "needs": list(needs),
             "must_be_free": list(taken),
+            "unpriced": request.unpriced,
             "policy": self._policy,
         }
         try:
@@ -112,7 +114,8 @@ class Submissions:
 def _options_used(options: TurnOptions) -> dict[str, str]:
     names = sorted(options.model_fields_set - _BASIC_OPTIONS)
     fields = TurnOptions.model_fields
-    return {Need.OPTION.of(name): name for name in names if getattr(options, name) != fields[name].default}
+    defaults = {name: fields[name].get_default(call_default_factory=True) for name in names}
+    return {Need.OPTION.of(name): name for name in names if getattr(options, name) != defaults[name]}
 
 
 def _needs(options: TurnOptions) -> dict[str, str]:
@@ -151,6 +154,12 @@ def _refusal(outcome: str, details: list[Any], paths: dict[str, str], stopped_id
         case "name_taken":
             message = "the workers have a tool of this name; choose another"
             return AdmissionError("tool_name_taken", paths[details[0].decode()], message)
+        case "unpriced":
+            message = "has no known prices, and the tenant has a budget; use another, or catalog its prices"
+            return AdmissionError("pricing_unavailable", details[0].decode(), message)
+        case "quota_exceeded":
+            message = "The tenant has spent today's budget. The next day begins at 00:00 UTC."
+            return AdmissionError("quota_exceeded", "", message)
         case "not_found":
             return no_such_turn(stopped_id)
         case "not_resumable":

@@ -4,7 +4,6 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
-from datetime import date
 from typing import Any, Literal, NamedTuple
 
 from turnwheel.errors import ConflictError, NotFoundError, TurnwheelError
@@ -12,10 +11,9 @@ from turnwheel.events import Event
 from turnwheel.plumbing.jsontext import JsonObject, loads, well_formed
 from turnwheel.report import Receipt, StoredMedia, TurnReport
 from turnwheel.schemas.fields import brief
-from turnwheel.spend import DailySpend
 from turnwheel.store.chores import do_batch
 from turnwheel.store.link import Link
-from turnwheel.store.records import EPOCH, receipt_from, report_from, spend_from, split_media
+from turnwheel.store.records import receipt_from, report_from, split_media
 from turnwheel.store.scripts import Script
 from turnwheel.transcript import entries
 from turnwheel.transcript.results import SizedResult
@@ -24,7 +22,6 @@ _FOLLOW = Script("follow")
 _READ_RECEIPTS = Script("read_receipts")
 _READ_TRANSCRIPT = Script("read_transcript")
 _READ_OPTIONS = Script("read_options")
-_READ_SPEND = Script("read_spend")
 _FIND_SESSION = Script("find_session")
 _CANCEL = Script("cancel", durable=True)
 _DECIDE = Script("decide", durable=True)
@@ -88,14 +85,6 @@ class TurnStore:
 
     def options(self, turn_id: str) -> bytes:
         return bytes(self._on_turn(_READ_OPTIONS, turn_id))
-
-    def spend(self, tenant: str, since: date | None) -> list[DailySpend]:
-        first_day = since.toordinal() - EPOCH.toordinal() if since else 0
-        rows: list[DailySpend] = []
-        while first_day is not None:
-            days, first_day = self._link.run(_READ_SPEND, tenant=tenant, since=first_day)
-            rows += (row for day, fields in days for row in spend_from(day, fields))
-        return rows
 
     def cancel(self, turn_id: str) -> TurnReport:
         while "ended" not in (stored := loads(self._on_turn(_CANCEL, turn_id)))["state"]:

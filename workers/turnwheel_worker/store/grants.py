@@ -59,6 +59,8 @@ class StepGrant(Grant):
     #: The counters that the turn's limits apply to.
     spent: dict[str, int] | None = None
     estimated: dict[str, int] | None = None
+    #: Whether the turn's tenant has a daily budget.
+    has_budget: bool = False
 
 
 @dataclass

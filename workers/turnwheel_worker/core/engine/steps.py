@@ -105,6 +105,8 @@ class StepRunner:
     ) -> Conclusion | Setback:
         services, model = self._services, turn.rules.model
         spend = Spend.from_counters(grant.spent, grant.estimated)
+        if grant.has_budget and (ending := decide.under_budget(turn.rules, progress, spend)):
+            return Conclusion(Attempt(), "failed", ending=ending)
         with tracing.span("chat", model.id, grant.context.get("trace")) as span:
             span.describe({"turnwheel.receipt.id": claim.receipt_id})
             span.describe(tracing.model_attributes(model.name, grant.session))

@@ -45,6 +45,14 @@ def before_request(rules: TurnRules, progress: Progress, spend: Spend) -> JsonOb
     return incomplete(limit) if limit else None
 
 
+def under_budget(rules: TurnRules, progress: Progress, spend: Spend) -> JsonObject | None:
+    """The turn's ending, if its tenant's budget could not count another response."""
+    is_counted = rules.model.pricing.status == "priced" and spend.cost is not None
+    if is_counted or submissions.ends_turn(rules, progress):
+        return None
+    return failed("pricing_unavailable", "The tenant has a budget, and a model of this turn has no price.")
+
+
 def after_response(
     rules: TurnRules, before: Progress, spend: Spend, response: ModelResponse, entry: Response
 ) -> StepResult:

@@ -2,6 +2,7 @@
 local fleet = require('fleet')
 local memory = require('memory')
 local queues = require('queues')
+local spend = require('spend')
 
 -- Cancelling a turn searches its session's line.
 local LONGEST_LINE = 250000
@@ -31,6 +32,13 @@ function admission.check_offers()
     if is_offered(name) then return {'name_taken', name} end
   end
   return nil, is_checked
+end
+
+-- `args.unpriced` is the field that names a model with no price, if one does.
+function admission.check_budget(tenant)
+  local left = spend.left_today(tenant)
+  if left and args.unpriced then return {'unpriced', args.unpriced} end
+  if left and left <= 0 then return {'quota_exceeded'} end
 end
 
 function admission.check_room(scope)

@@ -29,8 +29,17 @@ function spend.add(turn, model, account, counters)
   local day = spend.tenants_day(tenant, math.floor(now / DAY))
   for name, count in pairs(counters) do
     call('HINCRBY', day, account .. ' ' .. name .. ' ' .. model, string.format('%.0f', count))
+    if name == 'micro_usd' or name == 'femto_usd' then call('HINCRBY', day, name, string.format('%.0f', count)) end
   end
   call('PEXPIRE', day, string.format('%.0f', DAYS_KEPT * DAY))
+end
+
+-- The millionths of a dollar that a tenant may still spend today, or false if it has no budget.
+function spend.left_today(tenant)
+  local most = tenant and call('HGET', key.quota .. tenant, 'micro_usd_per_day')
+  if not most then return false end
+  local cost = call('HMGET', spend.tenants_day(tenant, math.floor(now / DAY)), 'micro_usd', 'femto_usd')
+  return most - (cost[1] or 0) - (cost[2] or 0) / 1e9
 end
 
 return spend

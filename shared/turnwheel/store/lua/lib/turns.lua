@@ -119,6 +119,14 @@ function turns.finish(turn, ending, cause)
   if next_id and not chores.note('supersede', turn.state.scope) then turns.release(records.turn(next_id)) end
 end
 
+-- Ends a turn in place of a step that was due, for a reason that holds for the turns behind it too.
+function turns.stop_before(turn, step, ending)
+  step.phase = 'held'
+  -- Only the last of a session's turns can be resumed. That one must have all their inputs.
+  if turn.state.session and not turn.state.started then turns.start(turn, step) end
+  turns.finish(turn, ending)
+end
+
 function turns.fail(turn, code, message)
   turns.finish(turn, {status = 'failed', stop_reason = 'error', error = {code = code, message = message}})
 end

@@ -56,6 +56,7 @@ local function grant(turn, receipt, waited, known_until)
   local root, first = spend.root_of(turn).state, known_until or state.turn_from
   header.model, header.turn_from, header.known_until = receipt.name, state.turn_from, known_until
   header.spent, header.estimated = root.spent, root.estimated
+  header.has_budget = spend.left_today(state.tenant) and true or nil
   local transcript, entries, size = key.transcript .. state.scope, {}, 0
   local length = call('LLEN', transcript)
   while first + #entries < length and #entries < MOST_ENTRIES and size < MOST_BYTES do
@@ -71,6 +72,11 @@ end
 local function may_start(turn, receipt)
   if not shortage.admits(turn, receipt) then return false end
   if receipt.kind ~= 'step' then return detours.admits(turn, receipt, args.offer) end
+  local left = spend.left_today(turn.state.tenant)
+  if left and left <= 0 then
+    turns.stop_before(turn, receipt, {status = 'incomplete', stop_reason = 'quota_exceeded'})
+    return false
+  end
   return models.choose(turn, receipt) and detours.admits(turn, receipt, args.offer) and models.book(turn, receipt)
 end
 

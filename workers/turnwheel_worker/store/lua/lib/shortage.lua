@@ -16,15 +16,13 @@ function shortage.admits(turn, receipt)
     queues.send_at(receipt, now + PAUSE, 'worker')
     return false
   end
-  receipt.phase = 'held'
   if receipt.kind ~= 'step' then
+    receipt.phase = 'held'
     -- The turn goes on to its next step and ends there, so the calls that are running keep their results.
     receipts.close_call(turn, receipt, 'cancelled', encode(prose.NOT_STARTED:format(prose.OUT_OF_MEMORY)))
     flow.join(turn, receipt)
   else
-    -- The turns behind it will end too, and only the last can be resumed. That one must have all their inputs.
-    if turn.state.session and not turn.state.started then turns.start(turn, receipt) end
-    turns.finish(turn, {status = 'incomplete', stop_reason = 'out_of_memory'})
+    turns.stop_before(turn, receipt, {status = 'incomplete', stop_reason = 'out_of_memory'})
   end
   return false
 end

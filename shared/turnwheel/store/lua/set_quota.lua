@@ -1,0 +1,6 @@
+-- Replaces a tenant's quota.
+local quota = key.quota .. args.tenant
+call('DEL', quota)
+for name, value in pairs(args.fields) do call('HSET', quota, name, value) end
+call('PUBLISH', key.inbox, '') -- A write, so that the WAIT behind a repeat covers the original.
+return 1

@@ -1,0 +1,48 @@
+"""What is stored of a tenant as a whole: its quota and its spend."""
+
+import math
+from datetime import date
+from decimal import Decimal
+
+from turnwheel.quota import Quota
+from turnwheel.spend import DailySpend
+from turnwheel.store.link import Link
+from turnwheel.store.records import EPOCH, spend_from
+from turnwheel.store.scripts import Script
+
+_SET_QUOTA = Script("set_quota", durable=True)
+_READ_QUOTA = Script("read_quota")
+_READ_SPEND = Script("read_spend")
+
+_MICROS_IN_A_DOLLAR = 10**6
+
+
+class TenantStore:
+    def __init__(self, link: Link, tenant: str) -> None:
+        self._link = link
+        self._tenant = tenant
+
+    def set_quota(self, quota: Quota) -> None:
+        dollars = quota.usd_per_day
+        fields = {
+            "micro_usd_per_day": None if dollars is None else math.ceil(dollars * _MICROS_IN_A_DOLLAR),
+            "max_running": quota.max_running,
+            "max_queued": quota.max_queued,
+        }
+        # As text, since Lua would write a large number with an exponent.
+        given = {name: str(value) for name, value in fields.items() if value is not None}
+        self._link.run(_SET_QUOTA, tenant=self._tenant, fields=given)
+
+    def quota(self) -> Quota:
+        stored = self._link.run(_READ_QUOTA, tenant=self._tenant)
+        micros, running, queued = (None if field is None else int(field) for field in stored)
+        dollars = None if micros is None else Decimal(micros) / _MICROS_IN_A_DOLLAR
+        return Quota(usd_per_day=dollars, max_running=running, max_queued=queued)
+
+    def spend(self, since: date | None) -> list[DailySpend]:
+        first_day = since.toordinal() - EPOCH.toordinal() if since else 0
+        rows: list[DailySpend] = []
+        while first_day is not None:
+            days, first_day = self._link.run(_READ_SPEND, tenant=self._tenant, since=first_day)
+            rows += (row for day, fields in days for row in spend_from(day, fields))
+        return rows
