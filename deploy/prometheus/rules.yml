@@ -64,7 +64,7 @@ groups:
           runbook: docs/runbook.md#turnwheelqueueslow
 
       - alert: TurnwheelTurnsBlocked
-        expr: max by (namespace, reason) (turnwheel_blocked) > 0
+        expr: max by (namespace, reason) (turnwheel_blocked{reason!="quota"}) > 0
         for: 3m
         labels: {severity: warning}
         annotations:

@@ -32,6 +32,10 @@ class TurnStatus(StrEnum):
 class Blocker(StrEnum):
     """What an unfinished turn is waiting for, when nothing of it is running."""
 
+    #: Its `not_before`.
+    SCHEDULE = "schedule"
+    #: Other turns of its tenant, which has `max_running` of them.
+    QUOTA = "quota"
     #: An earlier turn of its session.
     SESSION = "session"
     #: A worker that has a free slot, and the key or the tool that it needs.

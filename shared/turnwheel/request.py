@@ -17,6 +17,7 @@ from turnwheel.schemas.fields import (
     Identifier,
     Json,
     Labels,
+    Moment,
     NoneIsDefault,
     Number,
     Ordered,
@@ -50,6 +51,7 @@ __all__ = [
 
 Effort: TypeAlias = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 IfBusy: TypeAlias = Literal["queue", "reject", "supersede"]
+Priority: TypeAlias = Literal["interactive", "batch"]
 Compaction: TypeAlias = Literal["trim", "summarize"]
 ToolChoiceMode: TypeAlias = Literal["auto", "none", "required", "named"]
 
@@ -240,6 +242,10 @@ class TurnOptions(Frozen):
     compaction: Annotated[Compaction, NoneIsDefault] = Field(
         default="trim", description="How the history is shortened when a request would not fit."
     )
+    priority: Annotated[Priority, NoneIsDefault] = Field(
+        default="interactive", description="Batch work gives way wherever slots or a model's rate are scarce."
+    )
+    not_before: Moment | None = Field(default=None, description="The turn stays queued until then.")
 
     @property
     def provider(self) -> str:

@@ -1,6 +1,7 @@
 """The arguments of `submit`, as type checkers see them. `request` has the classes that check them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Generic, Literal, Protocol, TypeAlias, TypedDict
 
 from turnwheel.blocks import DocumentBlock, ImageBlock, TextBlock
@@ -13,6 +14,7 @@ from turnwheel.request import (
     Limits,
     LimitsDict,
     Outcome,
+    Priority,
     Reasoning,
     StructuredOutput,
     ToolChoice,
@@ -79,3 +81,5 @@ class SubmitOptions(TypedDict, Generic[Output], total=False):
     client_tools: Sequence[ClientTool | Mapping[str, Any]] | None
     fallback_models: Names | None
     compaction: Compaction | None
+    priority: Priority | None
+    not_before: datetime | None

@@ -1,10 +1,14 @@
 """The rules between a request's own fields, which hold for every model."""
 
+from datetime import UTC, datetime, timedelta
+
 from turnwheel.errors import AdmissionError
 from turnwheel.request import ToolChoice, TurnOptions
 from turnwheel.schemas.fields import brief
 from turnwheel.schemas.jsonvalues import first_repeat
 from turnwheel.schemas.tool_rules import check_input_schema, check_tool_name
+
+_FURTHEST_AHEAD = timedelta(days=365)
 
 
 def check_consistency(options: TurnOptions) -> None:
@@ -12,6 +16,10 @@ def check_consistency(options: TurnOptions) -> None:
         raise _conflict("outcome", "cannot be combined with `structured_output`; leave one out")
     if options.end_on_output and not options.structured_output:
         raise _conflict("end_on_output", "needs `structured_output`")
+    if options.not_before and options.if_busy != "queue":
+        raise _conflict("not_before", 'needs `if_busy="queue"`')
+    if options.not_before and options.not_before > datetime.now(UTC) + _FURTHEST_AHEAD:
+        raise AdmissionError("limit_exceeded", "not_before", f"is over {_FURTHEST_AHEAD.days} days ahead")
     if options.limits.max_estimated_cost_usd == 0:
         raise AdmissionError("invalid_value", "limits.max_estimated_cost_usd", "must be above 0")
     if options.tools and (repeat := first_repeat(options.tools)) is not None:

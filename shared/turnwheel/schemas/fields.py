@@ -3,6 +3,8 @@
 import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Annotated, Any, TypeAlias
 
@@ -173,7 +175,18 @@ def _labels(value: Any) -> dict[str, str]:
 Ordered = BeforeValidator(_ordered)
 
 Text: TypeAlias = Annotated[StrictStr, AfterValidator(clean_text)]
+
+
 # The length check encodes the string, which refuses lone surrogates: repairing them would merge two ids.
+def _moment(value: Any) -> datetime:
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(value) if isinstance(value, str) else value
+        if isinstance(moment, datetime) and moment.utcoffset() is not None:
+            return moment.astimezone(UTC)
+    raise refusal("invalid_value", "must be a time with its zone, as in 2027-01-31T09:30:00Z")
+
+
+Moment: TypeAlias = Annotated[datetime, BeforeValidator(_moment)]
 Identifier: TypeAlias = Annotated[StrictStr, Field(min_length=1, max_length=256)]
 Count: TypeAlias = Annotated[int, Field(strict=True, ge=1, le=MAX_COUNT)]
 Number: TypeAlias = Annotated[float, Field(strict=True, allow_inf_nan=False)]

@@ -36,6 +36,7 @@ class Keys:
     # Owned by a session or a scope, and expiring when it is idle.
     session: str = "session:"  # tenant and session name -> scope
     pending: str = "pending:"  # list: unfinished turns, the running one first
+    scheduled: str = "scheduled:"  # set: unfinished turns that are not yet due
     members: str = "members:"  # sorted set: turns by time of admission
     idle: str = "idle:"  # when a session last had no unfinished turn
     transcript: str = "transcript:"  # list of JSON entries
@@ -65,6 +66,11 @@ class Keys:
     queues: str = "queues"  # sorted set: queue by when a worker's code last named it
     detours: str = "detours"  # sorted set: detour by when it last had work that a worker would take
     unclaimed: str = "unclaimed:"  # sorted set for each queue: receipt by time sent
+    held: str = "held:"  # sorted set for each queue: receipt in its backlog, by time sent
+    bell: str = "bell:"  # list for each queue: one item while it has a backlog
+    ring: str = "ring:"  # sorted set for each priority and pool: tenant by when it was last served
+    line: str = "line:"  # sorted set for each priority, pool and tenant: "time receipt" by round
+    tenancy: str = "tenancy:"  # hash for each of active, queued and running: tenant -> how many turns
     rates: str = "rates"  # hash: model -> JSON requests and tokens per minute
     pace: str = "pace:"  # model -> the time up to which its rate is booked; expires
     outage: str = "outage:"  # hash for each model that has failed lately; expires

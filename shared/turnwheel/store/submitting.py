@@ -1,5 +1,6 @@
 """Storing an admitted request, or a resumption, as a turn, and explaining the store's refusals."""
 
+import math
 import os
 from typing import Any, NamedTuple
 
@@ -87,6 +88,8 @@ class Submissions:
                 "session": options.session,
                 "request_id": options.request_id,
                 "fingerprint": request.fingerprint,
+                "is_batch": options.priority == "batch" or None,
+                "due": options.not_before and math.ceil(options.not_before.timestamp() * 1000),
                 "max_calls": limits.max_tool_calls,
                 "time_left": milliseconds(limits.timeout_seconds),
                 "waiting_time": milliseconds(limits.waiting_timeout_seconds),
@@ -170,6 +173,8 @@ def _refusal(outcome: str, details: list[Any], paths: dict[str, str], stopped_id
                 f"The session of {stopped_id} has gone on since, or has expired. Submit a new turn to it."
             )
             return ConflictError(message, code="session_moved_on")
+        case "queue_full":
+            return OverloadedError("The tenant has as many queued turns as its quota allows.")
         case "backlog_full":
             return OverloadedError("The backlog of work that waits for a worker has reached its bound.")
         case _:

@@ -22,7 +22,7 @@ local refusal, is_checked = admission.check_offers()
 if refusal then return refusal end
 state.scope = state.session and call('GET', turns.session_key(state.tenant, state.session)) or args.turn
 if args.if_busy == 'reject' and call('EXISTS', key.pending .. state.scope) == 1 then return {'session_busy'} end
-refusal = admission.check_budget(state.tenant) or admission.check_room(state.scope)
+refusal = admission.check_budget(state.tenant) or admission.check_room(state.scope, state.tenant)
 if refusal then return refusal end
 
 if args.if_busy == 'supersede' then sessions.supersede(state.scope) end

@@ -12,12 +12,12 @@ from turnwheel.errors import TurnwheelError
 from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE
 from turnwheel_worker.core.celery_app.threads import Threads
 from turnwheel_worker.core.engine.engine import Engine
+from turnwheel_worker.store.intake import WAIT_SECONDS, Intake
 
 log = logging.getLogger("turnwheel.worker")
 
 Host: TypeAlias = Callable[[Sequence[Callable[[], None]]], None]
 
-_POP_SECONDS = 1
 # Small enough that a burst spreads over the fleet.
 _LARGEST_POP = 16
 _PAUSE = 0.1
@@ -57,7 +57,8 @@ class Lane:
         self.reserved = 0
         #: When the lane last went round its loop, for health checks.
         self.ran_at = time.monotonic()
-        self._link = engine.partition.link("intake", timeout=_POP_SECONDS + 2)
+        self._link = engine.partition.link("intake", timeout=WAIT_SECONDS + 2)
+        self._intake = Intake(self._link)
         self._engine = engine
         self._order = deque(queues)
         self._runs_tools = not {STEPS_QUEUE, NEW_TURNS_QUEUE}.issuperset(queues)
@@ -135,17 +136,13 @@ class Lane:
     def _pop(self, most: int) -> Sequence[Job]:
         # A detour's work has been to one worker already, and fewer can do it.
         detours = [each for each in self._engine.keeper.detours if each.partition("@")[0] in self.queues]
-        keys = [self._link.keys.celery + queue for queue in (*detours, *self._order)]
-        popped = self._link.command("BLMPOP", _POP_SECONDS, len(keys), *keys, "RIGHT", "COUNT", most)
+        queue, messages = self._intake.pop([*detours, *self._order], most)
         if not self._in_order:
             self._order.rotate()
-        if not popped:
+        if messages and self._stopping:
+            self._intake.put_back(queue, messages)
             return ()
-        key, messages = popped
-        if self._stopping:
-            self._link.command("RPUSH", key, *reversed(messages))
-            return ()
-        return self._prepare(messages)
+        return self._prepare(messages) if messages else ()
 
     def _occupy(self, job: Job) -> None:
         try:

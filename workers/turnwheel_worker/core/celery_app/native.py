@@ -85,6 +85,9 @@ class NativeWorker(StockWorker):
             "%s is ready, with %d tools. Providers: %s.", self.hostname, len(engine.tools.specs), providers
         )
 
+    def start_intake(self, consumer: LaneConsumer) -> None:
+        """The lanes take from backlogs themselves."""
+
     def serve_detours(self, detours: list[str]) -> None:
         """The lanes look for themselves."""
 

@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import threading
 from typing import Any
 
 from celery import _state, signals
@@ -12,6 +13,7 @@ from celery.platforms import EX_FAILURE
 
 from turnwheel.errors import TurnwheelError
 from turnwheel.store.partition import Partition
+from turnwheel_worker.core.celery_app.feeder import feed
 from turnwheel_worker.store.safety import check_server
 
 log = logging.getLogger("turnwheel.worker")
@@ -23,6 +25,7 @@ _CANNOT_START = "The worker cannot start: %s"
 class StockWorker(Worker):
     def on_before_init(self, **kwargs: Any) -> None:
         self._hosts_default_app = _state.default_app
+        self._stopped = threading.Event()
         super().on_before_init(**kwargs)
 
     def start(self) -> None:
@@ -54,8 +57,20 @@ class StockWorker(Worker):
             self.before_engine_stops()
             app.stop_engine()
 
+    def on_consumer_ready(self, consumer: Any) -> None:
+        self.start_intake(consumer)
+        super().on_consumer_ready(consumer)
+
+    def start_intake(self, consumer: Any) -> None:
+        arguments = (
+            Partition(self.app.settings),
+            lambda: list(self.app.amqp.queues.consume_from),
+            self._stopped,
+        )
+        threading.Thread(target=feed, args=arguments, name="turnwheel-feeder", daemon=True).start()
+
     def before_engine_stops(self) -> None:
-        pass
+        self._stopped.set()
 
     def serve_detours(self, detours: list[str]) -> None:
         """By remote control, since the engine may be in a child process. Saying it again changes nothing."""

@@ -161,7 +161,7 @@ class Keeper:
             self._link.close()
         elif timers := beat.timers + self._reconcile(granted, beat):
             for timer in self.membership.fire(timers):
-                kind, receipt_id, *_ = timer.split()
+                kind, receipt_id, *_ = timer.split(" ")
                 if kind == "lost":
                     log.warning("Took over from a lost worker.", extra={"receipt_id": receipt_id})
             # There may be more than one batch of them.

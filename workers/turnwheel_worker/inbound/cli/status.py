@@ -20,6 +20,7 @@ _OLDEST_SHOWN = 5
 _BLOCKED_BY = {
     "provider": "waiting for %s, which is failing",
     "rate": "waiting for a rate limit of %s",
+    "quota": "waiting for their tenants' quotas (%s)",
     "worker": "waiting for a worker that has what they need (%s)",
 }
 

@@ -11,7 +11,7 @@ import click
 from turnwheel import Turn, media_block
 from turnwheel.client.core import Core
 from turnwheel.plumbing.jsontext import JsonObject
-from turnwheel.request import Compaction, Effort, IfBusy
+from turnwheel.request import Compaction, Effort, IfBusy, Priority
 from turnwheel_worker.inbound.cli.common import json_option, print_json, print_line, print_note, redis_option
 from turnwheel_worker.inbound.cli.reading import read_object, read_text
 from turnwheel_worker.inbound.cli.watching import Watcher, obstacle
@@ -43,6 +43,8 @@ from turnwheel_worker.inbound.cli.watching import Watcher, obstacle
 @click.option(
     "--compaction", type=click.Choice(get_args(Compaction)), help="How a long history is shortened."
 )
+@click.option("--priority", type=click.Choice(get_args(Priority)), help="Batch work gives way to the rest.")
+@click.option("--not-before", metavar="TIME", help="Stay queued until then, as in 2027-01-31T09:30Z.")
 @click.option("--max-cost", metavar="USD", help="End the turn once its estimated cost reaches this.")
 @click.option("--no-wait", is_flag=True, help="Print the turn's id and exit.")
 @click.option(

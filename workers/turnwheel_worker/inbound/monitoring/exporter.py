@@ -82,9 +82,9 @@ def _fleet(fleet: Snapshot) -> Iterator[Metric]:
 
 
 def _blocked(fleet: Snapshot) -> Metric:
-    help = "Fleet: tasks that wait for a provider, a rate or a suitable worker, in no queue."
+    help = "Fleet: tasks that wait for a provider, a rate, a quota or a suitable worker, in no queue."
     family = GaugeMetricFamily("turnwheel_blocked", help, labels=["reason"])
-    for reason in (Blocker.PROVIDER, Blocker.RATE, Blocker.WORKER):
+    for reason in (Blocker.PROVIDER, Blocker.RATE, Blocker.WORKER, Blocker.QUOTA):
         family.add_metric([reason.value], sum(each.count for each in fleet.blocked if each.reason == reason))
     return family
 

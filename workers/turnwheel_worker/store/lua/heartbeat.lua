@@ -61,7 +61,9 @@ local function serve_detours()
   for _, detour in ipairs(args.is_stopping and {} or call('ZRANGE', key.detours, 0, -1)) do
     if detours.is_served_by(detour, args.offer) then
       served[#served + 1] = detour
-      if call('EXISTS', key.unclaimed .. detour) == 1 then call('ZADD', key.detours, now, detour) end
+      if call('EXISTS', key.unclaimed .. detour, key.held .. detour) > 0 then
+        call('ZADD', key.detours, now, detour)
+      end
     end
   end
   return served

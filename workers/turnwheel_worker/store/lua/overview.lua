@@ -36,8 +36,8 @@ for _, queue in ipairs(queues.all()) do names[queue] = true end
 for queue in pairs(names) do
   -- Not the length of Celery's list, which keeps the messages of cancelled turns until they are popped.
   local backlog = backlogs[queues.main(queue)] or {depth = 0, age = 0}
-  backlog.depth = backlog.depth + call('ZCARD', key.unclaimed .. queue)
-  backlog.age = math.max(backlog.age, age_of_first(key.unclaimed .. queue))
+  backlog.depth = backlog.depth + queues.depth(queue)
+  backlog.age = math.max(backlog.age, age_of_first(key.unclaimed .. queue), age_of_first(key.held .. queue))
   backlogs[queues.main(queue)] = backlog
 end
 for _, status in ipairs({'queued', 'running', 'waiting'}) do turns[status] = call('ZCARD', key.turns .. status) end

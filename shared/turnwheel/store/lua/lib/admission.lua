@@ -3,6 +3,7 @@ local fleet = require('fleet')
 local memory = require('memory')
 local queues = require('queues')
 local spend = require('spend')
+local tenancy = require('tenancy')
 
 -- Cancelling a turn searches its session's line.
 local LONGEST_LINE = 250000
@@ -41,7 +42,8 @@ function admission.check_budget(tenant)
   if left and left <= 0 then return {'quota_exceeded'} end
 end
 
-function admission.check_room(scope)
+function admission.check_room(scope, tenant)
+  if tenancy.has_full_queue(tenant) then return {'queue_full'} end
   local most = call('HGET', key.meta, 'max_backlog')
   -- Workers publish the policy. Until one has, a turn that is cancelled still needs a retention.
   if not most then
@@ -52,7 +54,7 @@ function admission.check_room(scope)
   local backlog = call('ZCARD', key.turns .. 'queued')
   for _, queue in ipairs(queues.all()) do
     if queues.main(queue) ~= constant.NEW_TURNS_QUEUE then
-      backlog = backlog + call('ZCARD', key.unclaimed .. queue)
+      backlog = backlog + queues.depth(queue)
     end
   end
   -- In an outage they start at once too, and wait on timers.
@@ -60,8 +62,15 @@ function admission.check_room(scope)
   for position = 1, #blocked, 2 do
     if blocked[position]:find('^provider') then backlog = backlog + blocked[position + 1] end
   end
-  if backlog >= tonumber(most) or call('LLEN', key.pending .. scope) >= LONGEST_LINE then return {'backlog_full'} end
-  if not memory.has_room_for(args.size) then return {'memory_full'} end
+  if call('LLEN', key.pending .. scope) >= LONGEST_LINE then return {'backlog_full'} end
+  local function check(backlog_bound, with_reserve)
+    if backlog >= backlog_bound then return {'backlog_full'} end
+    if not memory.has_room_for(args.size, with_reserve) then return {'memory_full'} end
+  end
+  -- There is a reserve past both bounds, so that one tenant's backlog does not get another's turn refused.
+  local refusal = check(tonumber(most))
+  if refusal and tenancy.is_below_average(tenant) then return check(2 * most, true) end
+  return refusal
 end
 
 return admission

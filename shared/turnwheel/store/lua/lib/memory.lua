@@ -3,7 +3,7 @@
 local fleet = require('fleet')
 
 -- Shares of maxmemory.
-local ADMIT_UP_TO, WORK_UP_TO = 0.85, 1.2
+local ADMIT_UP_TO, RESERVE_UP_TO, WORK_UP_TO = 0.85, 0.95, 1.2
 local FRESH_FOR, TRUSTED_FOR = 20, 2000
 -- The typical turn is the mean of about this many of the latest. A new store begins with a guess that counts as a few.
 local TURNS_AVERAGED, GUESS, GUESS_COUNTS_AS = 200, 65536, 4
@@ -61,9 +61,9 @@ function memory.reserved()
   return active * typical + call('ZCARD', key.turns .. 'waiting') * math.min(typical, GUESS)
 end
 
-function memory.has_room_for(bytes)
+function memory.has_room_for(bytes, with_reserve)
   local used, limit = memory.measure()
-  return limit == 0 or used + memory.reserved() + bytes <= limit * ADMIT_UP_TO
+  return limit == 0 or used + memory.reserved() + bytes <= limit * (with_reserve and RESERVE_UP_TO or ADMIT_UP_TO)
 end
 
 return memory

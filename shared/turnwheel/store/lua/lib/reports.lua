@@ -26,7 +26,7 @@ end
 function reports.of(turn)
   local state = turn.state
   local step = not state.ended and records.latest_step(turn)
-  local blocked_by = step and blocker(turn, step) or (not state.ended and not step and 'session')
+  local blocked_by = step and blocker(turn, step) or (not state.ended and not step and (state.due and 'schedule' or 'session'))
   return '{"turn":"' .. turn.id .. '","state":' .. encode(state)
     .. (blocked_by and ',"blocked_by":"' .. blocked_by .. '"' or '')
     .. ',"progress":' .. (call('HGET', turn.key, 'progress') or '{}') .. '}'

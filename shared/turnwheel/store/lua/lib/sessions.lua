@@ -39,7 +39,7 @@ end
 
 -- Whether the turn has been superseded, and its ending has yet to be written.
 function sessions.is_superseded(turn)
-  local note = turn.state.session and chores.note('supersede', turn.state.scope)
+  local note = turn.state.session and not turn.state.due and chores.note('supersede', turn.state.scope)
   return note and is_within(note, turn.state.scope, turn.id)
 end
 

@@ -1,5 +1,6 @@
 -- A turn's status, and the clock of its time limit, which stands still while it waits for a decision.
 local fleet = require('fleet')
+local tenancy = require('tenancy')
 
 local status = {}
 
@@ -12,6 +13,8 @@ function status.set(turn, new)
   else
     call('ZADD', key.turns .. new, state.created, turn.id)
   end
+
+  tenancy.recount(turn)
 
   if new == 'running' and not state.deadline then
     state.deadline = now + state.time_left

@@ -9,6 +9,7 @@ local queues = require('queues')
 local receipts = require('receipts')
 local records = require('records')
 local status = require('status')
+local tenancy = require('tenancy')
 local transcript = require('transcript')
 
 local turns = {}
@@ -38,12 +39,43 @@ function turns.send_step(turn)
   local state = turn.state
   state.step = state.step + 1
   local queue = state.started and constant.STEPS_QUEUE or constant.NEW_TURNS_QUEUE
-  queues.send(turn, records.add_receipt(turn, turn.id .. '-' .. state.step,
-    {kind = 'step', name = state.fallback or state.model, status = 'queued', queue = queue, created = now}))
+  local step = records.add_receipt(turn, turn.id .. '-' .. state.step,
+    {kind = 'step', name = state.fallback or state.model, status = 'queued', queue = queue, created = now})
+  local is_under_quota = state.step == 1 and state.tenant and not state.parent
+  if is_under_quota then tenancy.send_first_step(turn, step) else queues.send(turn, step) end
 end
 
 function turns.release(turn)
   if turn.state.step == 0 then turns.send_step(turn) end
+end
+
+local function join_session(turn)
+  local members = key.members .. turn.state.scope
+  -- Places only ever rise, even if the clock does not.
+  local last_place = call('ZRANGE', members, -1, -1, 'WITHSCORES')[2] or 0
+  call('ZADD', members, string.format('%.0f', math.max(microseconds, last_place + 1)), turn.id)
+end
+
+-- Until it is due, a turn is one of its session's but not in its line, and it keeps the session from expiring.
+local function schedule(turn)
+  fleet.set_timer(turn.state.due, 'due ' .. turn.id)
+  if not turn.state.session then return end
+  join_session(turn)
+  call('SADD', key.scheduled .. turn.state.scope, turn.id)
+end
+
+local function unschedule(turn)
+  if not turn.state.due then return end
+  turn.state.due = nil
+  fleet.clear_timer('due ' .. turn.id)
+  call('SREM', key.scheduled .. turn.state.scope, turn.id)
+end
+
+-- Puts a turn that is due behind its session's other unfinished ones.
+function turns.line_up(turn)
+  unschedule(turn)
+  if turn.state.session then join_session(turn) end
+  if not turn.state.session or call('RPUSH', key.pending .. turn.state.scope, turn.id) == 1 then turns.release(turn) end
 end
 
 -- `state` names its scope. `fields` are the JSON that it keeps beside the state: options, input and so on.
@@ -57,15 +89,8 @@ function turns.create(id, state, fields)
     for _, name in ipairs(turns.scope_keys(state)) do call('PERSIST', name) end
   end
 
-  local place_in_line = 1
-  if state.session then
-    call('SET', turns.session_key(state.tenant, state.session), state.scope)
-    -- Places only ever rise, even if the clock does not.
-    local last_place = call('ZRANGE', key.members .. state.scope, -1, -1, 'WITHSCORES')[2] or 0
-    call('ZADD', key.members .. state.scope, string.format('%.0f', math.max(microseconds, last_place + 1)), id)
-    place_in_line = call('RPUSH', key.pending .. state.scope, id)
-  end
-  if place_in_line == 1 then turns.release(turn) end
+  if state.session then call('SET', turns.session_key(state.tenant, state.session), state.scope) end
+  if state.due and state.due > now then schedule(turn) else turns.line_up(turn) end
   return turn
 end
 
@@ -91,7 +116,7 @@ function turns.retire(turn)
 
   call('LREM', key.pending .. state.scope, 1, turn.id)
   local next_id = call('LINDEX', key.pending .. state.scope, 0)
-  if next_id then return next_id end
+  if next_id or call('EXISTS', key.scheduled .. state.scope) == 1 then return next_id end
   call('SET', key.idle .. state.scope, now)
   expire(turns.scope_keys(state), session_retention)
 end
@@ -101,6 +126,7 @@ function turns.close(turn, ending, cause)
   budget.charge(6, turn.state.started and 0 or call('HSTRLEN', turn.key, 'input'))
   local state, step = turn.state, records.latest_step(turn)
   state.ended, state.stop_reason, state.error = now, ending.stop_reason, ending.error
+  unschedule(turn)
   if step then celery.revoke(receipts.abort(turn, step, cause, {})) end
   -- What the user said still counts, though the next turn will be the one to answer it.
   if ending.stop_reason == 'superseded' and not state.started and not state.resumes then

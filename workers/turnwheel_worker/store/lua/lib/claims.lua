@@ -87,7 +87,7 @@ function claims.answer(claim)
   local waited = 0
   if not records.holds(receipt, claim.token) then
     if receipt.phase ~= 'sent' or is_spent(turn, receipt, claim.token) then return {'refused', receipt.status} end
-    waited = now - receipt.sent
+    waited = now - receipt.sent + (receipt.held_for or 0)
     queues.withdraw(receipt)
     if not may_start(turn, receipt) then
       return receipt.phase and {'deferred', (receipt.due or now) - now} or {'refused', receipt.status}

@@ -1,7 +1,7 @@
 -- How every commit begins and ends.
 --
 -- A worker with free slots says so in `args.handover`. It then gets and claims, in the commit's own round trip,
--- the messages that the commit sends, provided that their queue is empty.
+-- the messages that the commit sends, provided that no other work waits for their queue.
 local celery = require('celery')
 local claims = require('claims')
 local queues = require('queues')
@@ -30,11 +30,15 @@ local function hand_over(token, turn, receipt)
   return {message, receipt.id, token, claims.answer(claim)}
 end
 
+local function is_clear(queue)
+  return call('LLEN', key.celery .. queue) == 0 and not queues.has_backlog(queue)
+end
+
 local function fill_slots()
   local handed, room = {}, {}
   for _, each in ipairs(queues.outgoing) do
     local queue = each.receipt.queue
-    room[queue] = room[queue] or call('LLEN', key.celery .. queue) == 0 and args.handover.slots[queue] or 0
+    room[queue] = room[queue] or is_clear(queue) and args.handover.slots[queue] or 0
     if room[queue] > 0 and each.receipt.phase == 'sent' then
       room[queue] = room[queue] - 1
       handed[#handed + 1] = hand_over(args.handover.token .. #handed, each.turn, each.receipt)

@@ -1,11 +1,12 @@
 -- Which of its turn's models a step calls, and when.
 local events = require('events')
+local gates = require('gates')
 local outages = require('outages')
 local pace = require('pace')
 local queues = require('queues')
 local turns = require('turns')
 
--- Steps that wait out a pause look again within a window, which also spreads their return.
+-- A step that has several models cannot wait at one's gate. It looks again within a window of time.
 local NARROWEST_WINDOW, WIDEST_WINDOW = 250, 3000
 -- A crowd widens it, so that the fleet has at most 500 of them a second to look at.
 local WINDOW_FOR_EACH = 2
@@ -54,6 +55,7 @@ local function wait_out_pause(turn, step, probe_at, reason)
   -- The time limit bounds an outage. A batch that waits for its share of a rate must not run into it.
   if reason == 'provider' and not turn.state.started then turns.start(turn, step) end
   step.paused_at = step.paused_at or now
+  if #models.usable(turn.state) == 1 then return gates.hold(turn, step, reason, probe_at) end
   local crowd = tonumber(call('HGET', key.blocked, reason .. ' ' .. step.name:match('^[^/]*'))) or 0
   local window = math.max(math.min(now - step.paused_at, WIDEST_WINDOW), NARROWEST_WINDOW, crowd * WINDOW_FOR_EACH)
   queues.send_at(step, probe_at + math.floor(models.jitter(step) * window), reason)
@@ -80,9 +82,14 @@ end
 
 -- Books the step's share of its model's rate. If that lies ahead, puts the step off and gives false.
 function models.book(turn, step)
-  local due = pace.book(turn, step, models.jitter)
-  if due then queues.send_at(step, due, 'rate') end
-  return not due
+  if not pace.must_book(step) then return true end
+  local free_at = pace.free_at(step.name)
+  if free_at > now or gates.has_waiting(step.name) then
+    gates.hold(turn, step, 'rate', free_at)
+    return false
+  end
+  pace.book(turn, step)
+  return true
 end
 
 return models

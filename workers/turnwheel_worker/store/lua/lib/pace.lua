@@ -1,10 +1,15 @@
 -- Keeping the whole fleet within the rates that the operator has set for a model.
 local MEMORY = 60000
-local NEW_TURN_HORIZON = 2000
+-- So much of the rate can be made up for, when steps were waiting and a timer was late.
+local CATCH_UP = 100
 local pace = {}
 
-local function next_free(model)
-  return math.max(tonumber(call('GET', key.pace .. model)) or 0, now)
+local function booked_until(model)
+  return tonumber(call('GET', key.pace .. model)) or 0
+end
+
+function pace.free_at(model)
+  return math.max(booked_until(model), now)
 end
 
 local function book_until(model, time)
@@ -21,26 +26,25 @@ local function time_cost(model, tokens)
   return math.ceil(math.max(per_request, per_token * tokens))
 end
 
--- When this step may call its model, or nil for now. `jitter` gives a number between 0 and 1.
-function pace.book(turn, step, jitter)
+-- Whether the step has yet to book its share of a rate.
+function pace.must_book(step)
+  return not step.booked and call('HEXISTS', key.rates, step.name) == 1
+end
+
+function pace.book(turn, step, has_waited)
   local cost = not step.booked and time_cost(step.name, turn.state.tokens)
-  if not cost then return nil end
-  local free_at = next_free(step.name)
-  -- New turns may not book far ahead, or a backlog of them would hold up the turns that have started.
-  if not turn.state.started and free_at > now + NEW_TURN_HORIZON then
-    step.backoff = math.min((step.backoff or 250) * 2, 60000)
-    return free_at - NEW_TURN_HORIZON + math.floor(jitter(step) * step.backoff)
-  end
+  if not cost then return end
   step.booked = cost
-  book_until(step.name, free_at + cost)
-  return free_at > now and free_at or nil
+  book_until(step.name, math.max(booked_until(step.name), now - (has_waited and CATCH_UP or 0)) + cost)
 end
 
 -- A booking is made on an estimate; this corrects it to what the provider counted.
 function pace.settle(turn, step, tokens)
   turn.state.tokens = tokens
   local cost = step.booked and time_cost(step.name, tokens)
-  if cost then book_until(step.name, math.max(next_free(step.name) + cost - step.booked, now)) end
+  if cost and cost ~= step.booked then
+    book_until(step.name, math.max(pace.free_at(step.name) + cost - step.booked, now))
+  end
   step.booked = nil
 end
 

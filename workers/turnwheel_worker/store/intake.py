@@ -1,0 +1,48 @@
+"""Getting task messages: from the queues, and from their backlogs when a bell says that there is one."""
+
+from collections.abc import Sequence
+
+from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE
+from turnwheel.store.link import Link
+from turnwheel_worker.store.scripts import worker_script
+
+_TAKE = worker_script("take")
+
+WAIT_SECONDS = 1
+
+
+class Intake:
+    """Each method waits a moment for work. Earlier queues go first."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._keys = link.keys
+
+    def pop(self, queues: Sequence[str], most: int) -> tuple[str, list[bytes]]:
+        """Gives the queue, and up to `most` of its messages."""
+        sources = {}
+        for queue in queues:
+            sources[self._keys.celery + queue] = queue
+            # What is in a queue came before its backlog, and the two model queues share one.
+            if queue != STEPS_QUEUE or NEW_TURNS_QUEUE not in queues:
+                sources[self._bell(queue)] = queue
+        key, messages = self._wait(list(sources), most)
+        if key.startswith(self._keys.bell):
+            messages = self._link.run(_TAKE, queue=sources[key], count=most)
+        return sources.get(key, ""), messages
+
+    def put_back(self, queue: str, messages: Sequence[bytes]) -> None:
+        self._link.command("RPUSH", self._keys.celery + queue, *reversed(messages))
+
+    def top_up(self, queues: Sequence[str]) -> None:
+        """Move work from a backlog into its queue, for a worker that only pops."""
+        bell, _ = self._wait([self._bell(queue) for queue in queues], 1)
+        if bell:
+            self._link.run(_TAKE, queue=bell.removeprefix(self._keys.bell))
+
+    def _bell(self, queue: str) -> str:
+        return self._keys.bell + (STEPS_QUEUE if queue == NEW_TURNS_QUEUE else queue)
+
+    def _wait(self, keys: list[str], most: int) -> tuple[str, list[bytes]]:
+        popped = self._link.command("BLMPOP", WAIT_SECONDS, len(keys), *keys, "RIGHT", "COUNT", most)
+        return (popped[0].decode(), popped[1]) if popped else ("", [])

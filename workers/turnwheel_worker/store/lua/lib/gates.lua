@@ -1,0 +1,55 @@
+-- Steps that wait for a model, because it is paused or its rate is used up. They go through in the backlog's order.
+local backlog = require('backlog')
+local fleet = require('fleet')
+local outages = require('outages')
+local pace = require('pace')
+local queues = require('queues')
+
+-- Timers fire about this far apart, so a step may go so much ahead of its share of the rate.
+local TICK = 20
+-- A pause may end, or a booking shrink, at any time.
+local LONGEST_WAIT = 250
+-- For one tick. After a pause that makes at most 500 steps a second, which spares the provider a stampede.
+local MOST_STEPS, MOST_AFTER_PAUSE = 100, 10
+local gates = {}
+
+local function pool_of(model)
+  return 'gate:' .. model
+end
+
+function gates.has_waiting(model)
+  return backlog.exists(pool_of(model))
+end
+
+-- The gate opens no sooner than `opens_at`.
+function gates.hold(turn, step, reason, opens_at)
+  queues.hold(turn, step, pool_of(step.name), reason)
+  local timer = 'gate ' .. step.name
+  call('ZADD', key.timers, 'NX', math.min(opens_at, now + LONGEST_WAIT), timer)
+  step.due = math.max(tonumber(call('ZSCORE', key.timers, timer)), now)
+end
+
+-- Gives when to look again, or nil if nothing waits.
+local function send_some(model)
+  for count = 1, MOST_STEPS do
+    local turn, step = backlog.first(pool_of(model))
+    if not turn then return gates.has_waiting(model) and now + TICK or nil end
+    if step.paused_at and count > MOST_AFTER_PAUSE then break end
+    local free_at = pace.free_at(model)
+    if free_at > now + TICK then return free_at - TICK end
+    local probe_at = outages.check(step, model)
+    if probe_at then return probe_at end
+    pace.book(turn, step, true)
+    backlog.serve(step)
+    queues.withdraw(step)
+    queues.send(turn, step)
+  end
+  return now + TICK
+end
+
+function gates.let_through(model)
+  local again_at = send_some(model)
+  if again_at then fleet.set_timer(math.min(again_at, now + LONGEST_WAIT), 'gate ' .. model) end
+end
+
+return gates
