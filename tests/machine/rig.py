@@ -15,6 +15,7 @@ from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE, TOOLS_QUEUE
 from turnwheel.store.partition import Partition
 from turnwheel.store.submitting import Submissions
 from turnwheel.store.turns import TurnStore
+from turnwheel_worker.store import intake
 from turnwheel_worker.store.grants import Member, PlannedCall
 from turnwheel_worker.store.journal import CellJournal
 from turnwheel_worker.store.membership import Membership, Offer
@@ -34,7 +35,8 @@ _OWN_CLOCK = (
 )
 # A chore then takes one turn at a time, and other moves come between its batches.
 _SMALLEST_BUDGET = ("lib/budget", "= 400,", "= 1,")
-_OFFER = Offer("offer", ["queue:steps", "provider:anthropic"], "toolset", b"[]")
+_ABILITIES = ["queue:steps", "provider:anthropic", "option:priority", "option:not_before"]
+_OFFER = Offer("offer", _ABILITIES, "toolset", b"[]")
 
 
 class Rig:
@@ -79,9 +81,11 @@ class Rig:
             self.raw.config_set("maxmemory", 0)
             self.raw.hdel(self.keys.meta, "memory_measured")
 
-    def submit(self, turn_id, request):
+    def submit(self, turn_id, request, tenant=None):
         return (
-            Submissions(self.link, self.settings).admit(turn_id, admit(request, self._catalog), {}, None).id
+            Submissions(self.link, self.settings, tenant)
+            .admit(turn_id, admit(request, self._catalog), {}, None)
+            .id
         )
 
     def resume(self, turn_id, stopped_id):
@@ -110,6 +114,9 @@ class Rig:
 
     def messages(self):
         """Each queued message as its list, its text and its receipt id, in the order they would be popped."""
+        for queue in (STEPS_QUEUE, TOOLS_QUEUE):
+            if self.raw.rpop(self.keys.bell + queue):
+                self.link.run(intake._TAKE, queue=queue)
         names = [self.keys.celery + queue for queue in QUEUES]
         lists = self.link.commands([("LRANGE", name, 0, -1) for name in names])
         return [

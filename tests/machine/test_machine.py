@@ -62,6 +62,12 @@ def test_the_guarantees_hold(url, monkeypatch):
     explore(Rig(url, monkeypatch), max_examples=EXAMPLES, phases=[Phase.generate])
 
 
+@pytest.mark.timeout(120 + EXAMPLES)
+def test_they_hold_when_most_work_goes_through_a_backlog(url, monkeypatch):
+    rig = Rig(url, monkeypatch, [("lib/queues", "LONGEST_QUEUE = 16", "LONGEST_QUEUE = 1")])
+    explore(rig, max_examples=EXAMPLES // 2, phases=[Phase.generate])
+
+
 @pytest.mark.parametrize("safeguard", SAFEGUARDS)
 def test_removing_a_safeguard_is_caught(url, monkeypatch, safeguard):
     rig = Rig(url, monkeypatch, SAFEGUARDS[safeguard])

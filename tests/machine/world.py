@@ -328,6 +328,11 @@ class World:
         kind, subject, *detail = timer.split()
         if not self.rig.fire(timer):
             return
+        if kind == "gate":
+            for step in self.receipts("delayed"):
+                if step.tool is model.STEP and self.rig.blocked_by(step.turn) == "worker":
+                    step.phase = "ready"
+            return
         turn = self.turns[turn_of(subject)]
         receipt = turn.receipts.get(subject)
         if kind == "deadline":

@@ -8,7 +8,7 @@ local spend = require('spend')
 
 local INTERACTIVE, BATCH = 'i', 'b'
 -- While both wait, batch work gets about one place in so many.
-local BATCH_ONE_IN = 32
+local BATCH_ONE_IN = 31
 -- A line is scored by round, and new turns come after every round.
 local NEW_TURNS = 2 ^ 40
 local backlog = {}

@@ -26,7 +26,8 @@ end
 function reports.of(turn)
   local state = turn.state
   local step = not state.ended and records.latest_step(turn)
-  local blocked_by = step and blocker(turn, step) or (not state.ended and not step and (state.due and 'schedule' or 'session'))
+  local blocked_by = step and blocker(turn, step)
+  if not (step or state.ended) then blocked_by = state.due and 'schedule' or 'session' end
   return '{"turn":"' .. turn.id .. '","state":' .. encode(state)
     .. (blocked_by and ',"blocked_by":"' .. blocked_by .. '"' or '')
     .. ',"progress":' .. (call('HGET', turn.key, 'progress') or '{}') .. '}'

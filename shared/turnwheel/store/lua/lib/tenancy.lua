@@ -1,10 +1,9 @@
 -- How many turns each tenant has in hand, and its quota of them. A turn without a tenant is not counted.
 local backlog = require('backlog')
 local budget = require('budget')
+local fleet = require('fleet')
 local queues = require('queues')
 
--- So that a quota which is raised or lifted takes effect.
-local RECHECK_TIME = 1000
 -- The field that has the sum over all tenants. No tenant has this name.
 local ALL = ''
 local tenancy = {}
@@ -45,11 +44,8 @@ end
 -- Sends the first steps of held turns, as far as the tenant's quota allows.
 function tenancy.let_in(tenant)
   local pool = pool_of(tenant)
-  while backlog.exists(pool) do
-    local is_full = is_at_quota(tenant, 'running')
-    if is_full or budget.is_spent() then
-      return call('ZADD', key.timers, 'LT', now + (is_full and RECHECK_TIME or 0), 'quota ' .. tenant)
-    end
+  while backlog.exists(pool) and not is_at_quota(tenant, 'running') do
+    if budget.is_spent() then return fleet.set_timer(now, 'quota ' .. tenant) end
     local turn, step = backlog.first(pool)
     budget.charge(4)
     if turn then
