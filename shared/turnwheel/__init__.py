@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from turnwheel.admission.agents import AgentDescriptor
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.client.awaitable import AsyncClient, AsyncTurn
 from turnwheel.client.blocking import Client, Turn
@@ -42,6 +43,7 @@ else:
 
 __all__ = [
     "AdmissionError",
+    "AgentDescriptor",
     "AsyncClient",
     "AsyncTurn",
     "Blocker",

@@ -89,6 +89,7 @@ class TurnReport(Generic[Output]):
     ended_at: datetime | None
     tenant: str | None
     labels: dict[str, str]
+    agent: str | None
     #: The turn that this one is a sub-agent of.
     parent_id: str | None
     blocked_by: Blocker | None

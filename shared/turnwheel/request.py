@@ -211,6 +211,7 @@ class TurnOptions(Frozen):
     """Everything in a request except its input. `None` means omitted, and what is omitted is not sent."""
 
     model: Identifier = Field(description="`provider/id`.", examples=["anthropic/claude-sonnet-5"])
+    agent: Identifier | None = Field(default=None, description="One of the workers' agents.")
     request_id: Identifier | None = Field(default=None, description="Makes submitting idempotent.")
     session: Identifier | None = Field(default=None, description="The conversation that the turn continues.")
     if_busy: Annotated[IfBusy, NoneIsDefault] = "queue"
@@ -262,7 +263,22 @@ class TurnOptions(Frozen):
 class TurnRequest(TurnOptions):
     """A turn to run."""
 
+    model_config = ConfigDict(
+        json_schema_extra={"anyOf": [_given("model", "string"), _given("agent", "string")]}
+    )
+
+    model: Identifier | None = Field(  # type: ignore[assignment]
+        default=None,
+        description="`provider/id`. Required without `agent`.",
+        examples=["anthropic/claude-sonnet-5"],
+    )
     input: Input = Field(description="A string, or ordered text, image and document blocks.")
+
+    @model_validator(mode="after")
+    def _has_a_model(self) -> Self:
+        if self.model is None and self.agent is None:
+            raise refusal("missing_field", "is required, unless `agent` is given", ("model",))
+        return self
 
 
 class ResumeRequest(Frozen):

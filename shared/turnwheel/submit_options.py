@@ -60,16 +60,9 @@ class OutcomeDict(TypedDict):
     rubric: str
 
 
-class SubmitOptions(TypedDict, Generic[Output], total=False):
-    """The optional keyword arguments of `submit`."""
+class AgentOptions(TypedDict, Generic[Output], total=False):
+    """The arguments that an `Agent` takes too."""
 
-    request_id: str | None
-    session: str | None
-    if_busy: IfBusy | None
-    instructions: str | None
-    tools: Names | None
-    metadata: Mapping[str, Any] | None
-    labels: Mapping[str, str] | None
     temperature: float | None
     reasoning: Reasoning | ReasoningDict | Untyped | None
     tool_choice: ToolChoice | Literal["auto", "none", "required"] | ToolChoiceDict | Untyped | None
@@ -81,5 +74,18 @@ class SubmitOptions(TypedDict, Generic[Output], total=False):
     client_tools: Sequence[ClientTool | Mapping[str, Any]] | None
     fallback_models: Names | None
     compaction: Compaction | None
+
+
+class SubmitOptions(AgentOptions[Output], total=False):
+    """The optional keyword arguments of `submit`."""
+
+    agent: str | None
+    request_id: str | None
+    session: str | None
+    if_busy: IfBusy | None
+    instructions: str | None
+    tools: Names | None
+    metadata: Mapping[str, Any] | None
+    labels: Mapping[str, str] | None
     priority: Priority | None
     not_before: datetime | None

@@ -8,7 +8,7 @@ import pytest
 
 EXPORTS = {
     "turnwheel": """
-        Client AsyncClient Turn AsyncTurn ModelDescriptor
+        Client AsyncClient Turn AsyncTurn ModelDescriptor AgentDescriptor
         TurnReport TurnStatus Receipt ReceiptStatus Event EventType StoredMedia Usage Blocker DailySpend
         Quota ClientTool Limits Outcome Reasoning StructuredOutput ToolChoice WebSearch
         TextBlock ImageBlock DocumentBlock document_block image_block media_block
@@ -17,6 +17,7 @@ EXPORTS = {
     """,
     "turnwheel_worker": """
         Runtime Tools tool FunctionTool HostTools McpServer Exposure ToolContext ToolError OutcomeUnknownError
+        Agent
     """,
     "turnwheel_worker.builtins": "ImageGeneration ShellLimits Workspace",
     "turnwheel_worker.mcp": "McpServer Challenge Credential PaymentProvider Payments",

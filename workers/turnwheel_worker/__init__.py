@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from turnwheel_worker.mcp import McpServer
     from turnwheel_worker.runtime import Runtime
     from turnwheel_worker.tools import (
+        Agent,
         Exposure,
         FunctionTool,
         HostTools,
@@ -27,6 +28,7 @@ else:
             "mcp": ["McpServer"],
             "runtime": ["Runtime"],
             "tools": [
+                "Agent",
                 "Exposure",
                 "FunctionTool",
                 "HostTools",
@@ -40,6 +42,7 @@ else:
     )
 
 __all__ = [
+    "Agent",
     "Exposure",
     "FunctionTool",
     "HostTools",

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from turnwheel.errors import ConfigurationError
-from turnwheel_worker.tools import Tools
+from turnwheel_worker.tools import Agent, Tools
+from turnwheel_worker.tools.agents import with_agents
 
 if TYPE_CHECKING:
     from turnwheel_worker.core.celery_app.app import App
@@ -14,7 +16,9 @@ if TYPE_CHECKING:
 
 
 class Runtime:
-    """Tools, and the hooks around them. Making one connects to nothing.
+    """Agents, tools, and the hooks around them. Making one connects to nothing.
+
+    Requests can name the `agents`. `tools` are for those that name none.
 
     `lifespan` is a context manager, or a function that gives one. It is entered once in each worker process,
     and its value is `ctx.deps`. `around_call(name, input, ctx)` gives a context manager that wraps one call:
@@ -26,6 +30,8 @@ class Runtime:
         tools: Tools | None = None,
         lifespan: Lifespan | None = None,
         around_call: AroundCall | None = None,
+        *,
+        agents: Iterable[Agent] = (),
     ) -> None:
         if tools is not None and not isinstance(tools, Tools):
             raise ConfigurationError(
@@ -33,7 +39,7 @@ class Runtime:
             )
         if around_call is not None and not callable(around_call):
             raise ConfigurationError("around_call must be a function of (name, input, ctx).")
-        self.tools = Tools() if tools is None else tools
+        self.tools = with_agents(Tools() if tools is None else tools, agents)
         self.lifespan = lifespan
         self.around_call = around_call
 

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from pydantic import ValidationError
 
+from turnwheel.admission.agents import PublishedAgent, lowest, unknown_agent
 from turnwheel.admission.capabilities import check_against_model
 from turnwheel.admission.consistency import check_consistency
 from turnwheel.admission.content import decode_media, media_types, parse_input, text_bytes
@@ -15,9 +16,15 @@ from turnwheel.admission.output import check_full_schema, settle_output
 from turnwheel.catalog import Catalog, ModelDescriptor
 from turnwheel.errors import AdmissionError
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
-from turnwheel.request import ResumeRequest, TurnOptions, TurnRequest
+from turnwheel.request import Limits, ResumeRequest, TurnOptions, TurnRequest
 from turnwheel.schemas.explain import explain
 from turnwheel.schemas.fields import MAX_TEXT_BYTES
+
+#: Gives the agent of this name, or raises `AdmissionError`.
+FindAgent: TypeAlias = Callable[[str], PublishedAgent]
+
+#: Stands in for the model of a request that leaves it to its agent.
+_AGENTS_MODEL = "agent"
 
 
 @dataclass(frozen=True)
@@ -38,29 +45,56 @@ class Admitted:
     unpriced: str | None
     #: The workers' publications that it was checked against, as needs.
     relies_on: Sequence[str] = ()
+    agent: PublishedAgent | None = None
 
 
-def admit(arguments: Mapping[str, Any], catalog: Catalog) -> Admitted:
+def _no_agents(name: str) -> PublishedAgent:
+    raise unknown_agent(name, ())
+
+
+def admit(arguments: Mapping[str, Any], catalog: Catalog, find_agent: FindAgent = _no_agents) -> Admitted:
     """Check the fields of a `TurnRequest`, raising an `AdmissionError` for the first that is unacceptable."""
     if not isinstance(arguments, Mapping):
         raise AdmissionError("invalid_value", "", "a request must be an object with `input` and `model`")
     fields = dict(arguments)
     raw_input = fields.pop("input", None)
     output_type = settle_output(fields)
-    options, options_json = _options(fields)
+    if fields.get("model") is None:
+        fields.pop("model", None)
+    leaves_model = fields.get("agent") is not None and "model" not in fields
+    # The fingerprint is of what the caller said, so that a retry still matches after a deploy.
+    options, options_json = said = _options(fields | {"model": _AGENTS_MODEL} if leaves_model else fields)
     blocks = parse_input(raw_input)
+    agent = find_agent(options.agent) if options.agent else None
+    if agent:
+        options, options_json = _options(agent.applied_to(_given(fields)))
+        agent.check_tools(options)
+    unpriced_below = agent and _unpriced_below(options, agent, catalog)
     _check_text_size(text_bytes(blocks), options)
     if output_type is None:
-        check_full_schema(options)
-    model = _check_models(options, media_types(blocks), catalog)
+        check_full_schema(said[0])
+    model = check_models(options, media_types(blocks), catalog)
     content, media = decode_media(blocks, model)
-    fingerprint = _fingerprint(options, options_json, content)
-    return Admitted(
-        options, options_json, content, media, fingerprint, output_type, unpriced=_unpriced(options, catalog)
-    )
+    fingerprint = _fingerprint(*said, content)
+    unpriced = _unpriced(options, catalog) or ("agent" if unpriced_below else None)
+    return Admitted(options, options_json, content, media, fingerprint, output_type, unpriced, agent=agent)
 
 
-def readmit(stored_options: bytes, changes: Mapping[str, Any], catalog: Catalog) -> Admitted:
+def declare(arguments: Mapping[str, Any]) -> tuple[TurnOptions, Any]:
+    """Check an agent's options as far as that needs no catalog. Gives them, and their output class if any."""
+    fields = _given(arguments)
+    output_type = settle_output(fields)
+    options, _ = _options(fields)
+    _check_text_size(0, options)
+    if output_type is None:
+        check_full_schema(options)
+    check_consistency(options)
+    return options, output_type
+
+
+def readmit(
+    stored_options: bytes, changes: Mapping[str, Any], catalog: Catalog, find_agent: FindAgent = _no_agents
+) -> Admitted:
     """Check the resumption of a turn that has these options. `changes` are a `ResumeRequest`."""
     try:
         changed = ResumeRequest.model_validate(changes)
@@ -69,11 +103,13 @@ def readmit(stored_options: bytes, changes: Mapping[str, Any], catalog: Catalog)
     fields = loads(stored_options) | {"request_id": None, "if_busy": None}
     if changed.limits:
         fields["limits"] = fields.get("limits", {}) | changed.limits.model_dump(exclude_unset=True)
+        if "agent" in fields:
+            fields["limits"] = lowest(find_agent(fields["agent"]).options.get("limits"), fields["limits"])
     if changed.model:
         others = [model for model in fields.get("fallback_models", ()) if model != changed.model]
         fields |= {"model": changed.model, "fallback_models": others}
     options, options_json = _options(fields)
-    _check_models(options, (), catalog)
+    check_models(options, (), catalog)
     return Admitted(
         options,
         options_json,
@@ -85,6 +121,25 @@ def readmit(stored_options: bytes, changes: Mapping[str, Any], catalog: Catalog)
     )
 
 
+def _given(fields: Mapping[str, Any]) -> JsonObject:
+    """Without those that are `None`, and with only the limits that are named."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    if isinstance(limits := given.get("limits"), Limits):
+        given["limits"] = limits.model_dump(exclude_unset=True)
+    if isinstance(limits := given.get("limits"), Mapping):
+        given["limits"] = {name: value for name, value in limits.items() if value is not None}
+    return given
+
+
+def _unpriced_below(options: TurnOptions, agent: PublishedAgent, catalog: Catalog) -> bool:
+    """Whether a sub-agent's model has no price. With a cost cap, that is refused."""
+    unpriced = [name for name in agent.models_below if catalog.find(name).pricing.status != "priced"]
+    if unpriced and options.limits.max_estimated_cost_usd is not None:
+        reason = f"{unpriced[0]}, a sub-agent's model, has no known prices; omit the cap, or catalog them"
+        raise AdmissionError("pricing_unavailable", "limits.max_estimated_cost_usd", reason)
+    return bool(unpriced)
+
+
 def _options(fields: Mapping[str, Any]) -> tuple[TurnOptions, bytes]:
     try:
         options = TurnOptions.model_validate(fields)
@@ -93,7 +148,7 @@ def _options(fields: Mapping[str, Any]) -> tuple[TurnOptions, bytes]:
     return options, TurnOptions.__pydantic_serializer__.to_json(options, exclude_defaults=True)
 
 
-def _check_models(options: TurnOptions, media: Sequence[str], catalog: Catalog) -> ModelDescriptor:
+def check_models(options: TurnOptions, media: Sequence[str], catalog: Catalog) -> ModelDescriptor:
     """Gives the first. Each fallback must pass the same checks."""
     model = catalog.find(options.model)
     check_consistency(options)

@@ -8,7 +8,9 @@ from datetime import date
 from decimal import Decimal
 from typing import Any, Generic, Self, TypeVar, Unpack
 
+from turnwheel.admission.agents import AgentDescriptor
 from turnwheel.catalog import ModelDescriptor
+from turnwheel.client.agents import list_agents
 from turnwheel.client.core import CONNECTIONS, Core, TurnHandle, completed
 from turnwheel.events import TypedEvent
 from turnwheel.plumbing.forks import reset_after_fork
@@ -106,7 +108,7 @@ class AsyncClient:
         return self.over(self._core.for_tenant(name), self._offload)
 
     async def submit(
-        self, input: SubmitInput, *, model: str, **options: Unpack[SubmitOptions[Output]]
+        self, input: SubmitInput, *, model: str | None = None, **options: Unpack[SubmitOptions[Output]]
     ) -> AsyncTurn[Output]:
         handle = await self._offload(self._core.submit, {"input": input, "model": model, **options})
         return AsyncTurn(handle, self._offload)
@@ -146,6 +148,9 @@ class AsyncClient:
 
     async def quota(self, tenant: str) -> Quota:
         return await self._offload(self._core.quota, tenant)
+
+    async def list_agents(self) -> list[AgentDescriptor]:
+        return await self._offload(list_agents, self._core.publications)
 
     async def list_models(self, provider: str | None = None) -> list[ModelDescriptor]:
         return self._core.catalog.list_models(provider)

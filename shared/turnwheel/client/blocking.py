@@ -6,7 +6,9 @@ from datetime import date
 from decimal import Decimal
 from typing import Any, Generic, Self, Unpack
 
+from turnwheel.admission.agents import AgentDescriptor
 from turnwheel.catalog import ModelDescriptor
+from turnwheel.client.agents import list_agents
 from turnwheel.client.core import Core, TurnHandle, completed
 from turnwheel.events import TypedEvent
 from turnwheel.plumbing.jsontext import JsonObject
@@ -95,7 +97,7 @@ class Client:
         return client
 
     def submit(
-        self, input: SubmitInput, *, model: str, **options: Unpack[SubmitOptions[Output]]
+        self, input: SubmitInput, *, model: str | None = None, **options: Unpack[SubmitOptions[Output]]
     ) -> Turn[Output]:
         """Store a turn for the workers to run, or raise `AdmissionError` having stored nothing."""
         return Turn(self._core.submit({"input": input, "model": model, **options}))
@@ -141,6 +143,10 @@ class Client:
 
     def quota(self, tenant: str) -> Quota:
         return self._core.quota(tenant)
+
+    def list_agents(self) -> list[AgentDescriptor]:
+        """The agents that requests can name, by name."""
+        return list_agents(self._core.publications)
 
     def list_models(self, provider: str | None = None) -> list[ModelDescriptor]:
         return self._core.catalog.list_models(provider)

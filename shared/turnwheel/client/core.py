@@ -5,13 +5,14 @@ import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, date, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from pydantic import ValidationError
 
 from turnwheel.admission import Admitted, admit, readmit
 from turnwheel.catalog import Catalog
+from turnwheel.client.agents import find_agent
 from turnwheel.client.following import EndingFollower, EventFollower
 from turnwheel.client.inbox import Inbox
 from turnwheel.errors import AdmissionError, TurnError, TurnwheelError
@@ -67,9 +68,12 @@ class Core:
         return self.publications.relying(lambda reading: self._submit(arguments, reading))
 
     def _submit(self, arguments: JsonObject, reading: Reading) -> "TurnHandle":
-        request = _relying_on(reading, admit(arguments, self.catalog))
+        request = _relying_on(
+            reading, admit(arguments, self.catalog, partial(find_agent, self.publications, reading))
+        )
         options = request.options
-        with tracing.span("invoke_agent", "") as span:
+        with tracing.span("invoke_agent", options.agent or "") as span:
+            span.describe({"gen_ai.agent.name": options.agent})
             context = {"metadata": options.metadata, "trace": span.carrier()}
             context = {name: value for name, value in context.items() if value}
             turn = self._new_turn(
@@ -84,7 +88,15 @@ class Core:
         return self.publications.relying(lambda reading: self._resume(stopped, changes, reading))
 
     def _resume(self, stopped: "TurnHandle", changes: JsonObject, reading: Reading) -> "TurnHandle":
-        request = _relying_on(reading, readmit(self.store.options(stopped.id), changes, self.catalog))
+        request = _relying_on(
+            reading,
+            readmit(
+                self.store.options(stopped.id),
+                changes,
+                self.catalog,
+                partial(find_agent, self.publications, reading),
+            ),
+        )
         return self._new_turn(
             lambda id, inbox: self._submissions.resume(id, stopped.id, request, inbox), stopped.output_type
         )

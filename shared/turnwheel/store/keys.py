@@ -13,6 +13,10 @@ TOOLS_QUEUE = "tools"
 STEP_TASK = "turnwheel.step"
 CALL_TASK = "turnwheel.call"
 
+#: How far below its root a sub-agent may be, and how many one root may have in all.
+DEEPEST_CHILD = 4
+MOST_CHILDREN = 256
+
 
 @dataclass(frozen=True, eq=False)
 class Keys:

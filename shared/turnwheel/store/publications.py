@@ -15,6 +15,7 @@ from turnwheel.store.scripts import Script
 T = TypeVar("T")
 
 _READ = Script("read_publications")
+_LIST = Script("list_publications")
 _MOST_ATTEMPTS = 4
 
 
@@ -58,6 +59,10 @@ class Publications:
         }
         self._known.update(found)
         return found
+
+    def names(self, start: str) -> list[str]:
+        """From Redis, in order: those that begin so."""
+        return sorted({name for found in self._link.run(_LIST) if (name := found.decode()).startswith(start)})
 
     def relying(self, admit: Callable[[Reading], T]) -> T:
         """Call `admit`, and again if its refusal came of something that the workers have since changed."""

@@ -34,6 +34,7 @@ def report_from(stored: JsonObject) -> TurnReport:
         ended_at=_moment_if_any(state.get("ended")),
         tenant=state.get("tenant"),
         labels=dict(sorted(state.get("labels", {}).items())),
+        agent=state.get("agent"),
         parent_id=state.get("parent"),
         blocked_by=stored.get("blocked_by") and Blocker(stored["blocked_by"]),
         interrupted_usage=Spend.from_counters(accounts[1]).usage if accounts[1] else Usage(),

@@ -5,6 +5,7 @@ import os
 from typing import Any, NamedTuple
 
 from turnwheel.admission import Admitted
+from turnwheel.admission.agents import PUBLISHED_AS, PublishedAgent, unknown_agent
 from turnwheel.catalog.names import KEY_VARIABLES
 from turnwheel.errors import AdmissionError, ConflictError, OverloadedError, TurnwheelError
 from turnwheel.plumbing.jsontext import JsonObject, dumps
@@ -42,6 +43,21 @@ def new_turn_id() -> str:
     return f"turn_{os.urandom(12).hex()}"
 
 
+def initial_state(options: TurnOptions, text_size: int) -> JsonObject:
+    """What scripts must know of a turn's options, which they never decode."""
+    limits = options.limits
+    return {
+        "model": options.model,
+        "agent": options.agent,
+        "fallback_models": list(options.fallback_models) or None,
+        "needs": list(_options_used(options)) or None,
+        "max_calls": limits.max_tool_calls,
+        "time_left": milliseconds(limits.timeout_seconds),
+        "waiting_time": milliseconds(limits.waiting_timeout_seconds),
+        "tokens": text_size // _BYTES_PER_TOKEN,
+    }
+
+
 class Submissions:
     def __init__(self, link: Link, settings: Settings, tenant: str | None = None) -> None:
         self._link = link
@@ -58,6 +74,8 @@ class Submissions:
             inbox=inbox,
             if_busy=request.options.if_busy,
             context=dumps(context) if context else None,
+            # This is what freezes an agent for the turn.
+            progress=request.agent and dumps({"toolset": request.agent.toolset}),
             media={digest: media_record(types[digest], data) for digest, data in request.media.items()},
         )
 
@@ -71,18 +89,16 @@ class Submissions:
         request: Admitted,
         **arguments: Any,
     ) -> StoredTurn:
-        options, limits, entry = request.options, request.options.limits, entries.encode(first_entry)
+        options, entry = request.options, entries.encode(first_entry)
         options_used, taken = _options_used(options), _client_tool_names(options)
-        needs = _needs(options) | options_used | dict.fromkeys(request.relies_on, "")
+        needs = _needs(options, request.agent) | options_used | dict.fromkeys(request.relies_on, "")
         text_size = len(entry) + len(request.options_json)
         size = text_size + sum(map(len, request.media.values()))
         arguments |= {
             "turn": first_entry.turn_id,
             "tenant": self._tenant,
             "state": {
-                "model": options.model,
-                "fallback_models": list(options.fallback_models) or None,
-                "needs": list(options_used) or None,
+                **initial_state(options, text_size),
                 "tenant": self._tenant,
                 "labels": options.labels or None,
                 "session": options.session,
@@ -90,11 +106,8 @@ class Submissions:
                 "fingerprint": request.fingerprint,
                 "is_batch": options.priority == "batch" or None,
                 "due": options.not_before and math.ceil(options.not_before.timestamp() * 1000),
-                "max_calls": limits.max_tool_calls,
-                "time_left": milliseconds(limits.timeout_seconds),
-                "waiting_time": milliseconds(limits.waiting_timeout_seconds),
-                "tokens": text_size // _BYTES_PER_TOKEN,
                 "request_bytes": size if size > _SMALL_REQUEST else None,
+                "has_code": (request.agent and request.agent.has_code) or None,
             },
             "options": request.options_json,
             "input": entry,
@@ -121,11 +134,15 @@ def _options_used(options: TurnOptions) -> dict[str, str]:
     return {Need.OPTION.of(name): name for name in names if getattr(options, name) != defaults[name]}
 
 
-def _needs(options: TurnOptions) -> dict[str, str]:
+def _needs(options: TurnOptions, agent: PublishedAgent | None) -> dict[str, str]:
     """What the fleet must offer, each with the path of the field that asks for it."""
     needs = {Need.PROVIDER.of(options.provider): "model"}
     for index, model in enumerate(options.fallback_models):
         needs.setdefault(Need.PROVIDER.of(model.partition("/")[0]), f"fallback_models[{index}]")
+    for model in agent.models_below if agent else ():
+        needs.setdefault(Need.PROVIDER.of(model.partition("/")[0]), "agent")
+    if options.agent:  # Its tools are its own, and have been checked.
+        return needs
     if options.tool_choice and options.tool_choice.name:
         needs[Need.DIRECT.of(options.tool_choice.name)] = "tool_choice.name"
     for index, name in enumerate(options.tools or ()):
@@ -139,7 +156,7 @@ def _needs(options: TurnOptions) -> dict[str, str]:
 
 
 def _client_tool_names(options: TurnOptions) -> dict[str, str]:
-    tools = enumerate(options.client_tools)
+    tools = enumerate(() if options.agent else options.client_tools)
     return {Need.TAKEN.of(tool.name): f"client_tools[{index}].name" for index, tool in tools}
 
 
@@ -187,6 +204,9 @@ def _not_offered(need: str, path: str, offered: list[str]) -> AdmissionError:
     kind, _, name = need.partition(":")
     if kind == Need.OPTION:
         return AdmissionError("unknown_field", path, "no worker knows this field; upgrade the workers first")
+    if need.startswith(agents := Need.SAYS.of(PUBLISHED_AS)):
+        known = {each.removeprefix(agents).rpartition(":")[0] for each in offered if each.startswith(agents)}
+        return unknown_agent(need.removeprefix(agents).rpartition(":")[0], sorted(known))
     if kind == Need.SAYS:
         what = name.rpartition(":")[0].replace(":", " ")
         return AdmissionError("invalid_value", path, f"no running worker has the {what}")

@@ -61,6 +61,10 @@ PAYMENT_REFUSALS = {
     "closed": "The payment was not made: the call has ended.",
 }
 
+# Sub-agents.
+AGENT_DESCRIPTION = "Gives a task to the agent %s, and returns its answer."
+TASK_DESCRIPTION = "The whole task. The agent sees nothing else of this conversation."
+
 # Structured output.
 SUBMIT_DESCRIPTION = (
     "Submit the result of this task as one object. You must call this once before you finish: text in your "

@@ -98,7 +98,9 @@ class Fleet:
         """Submit a turn, after giving the model its `script`."""
         if script is not None:
             self.model.script = script
-        return self.client.submit(input, **{"model": DEFAULT_MODEL, **options})
+        return self.client.submit(
+            input, **{"model": None if options.get("agent") else DEFAULT_MODEL, **options}
+        )
 
     def close(self) -> None:
         self.model.stop()

@@ -1,5 +1,6 @@
 """Declaring and collecting tools."""
 
+from turnwheel_worker.tools.agents import Agent
 from turnwheel_worker.tools.base import (
     OutcomeUnknownError,
     Tool,
@@ -14,6 +15,7 @@ from turnwheel_worker.tools.functions.dynamic import FunctionTool, HostTools
 from turnwheel_worker.tools.spec import Exposure, ToolSpec
 
 __all__ = [
+    "Agent",
     "Exposure",
     "FunctionTool",
     "HostTools",

@@ -101,6 +101,8 @@ class ToolSource(ABC):
     name: str | None = None
     #: Whether its tools are known without opening it, so that a worker which runs none of them need not.
     static = False
+    #: Whether `Tools.defaults` made it, so that any other of its class that was made so would do as well.
+    is_default = False
 
     @property
     @abstractmethod

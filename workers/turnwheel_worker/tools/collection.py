@@ -22,6 +22,7 @@ class _Index:
     tools: dict[str, Tool]
     specs: tuple[ToolSpec, ...]
     duplicates: tuple[str, ...]
+    originals: dict[str, Tool]
 
 
 class Tools:
@@ -30,13 +31,13 @@ class Tools:
     def __init__(
         self, items: Iterable[Tool | ToolSource] = (), *, exposure: Exposure | str | None = None
     ) -> None:
-        listed = _checked_items(items)
-        self._exposure: Exposure | None = checked("Tools", "exposure", exposure)
+        self.items = listed = _checked_items(items)
+        self.exposure: Exposure | None = checked("Tools", "exposure", exposure)
         self._declared = [item for item in listed if isinstance(item, Tool)]
         self.sources = [item for item in listed if isinstance(item, ToolSource)]
         hosted = (source.tools for source in self.sources if isinstance(source, HostTools))
         self._functions = {tool.spec.name for tool in chain(self._declared, *hosted)}
-        self._index = _Index({}, (), ())
+        self._index = _Index({}, (), (), {})
         self._reindex()
         if self._index.duplicates:
             raise unusable(self._index.duplicates[0], "another tool has the same name.")
@@ -83,6 +84,10 @@ class Tools:
         """Whether it is the operator's own code, and not a built-in tool or an MCP server's."""
         return name in self._functions
 
+    def originals(self) -> dict[str, Tool]:
+        """The tools by name, as they were given."""
+        return self._index.originals
+
     def sources_for(self, queues: Collection[str] | None) -> list[ToolSource]:
         """The groups that a worker of these queues needs. `None` stands for every queue."""
         return [
@@ -119,23 +124,26 @@ class Tools:
         ]
 
     def _reindex(self) -> None:
-        tools: dict[str, Tool] = {}
+        originals: dict[str, Tool] = {}
         duplicates = []
         # Single tools go first, so that nothing a server lists can displace one.
         for tool in chain(self._declared, *(source.tools for source in self.sources)):
-            if tool.spec.name in tools:
+            if tool.spec.name in originals:
                 duplicates.append(tool.spec.name)
             else:
-                tools[tool.spec.name] = self._exposed(tool)
+                originals[tool.spec.name] = tool
+        tools = {name: self._exposed(tool) for name, tool in originals.items()}
         specs = tuple(tool.spec for tool in tools.values())
-        self._index = _Index(tools, self.specs if specs == self.specs else specs, tuple(duplicates))
+        self._index = _Index(
+            tools, self.specs if specs == self.specs else specs, tuple(duplicates), originals
+        )
 
     def _exposed(self, tool: Tool) -> Tool:
-        if self._exposure is None or tool.sets_exposure:
+        if self.exposure is None or tool.sets_exposure:
             return tool
         # A copy, since the same tool may be in another collection.
         exposed = copy.copy(tool)
-        exposed.spec = replace(tool.spec, exposure=self._exposure)
+        exposed.spec = replace(tool.spec, exposure=self.exposure)
         return exposed
 
 
@@ -161,4 +169,8 @@ def _checked_items(items: Iterable[Tool | ToolSource]) -> tuple[Tool | ToolSourc
 def _built_in(option: str, choice: bool | ToolSource, default: type[ToolSource]) -> list[ToolSource]:
     if isinstance(choice, ToolSource):
         return [choice]
-    return [default()] if checked("Tools.defaults", option, choice, rule=flag) else []
+    if not checked("Tools.defaults", option, choice, rule=flag):
+        return []
+    source = default()
+    source.is_default = True
+    return [source]

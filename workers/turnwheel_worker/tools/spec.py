@@ -50,6 +50,8 @@ class ToolSpec:
     isolated: bool = False
     #: Whether a number that a float would round is passed as a string, as a `Decimal` parameter needs.
     takes_decimals: bool = False
+    #: Whether a call is a child turn of the agent of this name.
+    is_agent: bool = False
     #: Says what is wrong with an input, where the tool checks more than its schema. It is not stored.
     check: Callable[[JsonObject], str | None] | None = field(default=None, compare=False, repr=False)
 

@@ -28,8 +28,10 @@ if refusal then return refusal end
 if args.if_busy == 'supersede' then sessions.supersede(state.scope) end
 state.unchecked = not is_checked or nil
 state.waiters = args.inbox and {[args.inbox] = true}
-local turn = turns.create(args.turn, state,
-  {options = payload(args.options), input = payload(args.input), context = payload(args.context)})
+local turn = turns.create(args.turn, state, {
+  options = payload(args.options), input = payload(args.input),
+  context = payload(args.context), progress = payload(args.progress),
+})
 transcript.store_media(turn, args.media)
 saving.save()
 return {'admitted', turn.id, news.is_heard(args.inbox)}

@@ -39,6 +39,7 @@ local state = args.state
 local input, context, progress = unpack(call('HMGET', stopped.key, 'input', 'context', 'progress'))
 state.scope, state.tenant, state.unknown = before.scope, before.tenant, before.unknown
 state.resumes = (not input or before.resumes) and stopped.id or nil
+state.has_code = before.has_code
 state.unchecked = not is_checked or nil
 state.waiters = args.inbox and {[args.inbox] = true}
 before.resumed_by = args.turn

@@ -57,7 +57,7 @@ class StepAttempt:
         if ending := self._reason_not_to_ask():
             status = "completed" if ending["status"] == "completed" else "failed"
             return self._conclude(StepResult(progress, ending=ending), status)
-        draft, prompt = Draft(self._view, rules.prompt_size), rules.prompt(progress, self._spend)
+        draft, prompt = Draft(self._view, rules.prompt_size(progress)), rules.prompt(progress, self._spend)
         wants_summary = rules.options.compaction == "summarize" and not progress.summed_up
         while True:
             if wants_summary and (question := draft.for_summary()):

@@ -15,6 +15,7 @@ from turnwheel.errors import TurnwheelError
 from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE, TOOLS_QUEUE
 from turnwheel.store.partition import Partition
 from turnwheel.transcript import prose
+from turnwheel_worker.core.engine.agents import AgentCode
 from turnwheel_worker.core.engine.calls import CallRunner
 from turnwheel_worker.core.engine.cells import CellRunner
 from turnwheel_worker.core.engine.claims import Claim, Claims, Stopped, TaskResult
@@ -108,6 +109,7 @@ class Engine:
             self.loop = self._closed_at_end(SharedLoop())
             self._deps = self._resources.enter_context(entered(source.code.lifespan, self.loop))
             self._open_tools(queues)
+            agents = AgentCode(tools, catalog, self.loop, self._deps)
             providers = self._closed_at_end(Providers(os.environ, stall_timeout=settings.stall_seconds))
             self.providers = providers.configured
 
@@ -141,7 +143,7 @@ class Engine:
                 metrics=self.metrics,
                 expect_timer=self.keeper.expect_timer,
             )
-            self._steps = StepRunner(self._services, providers, flusher)
+            self._steps = StepRunner(self._services, providers, flusher, agents)
             self.handovers.known_until = self._steps.known_until
             # Impatient, so that after an outage it starts over, and gives old workers time to reconnect.
             self._upgrade = Upgrade(impatient)

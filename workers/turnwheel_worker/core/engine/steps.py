@@ -1,6 +1,6 @@
 """Running a model step: claiming it, catching up with its turn, and committing one attempt."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import ValidationError
 
@@ -9,6 +9,7 @@ from turnwheel.plumbing import tracing
 from turnwheel.request import TurnOptions
 from turnwheel.spend import Spend
 from turnwheel.store.keys import turn_of
+from turnwheel_worker.core.engine.agents import AgentCode
 from turnwheel_worker.core.engine.asking import Asking
 from turnwheel_worker.core.engine.attempts import Conclusion, Setback, StepAttempt
 from turnwheel_worker.core.engine.cache import Cache
@@ -33,7 +34,10 @@ class _KnownTurn:
 
 
 class StepRunner:
-    def __init__(self, services: Services, providers: Providers, flusher: DeltaFlusher) -> None:
+    def __init__(
+        self, services: Services, providers: Providers, flusher: DeltaFlusher, agents: AgentCode
+    ) -> None:
+        self._agents = agents
         self._services = services
         self._store = services.store
         self._providers = providers
@@ -57,21 +61,28 @@ class StepRunner:
         stored = Progress.decode(grant.progress) if grant.progress else None
         try:
             turn = self._caught_up(known, grant, stored)
+            progress = stored or Progress(turn.rules.toolset.digest)
+            if turn.rules.computes_instructions and progress.instructions is None:
+                instructions = self._agents.instructions(turn.rules.options.agent or "", claim, grant)
+                progress = replace(progress, instructions=instructions)
         except (ValidationError, AdmissionError) as error:
+            if not claim.conclude():
+                return None
             why = (
                 (error.code, error.message)
                 if isinstance(error, AdmissionError)
                 else ("unknown_field", _UNREADABLE)
             )
             return self._commit(claim, Conclusion(Attempt(), "failed", ending=decide.failed(*why)))
-        progress = stored or Progress(turn.rules.toolset.digest)
         outcome = self._attempt(claim, grant, turn, progress.resumed() if _is_first(claim) else progress)
         if not claim.conclude():
             return None
 
         # Put back first: the next step may be claimed, here too, before the commit's reply arrives.
         if isinstance(outcome, Setback) or not outcome.ending:
-            self._turns.put(turn_of(claim.receipt_id), turn, footprint(turn.view) + turn.rules.prompt_size)
+            self._turns.put(
+                turn_of(claim.receipt_id), turn, footprint(turn.view) + turn.rules.prompt_size(progress)
+            )
         elif grant.session is not None:
             self._histories.keep(grant.scope, turn.view)
         if isinstance(outcome, Conclusion):
@@ -95,7 +106,13 @@ class StepRunner:
             options = turn.rules.options if turn else TurnOptions.model_validate_json(grant.options or b"")
             toolsets = self._services.toolsets
             toolset = toolsets.find(progress.toolset) if progress else toolsets.for_new_turn(options)
-            rules = TurnRules(options.with_model(grant.model), self._services.catalog, toolset, grant.scope)
+            rules = TurnRules(
+                options.with_model(grant.model),
+                self._services.catalog,
+                toolset,
+                grant.scope,
+                self._agents.output_check(options),
+            )
             turn = _KnownTurn(rules, self._histories.open(grant, rules.model))
         self._histories.catch_up(turn.view, grant)
         return turn

@@ -29,12 +29,13 @@ class Dispatcher:
     """The one gate between a name that a model utters and a tool."""
 
     def __init__(self, toolset: Toolset, options: TurnOptions) -> None:
-        exposure = Exposure.DIRECT_AND_CODE_MODE if toolset.allows_code_mode else Exposure.DIRECT_ONLY
+        offered = toolset.offered_to(options.agent)
+        exposure = Exposure.DIRECT_AND_CODE_MODE if offered.allows_code_mode else Exposure.DIRECT_ONLY
         client_tools = [
             ToolSpec(tool.name, tool.description, tool.parameters, parallel=True, exposure=exposure)
             for tool in options.client_tools
         ]
-        self.tools = toolset.select(options.tools, client_tools)
+        self.tools = offered.select(options.tools, client_tools)
         self._client_tools = {spec.name for spec in client_tools}
 
     def plan(self, name: str, input: Any, *, nested: bool = False) -> PlannedCall:

@@ -10,6 +10,8 @@ from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 class Progress:
     #: The digest of the tools that the turn began with.
     toolset: str
+    #: What the agent's function gave, if it has one for them.
+    instructions: str | None = None
     steps: int = 0
     text: str = ""
     #: The structured output, once one is accepted. It is never `null`.

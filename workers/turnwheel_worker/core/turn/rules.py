@@ -1,8 +1,9 @@
 """What stays fixed through a turn, and the prompt that each of its steps sends."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Any, TypeAlias
 
 from turnwheel.admission import can_force_a_tool, check_against_model, least_output_tokens
 from turnwheel.catalog import Catalog, Pricing
@@ -20,6 +21,9 @@ from turnwheel_worker.outbound.providers.routes import most_tools
 
 SUBMIT_OUTPUT = "submit_output"
 
+#: Says what is wrong with an output that its schema allows.
+OutputCheck: TypeAlias = Callable[[Any], str | None]
+
 # The name of the provider's own search, which Anthropic lets no other tool have.
 _WEB_SEARCH = "web_search"
 _NO_CALLS = ToolChoice(mode="none")
@@ -29,18 +33,35 @@ _SUBMIT = ToolChoice(mode="named", name=SUBMIT_OUTPUT)
 class TurnRules:
     """Instructions and tools never change inside a turn: prompt caches and signed thinking depend on it."""
 
-    def __init__(self, options: TurnOptions, catalog: Catalog, toolset: Toolset, scope: str) -> None:
+    def __init__(
+        self,
+        options: TurnOptions,
+        catalog: Catalog,
+        toolset: Toolset,
+        scope: str,
+        check_output: OutputCheck | None = None,
+    ) -> None:
         self.options = options
+        self.check_output = check_output
         self.model = catalog.find(options.model)
         self.dispatcher = Dispatcher(toolset, options)
         self._catalog = catalog
         self.toolset = toolset
+        self._offered = toolset.offered_to(options.agent)
+        agent = toolset.agents[options.agent][0] if options.agent and options.instructions is None else None
+        self._instructions = agent.instructions if agent else options.instructions
+        #: Whether they come from the agent's function, and are kept in the turn's `Progress`.
+        self.computes_instructions = bool(agent and agent.computes_instructions)
         self._cache_key = hashlib.sha256(scope.encode()).hexdigest()[:32]
         self.output = options.structured_output and OutputForm(options.structured_output.json_schema)
         submit = self.output and ToolDefinition(
             SUBMIT_OUTPUT, prose.SUBMIT_DESCRIPTION, self.output.parameters
         )
-        room = most_tools(self.model.provider) - bool(submit) - bool(options.web_search or toolset.web_search)
+        room = (
+            most_tools(self.model.provider)
+            - bool(submit)
+            - bool(options.web_search or self._offered.web_search)
+        )
         self._definitions = self.dispatcher.tools.definitions_within(room) if self.model.tools else ()
         self._definitions += (submit,) if submit else ()
 
@@ -54,7 +75,7 @@ class TurnRules:
                     "unknown_tool", f"tools[{index}]", f"the worker has no tool {brief(name)}"
                 )
         for index, tool in enumerate(options.client_tools):
-            if any(spec.name == tool.name for spec in self.toolset.specs):
+            if any(spec.name == tool.name for spec in self._offered.specs):
                 path = f"client_tools[{index}].name"
                 raise AdmissionError("tool_name_taken", path, "the worker has a tool of this name")
         if options.web_search and self._has_own_search:
@@ -76,9 +97,8 @@ class TurnRules:
         except AdmissionError:
             return Pricing(status="unknown")
 
-    @property
-    def prompt_size(self) -> int:
-        return len(self.options.instructions or "") + self.dispatcher.tools.size
+    def prompt_size(self, progress: Progress) -> int:
+        return len(progress.instructions or self._instructions or "") + self.dispatcher.tools.size
 
     def prompt(self, progress: Progress, spend: Spend) -> Prompt:
         options, choice = self.options, self.options.tool_choice
@@ -90,7 +110,7 @@ class TurnRules:
         return Prompt(
             model=self.model,
             cache_key=self._cache_key,
-            instructions=options.instructions,
+            instructions=progress.instructions or self._instructions,
             tools=self._definitions,
             tool_choice=choice,
             temperature=options.temperature,
@@ -124,7 +144,7 @@ class TurnRules:
     def searches_left(self, spend: Spend) -> WebSearch | None:
         search = self.options.web_search
         if search is None:
-            return WebSearch() if self.toolset.web_search and self._may_search_unasked else None
+            return WebSearch() if self._offered.web_search and self._may_search_unasked else None
         if search.max_uses is None:
             return search
         left = search.max_uses - spend.usage.web_searches

@@ -19,7 +19,10 @@ def judge(rules: TurnRules, form: OutputForm, progress: Progress, call: Call) ->
     if progress.output is not None:
         return closed_call(call.name, call.input, "failed", prose.SUBMISSION_STANDS), progress
     input = form.arguments.read(call.input)
-    if reason := prose.TOO_MANY_DIGITS if call.unrounded else form.arguments.mistake_in(input):
+    reason = prose.TOO_MANY_DIGITS if call.unrounded else form.arguments.mistake_in(input)
+    if not reason and rules.check_output:
+        reason = rules.check_output(form.output_in(input))
+    if reason:
         return closed_call(call.name, input, "failed", prose.SUBMISSION_REJECTED % reason), progress
     result = prose.SUBMISSION_IS_FINAL if rules.options.end_on_output else prose.SUBMISSION_ACCEPTED
     return closed_call(call.name, input, "completed", result), replace(progress, output=form.output_in(input))

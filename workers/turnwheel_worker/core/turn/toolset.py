@@ -1,13 +1,16 @@
 """A runtime's tools as plain data, which a turn keeps from its first step to its last."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Self
 
-from turnwheel.plumbing.jsontext import dumps, loads
+from turnwheel.admission.agents import unknown_agent
+from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 from turnwheel_worker.outbound.providers import ToolDefinition
 from turnwheel_worker.outbound.providers.routes import FEWEST_TOOLS
+from turnwheel_worker.tools import Tools
+from turnwheel_worker.tools.agents import AgentSpec, Team
 from turnwheel_worker.tools.codemode import SEARCH_DEFINITION, ToolIndex, exec_definition
 from turnwheel_worker.tools.spec import Exposure, ToolSpec
 
@@ -72,19 +75,62 @@ class Selection:
 
 
 class Toolset:
-    def __init__(self, specs: Sequence[ToolSpec], web_search: bool) -> None:
+    """What a request without an agent is offered, and every agent with a toolset of its own."""
+
+    def __init__(
+        self,
+        specs: Sequence[ToolSpec],
+        web_search: bool,
+        agents: Mapping[str, tuple[AgentSpec, "Toolset"]] | None = None,
+    ) -> None:
         self.specs = specs
+        self.agents = agents or {}
         #: Whether turns get the provider's search without asking for it.
         self.web_search = web_search
-        self.encoded = dumps({"specs": [spec.stored for spec in specs], "web_search": web_search})
+        self._stored: JsonObject = {"specs": [spec.stored for spec in specs], "web_search": web_search}
+        if agents:
+            self._stored["agents"] = {
+                name: [vars(agent), own._stored] for name, (agent, own) in agents.items()
+            }
+        self.encoded = dumps(self._stored)
         self.digest = hashlib.sha256(self.encoded).hexdigest()[:24]
         self._selected = lru_cache(maxsize=64)(self._select)
 
     @classmethod
+    def of(cls, tools: Tools) -> Self:
+        if not isinstance(tools, Team):
+            return cls(tools.specs, tools.web_search)
+        agents = {
+            name: (tools.agents[name].agent_spec, cls(tools.specs_of(own), own.web_search))
+            for name, own in tools.offered_to.items()
+        }
+        return cls(tools.specs_of(tools.shared), tools.shared.web_search, agents)
+
+    @classmethod
     def decode(cls, stored: bytes) -> Self:
-        fields = loads(stored)
+        return cls._from_fields(loads(stored))
+
+    @classmethod
+    def _from_fields(cls, fields: JsonObject) -> Self:
         specs = [ToolSpec(**spec | {"exposure": Exposure(spec["exposure"])}) for spec in fields["specs"]]
-        return cls(specs, fields["web_search"])
+        stored = fields.get("agents", {}).items()
+        agents = {name: (AgentSpec(**agent), cls._from_fields(own)) for name, (agent, own) in stored}
+        return cls(specs, fields["web_search"], agents)
+
+    def offered_to(self, agent: str | None) -> "Toolset":
+        if agent is None:
+            return self
+        if agent not in self.agents:  # The turn has waited for longer than toolsets are kept.
+            raise unknown_agent(agent, sorted(self.agents))
+        return self.agents[agent][1]
+
+    def models_below(self, agent: str) -> set[str]:
+        """Those that its sub-agents may call, however deep."""
+        models: set[str] = set()
+        for name in (spec.name for spec in self.offered_to(agent).specs if spec.is_agent):
+            child = self.agents[name][0]
+            models |= {child.model, *child.options.get("fallback_models", ()), *self.models_below(name)}
+        return models
 
     @cached_property
     def allows_code_mode(self) -> bool:

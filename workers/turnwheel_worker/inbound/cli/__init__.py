@@ -23,6 +23,7 @@ _MODULES = {
     "approve": "decide",
     "deny": "decide",
     "answer": "decide",
+    "agents": "agents",
     "models": "models",
     "status": "status",
     "turns": "turns",

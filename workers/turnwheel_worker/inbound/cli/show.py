@@ -39,6 +39,7 @@ def _timeline(report: TurnReport, receipts: list[Receipt], width: int | None) ->
         "turn": report.id,
         "status": wording.standing(report),
         "blocked by": report.blocked_by,
+        "agent": report.agent,
         "model": report.model,
         "tenant": report.tenant,
         "session": report.session,

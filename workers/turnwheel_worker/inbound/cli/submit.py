@@ -20,6 +20,7 @@ from turnwheel_worker.inbound.cli.watching import Watcher, obstacle
 @click.command()
 @click.argument("prompt", required=False)
 @click.option("-f", "--file", type=click.File("rb"), help="A JSON request. Other arguments override it.")
+@click.option("-a", "--agent", metavar="NAME", help="See `turnwheel agents`.")
 @click.option("-m", "--model", metavar="PROVIDER/ID", help="See `turnwheel models`.")
 @click.option(
     "--fallback",
@@ -108,8 +109,10 @@ def _request(
         "structured_output": schema and {"json_schema": read_object(schema)},
     }
     request |= {name: value for name, value in fields.items() if value is not None}
-    if file is None and "model" not in request:
-        raise click.UsageError("Give --model PROVIDER/ID. `turnwheel models` lists them.")
+    if file is None and not request.keys() & {"agent", "model"}:
+        raise click.UsageError(
+            "Give --model PROVIDER/ID or --agent NAME. `turnwheel models` and `turnwheel agents` list them."
+        )
     # A `limits` or an `input` of the wrong type is left as it is, for admission to explain.
     if max_cost is not None and isinstance(limits := request.get("limits") or {}, dict):
         request["limits"] = limits | {"max_estimated_cost_usd": max_cost}

@@ -15,7 +15,7 @@ from turnwheel_worker.inbound.gateway.memory import BoundMemory
 from turnwheel_worker.inbound.gateway.paths import RouteEncodedPaths
 from turnwheel_worker.inbound.gateway.problems import answer_errors_with_problems
 from turnwheel_worker.inbound.gateway.replies import json_reply
-from turnwheel_worker.inbound.gateway.routes import decisions, health, models, sessions, turns
+from turnwheel_worker.inbound.gateway.routes import agents, decisions, health, models, sessions, turns
 from turnwheel_worker.inbound.gateway.settings import GatewaySettings
 
 
@@ -31,7 +31,7 @@ def create_app(settings: GatewaySettings, backend: Backend) -> ASGIApp:
     )
     app.state.settings, app.state.backend = settings, backend
     answer_errors_with_problems(app)
-    for routes in (turns, decisions, sessions, models, health):
+    for routes in (turns, decisions, sessions, agents, models, health):
         app.include_router(routes.router)
 
     @cache

@@ -27,7 +27,12 @@ end
 -- Lists of needs, the best first: a call would rather have the very version of its tool that it was made for.
 local function needs_of(turn, receipt)
   if receipt.kind == 'step' then
-    return {{'provider:' .. receipt.name:match('^[^/]*'), unpack(turn.state.needs or {})}}
+    local state = turn.state
+    local needs = {'provider:' .. receipt.name:match('^[^/]*'), unpack(state.needs or {})}
+    if not state.has_code then return {needs} end
+    -- Only the first step cannot do without the agent's code, so a turn outlives a deploy that removes it.
+    local with_code = {'agent:' .. state.agent, unpack(needs)}
+    return (state.step > 1 or state.resumes) and {with_code, needs} or {with_code}
   end
   if not receipt.version then return {} end
   return {{'runs:' .. receipt.name .. ':' .. receipt.version}, {'runs:' .. receipt.name}}
