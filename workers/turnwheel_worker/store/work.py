@@ -33,6 +33,7 @@ _CLAIM = worker_script("claim", durable=True)
 _COMMIT_STEP = worker_script("commit_step", durable=True)
 _COMMIT_CALLS = worker_script("commit_calls", durable=True)
 _SUSPEND_CELL = worker_script("suspend_cell", durable=True)
+_RECORD_CALLS = worker_script("record_calls", durable=True)
 _FAIL_STEP = worker_script("fail_step", durable=True)
 _DEFER_CALL = worker_script("defer_call", durable=True)
 _PUBLISH_TOOLSET = worker_script("publish_toolset")
@@ -41,6 +42,10 @@ _INTERRUPT = worker_script("interrupt")
 _KEEP_LATE_RESULT = worker_script("keep_late_result")
 _REVOKE = worker_script("revoke")
 _STREAM = worker_script("stream")
+
+# By one script.
+_MOST_CALLS_RECORDED = 256
+_MOST_BYTES_RECORDED = 512 * 1024
 
 
 class WorkStore:
@@ -116,9 +121,10 @@ class WorkStore:
         snapshot: bytes | None,
         handover: Handover | None = None,
     ) -> bool:
-        arguments = _named(
-            holder, calls=_records(calls), wake_at=wake_at, checkpoint=checkpoint, snapshot=snapshot
-        )
+        *first_parts, last_part = _in_parts(calls)
+        for part in first_parts:
+            self._fenced(_RECORD_CALLS, holder, **part)
+        arguments = _named(holder, **last_part, wake_at=wake_at, checkpoint=checkpoint, snapshot=snapshot)
         return bool(self._commit(_SUSPEND_CELL, arguments, handover))
 
     def interrupt(self, holder: Holder, cause: str, *, blameless: bool = False, final: bool = False) -> bool:
@@ -199,6 +205,16 @@ class WorkStore:
 
     def _fenced(self, script: Script, holder: Holder, **arguments: Any) -> Any:
         return self._link.run(script, **_named(holder, **arguments))
+
+
+def _in_parts(calls: Sequence[PlannedCall]) -> Iterator[JsonObject]:
+    first = size = 0
+    for position, call in enumerate(calls):
+        size += len(call.input)
+        if position > first and (size > _MOST_BYTES_RECORDED or position - first == _MOST_CALLS_RECORDED):
+            yield {"calls": _records(calls[first:position]), "skipped": first}
+            first, size = position, len(call.input)
+    yield {"calls": _records(calls[first:]), "skipped": first}
 
 
 def _named(holder: Holder, **arguments: Any) -> JsonObject:

@@ -1,6 +1,7 @@
 -- Stores a turn that goes on from one that stopped. It replies as admit.lua does.
 local admission = require('admission')
 local news = require('news')
+local memory = require('memory')
 local records = require('records')
 local saving = require('saving')
 local turns = require('turns')
@@ -33,6 +34,8 @@ if before.session and session_has_gone_on() then return {'session_moved_on'} end
 local refusal, is_checked = admission.check_offers()
 refusal = refusal or admission.check_budget(before.tenant) or admission.check_room(before.scope, before.tenant)
 if refusal then return refusal end
+-- There is room now, and an older reading must not stop this turn as it did the last.
+memory.forget_record()
 
 local state = args.state
 -- A turn that never started still has its input, and the new one takes that over.

@@ -15,6 +15,8 @@ local function commit(outcome)
     local stored = key.stored .. turn.state.scope
     if write.value then call('HSET', stored, write.key, payload(write.value)) else call('HDEL', stored, write.key) end
   end
+  -- An earlier attempt at this round may have recorded calls, and been lost before it could send them.
+  receipts.abort_calls(turn, receipt, prose.WORKER_LOST, {})
   receipts.close_call(turn, receipt, outcome.status,
     payload(outcome.result), payload(outcome.whole_result), payload(outcome.attachments))
   flow.join(turn, receipt)

@@ -16,7 +16,7 @@ if args.snapshot then
 end
 if #args.calls > 0 then
   cell.phase = 'joining'
-  flow.add_calls(turn, cell, args.calls)
+  flow.add_calls(turn, cell, args.calls, args.skipped)
   flow.advance(turn, cell)
 else
   cell.round = cell.round + 1

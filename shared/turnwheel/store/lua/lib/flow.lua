@@ -7,16 +7,22 @@ local records = require('records')
 local status = require('status')
 local turns = require('turns')
 
+-- One event describes all the calls of a stage that wait, so a stage ends once their inputs have this many bytes.
+local MOST_WAITING_BYTES = 1024 * 1024
 local flow = {}
 
-function flow.add_calls(turn, parent, calls)
+-- A long list may come in parts, where `skipped` says how many calls came before. Each is recorded only once.
+function flow.add_calls(turn, parent, calls, skipped)
   local state = turn.state
-  parent.next, parent.calls = (parent.calls or 0) + 1, parent.calls or 0
-  for _, planned in ipairs(calls) do
+  parent.next, parent.calls = parent.next or 1, parent.calls or 0
+  local recorded = parent.calls - parent.next + 1
+  for position = recorded - (skipped or 0) + 1, #calls do
+    local planned = calls[position]
     parent.calls = parent.calls + 1
     local receipt = records.add_receipt(turn, parent.id .. '-' .. parent.calls, planned.receipt)
     receipt.status, receipt.phase, receipt.created = 'queued', 'held', now
     receipt.nested = parent.kind == 'cell' or nil
+    receipt.input_bytes = receipt.waits_for and #payload(planned.input)
     receipt.call_event = events.emit(turn, 'tool.call', '{"receipt_id":"' .. receipt.id .. '","name":'
       .. encode(receipt.name) .. ',"input":' .. payload(planned.input) .. '}')
     state.calls = state.calls + 1
@@ -49,17 +55,19 @@ end
 
 -- The next calls that may run together: neighbouring parallel ones, or one sequential one.
 local function take_stage(turn, parent)
-  local stage = {}
+  local stage, waiting_bytes = {}, 0
   parent.stage = parent.next
   while parent.next <= parent.calls do
     local receipt = records.child_of(turn, parent, parent.next)
     if receipt.phase then
-      if #stage > 0 and not (receipt.parallel and stage[1].parallel) then break end
+      if #stage > 0 and not (receipt.parallel and stage[1].parallel) or waiting_bytes >= MOST_WAITING_BYTES then
+        break
+      end
       if repeats_unknown_call(turn, receipt) then
         receipts.close_call(turn, receipt, 'failed', encode(prose.REPEATS_UNKNOWN_CALL))
       else
         receipt.group = stage[1] and stage[1].group or parent.next
-        stage[#stage + 1] = receipt
+        stage[#stage + 1], waiting_bytes = receipt, waiting_bytes + (receipt.input_bytes or 0)
       end
     end
     parent.next = parent.next + 1

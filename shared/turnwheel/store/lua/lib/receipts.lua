@@ -48,6 +48,7 @@ end
 
 local function tell_cell(turn, receipt, result)
   local cell, outcome = records.parent_of(turn, receipt), receipt.status
+  if cell.is_closing then return end
   cell.journaled = (cell.journaled or 0) + #result
   if cell.journaled > LARGEST_JOURNAL and outcome == 'completed' then
     outcome, result = 'failed', encode(prose.JOURNAL_FULL)
@@ -104,12 +105,19 @@ function receipts.unclaimed_result(receipt, cause)
   return encode((was_asked and prose.OUTCOME_UNKNOWN or prose.NOT_STARTED):format(cause))
 end
 
--- Closes a receipt and all that is open below it. Gives `tasks`, with the ids of those to revoke added.
-function receipts.abort(turn, receipt, cause, tasks)
+-- For a receipt that is about to be closed, or has been.
+function receipts.abort_calls(turn, receipt, cause, tasks)
+  receipt.is_closing = true
   for index = 1, receipt.calls or 0 do
     local child = records.child_of(turn, receipt, index)
     if child.phase then receipts.abort(turn, child, cause, tasks) end
   end
+  receipt.is_closing = nil
+end
+
+-- Closes a receipt and all that is open below it. Gives `tasks`, with the ids of those to revoke added.
+function receipts.abort(turn, receipt, cause, tasks)
+  receipts.abort_calls(turn, receipt, cause, tasks)
   if not receipt.phase then return tasks end
   if receipt.phase == 'sent' or receipt.phase == 'claimed' then tasks[#tasks + 1] = receipt.id end
   if receipt.kind == 'step' then
