@@ -49,6 +49,8 @@ services:
       - ""
       - --maxmemory-policy
       - noeviction
+      - --lazyfree-lazy-expire
+      - "yes"
       # Half of mem_limit. The rest is for the fork that rewrites the log, and for admitted turns to finish.
       - --maxmemory
       - 1gb

@@ -99,7 +99,7 @@ def _check_ending(visit, report, reason, calls):
             wanted |= plan.cells[cell.input["code"]]
         if missing := wanted - {call.input.get("key") for call in calls}:
             yield f"calls are lost: {sorted(missing)}"
-    elif reason not in ("superseded", *_EARNED_FAILURES) and plan.cancel_after is None:
+    elif reason not in ("superseded", "out_of_memory", *_EARNED_FAILURES) and plan.cancel_after is None:
         yield f"it ended {report.status} for no fault of the run: {report.error or reason}"
 
 

@@ -86,6 +86,12 @@ class Cluster:
             for worker, began, ended in self._downtimes
         )
 
+    def try_new_worker(self):
+        with self._spawning:
+            worker = self.fleet.spawn(*_WORKER)
+        worker.wait_until(lambda: " is ready" in worker.output, "a worker to start")
+        assert worker.stop(120) == 0, f"a worker did not stop cleanly: see {worker.log}"
+
     def start_worker(self):
         """As a supervisor would: a worker that starts during an outage exits, and is started again."""
         for attempt in range(1, _MOST_START_ATTEMPTS + 1):

@@ -9,6 +9,7 @@ import redis
 
 from tests.chaos.cluster import MORTAL_WORKERS, node_prefix
 from tests.chaos.plans import TROUBLES
+from tests.chaos.redis_limits import fill_redis
 from tests.support.sentinel import SERVICE, ask
 from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE, TOOLS_QUEUE
 from turnwheel_worker.plumbing.local.process import until
@@ -34,6 +35,7 @@ class Faults:
             "worker restarted": (3, self._restart_worker),
             "connections cut": (2, self._on_server(self._cut_connections)),
             "scripts flushed": (1, self._on_server(self._flush_scripts)),
+            "Redis full": (1, self._on_server(self._fill_redis)),
             "messages dropped": (2, self._on_server(partial(self._intercept_messages, copies=0))),
             "messages duplicated": (2, self._on_server(partial(self._intercept_messages, copies=3))),
             **{name: (1, partial(self._trouble_provider, trouble)) for name, trouble in TROUBLES.items()},
@@ -139,6 +141,11 @@ class Faults:
         replicated.wait_for_replicas(replicated.primary(), len(replicated.servers) - 1)
         replicated.settle()
         return 1
+
+    def _fill_redis(self, chance):
+        """A worker joins meanwhile, and leaves again."""
+        with self._proxy:
+            return fill_redis(self._cluster, chance, self._cluster.try_new_worker)
 
     def _flush_scripts(self, chance):
         with self._cluster.redis() as server:

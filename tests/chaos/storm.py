@@ -11,6 +11,7 @@ from tests.chaos.audit import audit
 from tests.chaos.callers import visit
 from tests.chaos.faults import Faults
 from tests.chaos.plans import Model, plan_for
+from tests.chaos.redis_limits import ScriptWatch
 from tests.chaos.vitals import Vitals, growth, medians
 
 _MOST_CALLERS = 300
@@ -27,6 +28,7 @@ class Storm:
     unrepaired: list = field(default_factory=list)
     samples: list = field(default_factory=list)
     seconds: float = 0
+    scripts: ScriptWatch | None = None
 
 
 class _Crowd(ThreadPoolExecutor):
@@ -53,7 +55,7 @@ def blow(cluster, *, turns, faults, seed, rate, say=print):
     visits, inflicted = [], []
     callers, vandals = _Crowd(_MOST_CALLERS), _Crowd(_MOST_FAULTS_AT_ONCE)
     try:
-        with Vitals(cluster.veteran.pid) as vitals:
+        with Vitals(cluster.veteran.pid) as vitals, ScriptWatch(cluster) as storm.scripts:
             for number in range(1, turns + 1):
                 next_at = time.monotonic() + 1 / rate
                 visits.append(callers.start(visit, fleet.client, plan_for(seed, number)))
@@ -98,13 +100,15 @@ def judge(cluster, storm, say=print, *, crowded=False):
             say(f"{count:>8,}  {name}")
     say(f"\n{found.effects:,} side effects logged; {found.late_results} late results kept")
 
+    say(f"The longest script took at most {storm.scripts.longest:.0f} ms of Redis's CPU")
+
     say("\nThe veteran worker (medians of each tenth of the run)\n seconds      MiB  threads  connections")
     for sample in medians(storm.samples, 10):
         say("{:>8.0f} {:>8.1f} {:>8.0f} {:>12.0f}".format(*sample))
     if grown is None:
         say("The run was too short to judge growth.")
 
-    violations = [*storm.unrepaired, *found.violations, *(grown or ())]
+    violations = [*storm.unrepaired, *found.violations, *storm.scripts.violations, *(grown or ())]
     if not crowded:
         violations += found.false_alarms
     say(f"\n{len(violations)} violations")

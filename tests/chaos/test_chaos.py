@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import httpx
 import pytest
+import redis
 
 from tests.chaos import storm, takeover, vitals
 from tests.chaos.audit import audit, check_effects, is_false_alarm
 from tests.chaos.cluster import Cluster, node_prefix
+from tests.chaos.redis_limits import ScriptWatch
 from tests.support.fleets import calls_of
 
 
@@ -20,9 +23,9 @@ def cluster(real_redis, tmp_path):
 
 @pytest.mark.timeout(300)
 def test_the_guarantees_hold_under_one_fault_of_each_kind(cluster):
-    run = storm.blow(cluster, turns=250, faults=16, seed=1, rate=15)
+    run = storm.blow(cluster, turns=250, faults=17, seed=1, rate=15)
     assert storm.judge(cluster, run, crowded=True) == []
-    assert len(run.inflicted) == 16
+    assert len(run.inflicted) == 17
 
 
 def test_the_audit_finds_planted_violations(cluster):
@@ -81,6 +84,13 @@ def test_an_unknown_call_is_a_false_alarm_unless_the_run_harmed_its_worker(clust
 
     cluster.kill(next(each for each in cluster.fleet.workers if call.worker.startswith(node_prefix(each))))
     assert not is_false_alarm(cluster, replace(lost, ended_at=datetime.now(UTC)))
+
+
+def test_a_long_script_is_noticed(redis_server):
+    cluster = SimpleNamespace(redis=lambda: redis.Redis.from_url(redis_server.url, decode_responses=True))
+    with cluster.redis() as server, ScriptWatch(cluster) as watch:
+        server.eval("for _ = 1, 1e8 do end", 0)
+    assert [violation.endswith("do end 0") for violation in watch.violations] == [True]
 
 
 def test_a_leak_is_told_from_caches_that_fill():

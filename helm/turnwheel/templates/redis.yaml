@@ -35,6 +35,8 @@ spec:
             - ""
             - --maxmemory-policy
             - noeviction
+            - --lazyfree-lazy-expire
+            - "yes"
             # The other half is for the fork that rewrites the log, and for admitted turns to finish.
             - --maxmemory
             - {{ div $mebibytes 2 }}mb
