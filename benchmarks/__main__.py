@@ -19,6 +19,7 @@ MEASUREMENTS = {
     **dict.fromkeys(("short", "lone", "growth", "crowd"), "compare"),
     **dict.fromkeys(("startup", "workers"), "fleet"),
     "sizes": "sizes",
+    "isolated": "isolation",
 }
 #: What runs unless others are named. It takes about ten minutes.
 HEADLINE = ("streams", "variety", "slots", "tokens", "cancel", "short", "lone")

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from tests.chaos.plans import IDEMPOTENT
+from tests.chaos.plans import IDEMPOTENT, ISOLATED
 from turnwheel.errors import NotFoundError
 from turnwheel.plumbing.jsontext import loads
 
@@ -21,6 +21,8 @@ class Audit:
     endings: Counter = field(default_factory=Counter)
     calls: Counter = field(default_factory=Counter)
     retries: Counter = field(default_factory=Counter)
+    #: The receipts whose functions were entered.
+    entered: set[str] = field(default_factory=set)
     effects: int = 0
     late_results: int = 0
 
@@ -29,6 +31,10 @@ def audit(cluster, visits):
     found, fleet = Audit(), cluster.fleet
     effects = defaultdict(list)
     for row in fleet.effects.rows():
+        if row["event"] == "entered":
+            found.entered.add(row["key"])
+            continue
+        found.entered.add(row["event"])
         effects[row["event"]].append(row["key"])
         found.effects += 1
 
@@ -82,6 +88,9 @@ def _check_visit(cluster, server, visit, effects, found):
     is_binding = not cluster.replicated or visit.plan.cancel_after is not None
     if is_binding and visit.status not in (None, report.status):
         yield f"its caller was told {visit.status}, and it is {report.status}"
+    for call in calls:
+        if call.id not in found.entered and is_needlessly_unknown(cluster, call):
+            yield f"{call.id} is unknown, though its function was never entered on a live worker"
     yield from _check_ending(visit, report, reason, calls)
     yield from _check_events(events, receipts, calls)
     yield from check_effects(calls, {call.id: effects.pop(call.id, []) for call in calls})
@@ -134,6 +143,19 @@ def check_effects(calls, effects):
 
 def is_false_alarm(cluster, call):
     return call.status == "unknown" and "worker" in _cause(call) and not cluster.was_down_during(call)
+
+
+def is_needlessly_unknown(cluster, call):
+    """For a call whose function logged nothing. A retry's earlier attempt may have been on a lost worker."""
+    if call.status != "unknown" or call.name == "exec" or call.attempts > 1 or cluster.was_down_during(call):
+        return False
+    # A cancel may overtake a claim on its way to the worker, which must then say that nothing ran.
+    was_cancelled = "the turn was" in _cause(call)
+    was_cleared = (call.late_result or {}).get("status") == "cancelled"
+    # It may also kill a child at its function's first line.
+    return not (was_cancelled and (was_cleared or call.name in ISOLATED)) and not is_false_alarm(
+        cluster, call
+    )
 
 
 def _cause(call):

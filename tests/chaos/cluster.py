@@ -63,8 +63,8 @@ class Cluster:
             server.url, decode_responses=True, socket_timeout=10, protocol=2, retry=None
         )
 
-    def kill(self, worker):
-        self._downtimes.append((worker, time.time(), math.inf))
+    def kill(self, worker, since=None):
+        self._downtimes.append((worker, since or time.time(), math.inf))
         worker.kill()
 
     @contextmanager

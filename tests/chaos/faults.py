@@ -1,5 +1,7 @@
 """The faults. Each runs on its own thread, repairs what it broke, and says how many things it hit."""
 
+import json
+import os
 import threading
 import time
 from contextlib import suppress
@@ -7,8 +9,9 @@ from functools import partial
 
 import redis
 
+from tests.chaos.callers import persist
 from tests.chaos.cluster import MORTAL_WORKERS, node_prefix
-from tests.chaos.plans import TROUBLES
+from tests.chaos.plans import ORDER, TROUBLES
 from tests.chaos.redis_limits import fill_redis
 from tests.support.sentinel import SERVICE, ask
 from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE, TOOLS_QUEUE
@@ -16,6 +19,8 @@ from turnwheel_worker.plumbing.local.process import until
 
 _BURST = 8
 _LONGEST_REPAIR = 120
+#: Longer than a worker may be silent.
+_HOG_SECONDS = 12
 
 
 class Faults:
@@ -33,6 +38,9 @@ class Faults:
             "all workers killed": (1, self._kill_all_workers),
             "worker frozen": (2, self._freeze_worker),
             "worker restarted": (3, self._restart_worker),
+            "a tool keeps the GIL": (1, self._hog),
+            "a tool blocks the loop": (2, self._block_loop),
+            "a tool kills its worker": (2, self._poison),
             "connections cut": (2, self._on_server(self._cut_connections)),
             "scripts flushed": (1, self._on_server(self._flush_scripts)),
             "Redis full": (1, self._on_server(self._fill_redis)),
@@ -102,6 +110,49 @@ class Faults:
         exit_code = worker.stop(_LONGEST_REPAIR)
         self._cluster.start_worker()
         assert exit_code == 0, f"a worker answered SIGTERM with exit code {exit_code}: see {worker.log}"
+        return 1
+
+    # Tools.
+
+    def _call_on(self, worker, name, **input):
+        """Give the turn whose call has reached that worker, and is doing its harm there."""
+        fleet, reached = self._cluster.fleet, f"reached {worker.pid}"
+        prompt = ORDER + json.dumps([name, {"worker": worker.pid, **input}])
+        fleet.effects.shut(reached)
+        deadline = time.monotonic() + _LONGEST_REPAIR
+        while not fleet.effects.is_open(reached):
+            assert time.monotonic() < deadline, f"no call reached a worker: see {worker.log}"
+            turn = persist(partial(fleet.submit, prompt, request_id=os.urandom(8).hex()))
+            while not (fleet.effects.is_open(reached) or persist(turn.report).status.ended):
+                time.sleep(0.05)
+        return turn
+
+    def _hog(self, chance):
+        worker = self._take_worker()
+        # A worker that loses its connections before its witness has spoken up looks just like a dead one.
+        with self._server:
+            self._call_on(worker, "hog", seconds=_HOG_SECONDS)
+            time.sleep(4)
+        time.sleep(_HOG_SECONDS - 3)
+        self._cluster.unharmed.put(worker)
+        return 1
+
+    def _block_loop(self, chance):
+        worker, seconds = self._take_worker(), chance.uniform(2, 8)
+        self._call_on(worker, "block", seconds=seconds)
+        time.sleep(seconds)
+        self._cluster.unharmed.put(worker)
+        return 1
+
+    def _poison(self, chance):
+        """Its retries would kill other workers too, which the audit would find."""
+        worker, began = self._take_worker(), time.time()
+        turn = self._call_on(worker, "poison")
+        self._cluster.kill(worker, since=began)
+        self._cluster.start_worker()
+        until(
+            lambda: time.sleep(0.2) or persist(turn.report).status.ended, _LONGEST_REPAIR, "its turn to end"
+        )
         return 1
 
     # Redis.

@@ -11,7 +11,10 @@ from tests.support.fleets import MODELS
 from turnwheel_worker.testing import Call, Failure, Reply
 
 IDEMPOTENT = "lookup"
-_TOOL_WEIGHTS = {"charge": 6, "notify": 6, IDEMPOTENT: 5, "export": 1, "wire": 1}
+ISOLATED = ("render", "convert")
+#: Begins a prompt that is the name and input of the one call to make.
+ORDER = "Call "
+_TOOL_WEIGHTS = {"charge": 6, "notify": 6, IDEMPOTENT: 5, "export": 1, "wire": 1, "render": 1, "convert": 0.3}
 _TURNS_PER_SESSION_GROUP = 60
 # A cell that is told of a failure tries once more, which must never repeat an effect.
 _CELL = """const run = ([name, key]) => tools[name]({key}).catch(() => tools[name]({key})).catch(() => null);
@@ -91,6 +94,8 @@ class Model:
         self.troubles = deque()
 
     def __call__(self, request):
+        if request.prompt.startswith(ORDER):
+            return "Done." if request.step else Reply(calls=[Call(*json.loads(request.prompt[len(ORDER) :]))])
         # The inputs of turns that were cancelled before any response may share a message with this one.
         plan = plan_for(self._seed, int(re.findall(r"\d+", request.prompt)[-1]))
         asked = Counter(json.dumps(result.input) for result in request.results)

@@ -9,7 +9,7 @@ import pytest
 import redis
 
 from tests.chaos import storm, takeover, vitals
-from tests.chaos.audit import audit, check_effects, is_false_alarm
+from tests.chaos.audit import audit, check_effects, is_false_alarm, is_needlessly_unknown
 from tests.chaos.cluster import Cluster, node_prefix
 from tests.chaos.redis_limits import ScriptWatch
 from tests.support.fleets import calls_of
@@ -23,9 +23,9 @@ def cluster(real_redis, tmp_path):
 
 @pytest.mark.timeout(300)
 def test_the_guarantees_hold_under_one_fault_of_each_kind(cluster):
-    run = storm.blow(cluster, turns=250, faults=17, seed=1, rate=15)
+    run = storm.blow(cluster, turns=250, faults=20, seed=1, rate=15)
     assert storm.judge(cluster, run, crowded=True) == []
-    assert len(run.inflicted) == 17
+    assert len(run.inflicted) == 20
 
 
 def test_the_audit_finds_planted_violations(cluster):
@@ -81,6 +81,10 @@ def test_an_unknown_call_is_a_false_alarm_unless_the_run_harmed_its_worker(clust
     call = next(call for turn in turns for call in calls_of(turn) if call.name == "charge" and call.worker)
     lost = replace(call, status="unknown", result="It is unknown: its worker was lost after it started.")
     assert is_false_alarm(cluster, lost)
+    for cause in ("it timed out 5 s", "the turn was cancelled"):
+        unentered = replace(lost, result=f"It is unknown: {cause} after it started.")
+        assert is_needlessly_unknown(cluster, unentered)
+    assert not is_needlessly_unknown(cluster, replace(unentered, late_result={"status": "cancelled"}))
 
     cluster.kill(next(each for each in cluster.fleet.workers if call.worker.startswith(node_prefix(each))))
     assert not is_false_alarm(cluster, replace(lost, ended_at=datetime.now(UTC)))

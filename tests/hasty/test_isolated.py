@@ -86,19 +86,42 @@ def test_a_call_that_times_out_in_the_hook_is_known_not_to_have_run(one, name):
     assert not one.effects.rows("start")
 
 
-def test_a_call_that_is_cancelled_in_the_hook_is_reported_not_to_have_run(one):
-    turn = ask(one, "hold", key="held by the hook")
-    one.effects.wait_for("hook")
+def held_in_the_hook(fleet, name="hold"):
+    """Waits until Redis knows."""
+    turn = ask(fleet, name, key="held by the hook")
+    fleet.effects.wait_for("hook")
+    until(lambda: calls_of(turn)[0].started_at is None)
+    return turn
+
+
+@pytest.mark.parametrize("name", ["hold", "apart"])
+def test_a_call_that_is_cancelled_in_the_hook_is_not_unknown(one, name):
+    turn = held_in_the_hook(one, name)
     turn.cancel()
-    assert until(lambda: calls_of(turn)[0].late_result)["status"] == "cancelled"
+    assert calls_of(turn)[0].status == "cancelled"
 
 
-def test_children_die_with_their_worker(fleet):
+def test_a_call_that_the_hook_has_let_through_is_unknown_if_it_is_cancelled(one):
+    turn = held_in_the_hook(one)
+    one.effects.open("hook")
+    one.effects.wait_for("start")
+    turn.cancel()
+    one.effects.open("held by the hook")
+    assert calls_of(turn)[0].status == "unknown"
+
+
+def test_children_die_with_their_worker_and_what_it_had_not_started_is_sent_again(fleet):
     worker = fleet.start_worker(HOOKED)
+    held = held_in_the_hook(fleet)
     _, family = spawn_a_family(fleet)
     family += [each.pid for each in psutil.Process(worker.pid).children()]
     worker.kill()
     until(lambda: all(map(has_ended, family)))
+
+    for gate in ("hook", "held by the hook"):
+        fleet.effects.open(gate)
+    fleet.start_worker(HOOKED)
+    assert (outcome(held).status, outcome(held).attempts) == ("completed", 1)
 
 
 def test_a_stopping_worker_hands_back_what_has_not_started_and_its_children_leave_their_lifespans(fleet):

@@ -40,6 +40,9 @@ class Effects:
     def open(self, gate):
         (self._gates / gate).touch()
 
+    def shut(self, gate):
+        (self._gates / gate).unlink(missing_ok=True)
+
     def is_open(self, gate):
         return (self._gates / gate).exists()
 

@@ -1,12 +1,18 @@
 """The tools of the chaos run. Each logs its effect under its receipt, and under the model's key for it."""
 
 import asyncio
+import os
+import sys
 import time
 
 from tests.support.effects import Effects
 from turnwheel_worker import Runtime, ToolContext, Tools, tool
 
 effects = Effects.of_this_worker()
+
+
+def _enter(ctx):
+    effects.note("entered", ctx.receipt_id)
 
 
 def _act(key, ctx):
@@ -16,6 +22,7 @@ def _act(key, ctx):
 
 @tool
 def charge(key: str, ctx: ToolContext) -> str:
+    _enter(ctx)
     # A pause on each side, so that faults land both before the effect and between it and the commit.
     time.sleep(0.03)
     result = _act(key, ctx)
@@ -25,6 +32,7 @@ def charge(key: str, ctx: ToolContext) -> str:
 
 @tool(parallel=True)
 async def notify(key: str, ctx: ToolContext) -> str:
+    _enter(ctx)
     await asyncio.sleep(0.03)
     result = _act(key, ctx)
     await asyncio.sleep(0.03)
@@ -51,4 +59,49 @@ def wire(key: str, ctx: ToolContext) -> str:
     return _act(key, ctx)
 
 
-runtime = Runtime(tools=Tools([charge, notify, lookup, export, wire]))
+@tool(parallel=True, isolated=True)
+def render(key: str, ctx: ToolContext) -> str:
+    return _act(key, ctx)
+
+
+@tool(parallel=True, isolated=True)
+def convert(key: str, ctx: ToolContext) -> str:
+    """Crashes after its effect."""
+    _act(key, ctx)
+    os._exit(1)
+
+
+# These harm only the worker that a fault has chosen, and open a gate to say that they have reached it.
+
+
+def _has_reached(worker):
+    if os.getpid() == worker:
+        effects.open(f"reached {worker}")
+    return os.getpid() == worker
+
+
+@tool
+def hog(worker: int, seconds: float) -> None:
+    if _has_reached(worker):
+        usual, end = sys.getswitchinterval(), time.monotonic() + seconds
+        sys.setswitchinterval(1000)
+        time.sleep(0.1)  # Threads that are waiting already would keep to the old interval.
+        while time.monotonic() < end:
+            pass
+        sys.setswitchinterval(usual)
+
+
+@tool
+async def block(worker: int, seconds: float) -> None:
+    if _has_reached(worker):
+        time.sleep(seconds)
+
+
+@tool(idempotent=True)
+def poison(worker: int) -> None:
+    """Once it has killed that worker, it kills whatever process runs it."""
+    if _has_reached(worker) or effects.is_open(f"reached {worker}"):
+        os._exit(1)
+
+
+runtime = Runtime(tools=Tools([charge, notify, lookup, export, wire, render, convert, hog, block, poison]))

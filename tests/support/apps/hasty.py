@@ -110,7 +110,7 @@ def poison_once(key: str) -> None:
 
 
 @tool(isolated=True, parallel=True)
-def apart(do: str, ctx: ToolContext):
+def apart(ctx: ToolContext, do: str = "nothing", key: str = ""):
     effects.note("start", do)
     match do:
         case "crash":
@@ -161,7 +161,7 @@ def around_call(name, input, ctx):
     hooked_in.set(os.getpid())
     if input.get("key") == "held by the hook":
         effects.note("hook", input["key"])
-        ctx.signal.wait(60)
+        until(lambda: ctx.signal.is_set() or effects.is_open("hook"), 60)
     yield
 
 

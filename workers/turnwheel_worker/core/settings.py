@@ -34,7 +34,7 @@ class WorkerSettings(Settings):
     tool_slots: int = setting(64, count)
     #: How long a stopping worker lets its tools run. By default, the longest tool timeout.
     grace_seconds: float | None = setting(None, seconds)
-    #: How long a worker that is still connected may be silent, as when a tool holds the GIL.
+    #: How long a worker that is still connected may be silent, as when it is stopped or deadlocked.
     freeze_seconds: float = setting(10.0, seconds)
     #: How long a provider may be silent.
     stall_seconds: float = setting(300.0, seconds)

@@ -36,6 +36,7 @@ _SUSPEND_CELL = worker_script("suspend_cell", durable=True)
 _RECORD_CALLS = worker_script("record_calls", durable=True)
 _FAIL_STEP = worker_script("fail_step", durable=True)
 _DEFER_CALL = worker_script("defer_call", durable=True)
+_NOTE_ENTRY = worker_script("note_entry", durable=True)
 _PUBLISH_TOOLSET = worker_script("publish_toolset")
 _PAY = worker_script("pay", durable=True)
 _INTERRUPT = worker_script("interrupt")
@@ -131,13 +132,17 @@ class WorkStore:
         """Have the work done again if that is safe and it is not `final`, or else close it as unknown."""
         return bool(self._fenced(_INTERRUPT, holder, cause=cause, blameless=blameless, final=final))
 
+    def note_entry(self, holder: Holder, *, entering: bool) -> bool:
+        """Say that a call is held up before its function or, after that, that it is `entering` it."""
+        return bool(self._fenced(_NOTE_ENTRY, holder, entering=entering))
+
     def close_unentered(self, holder: Holder, status: str, cause: str) -> bool:
         """End a call whose tool has not been entered in any attempt."""
         return bool(self._fenced(_INTERRUPT, holder, cause=cause, unentered_status=status))
 
-    def keep_late_result(self, holder: Holder, ending: CallEnding) -> None:
+    def keep_late_result(self, holder: Holder, ending: CallEnding, *, unentered: bool = False) -> None:
         outcome = b'{"status":"%s","result":%s}' % (ending.status.encode(), ending.result.shown)
-        self._fenced(_KEEP_LATE_RESULT, holder, outcome=outcome)
+        self._fenced(_KEEP_LATE_RESULT, holder, outcome=outcome, unentered=unentered)
 
     def revoke(self, receipt_id: str) -> None:
         self._link.run(_REVOKE, receipt=receipt_id)

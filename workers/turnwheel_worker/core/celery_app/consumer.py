@@ -107,14 +107,13 @@ class LaneConsumer(Consumer):
         return None
 
     def _handle(self, message: Message) -> None:
-        claims = self.app.engine.claims
+        engine = self.app.engine
         try:
             # No acknowledgement: popping was final, and the receipt decides what is sent again.
             self.strategies[message.headers["task"]](message, None, noop, noop, self.on_task_message)
         finally:
-            # Celery drops a task that was revoked after its claim.
             if claim := message.headers.get(CLAIM):
-                claims.leave_task(claim)
+                engine.let_go(claim)
 
 
 class LaneSlots:

@@ -74,6 +74,7 @@ class CallRunner:
         if not isinstance(grant, CallGrant | NotGranted):
             [grant] = self._store.claim_calls([claim])
         if isinstance(grant, NotGranted):
+            self._note_refusal(claim, grant)
             return self._services.put_off(grant)
         claim.granted, claim.is_retry = True, grant.attempt > 1
         self._services.metrics.dequeued("tool", grant.waited)
@@ -96,12 +97,28 @@ class CallRunner:
         if tool is None or not tool.is_async or self._is_isolated(tool, grant):
             return False
         # Now, in case another tool is about to block the loop and this one has to be handed back.
-        claim.tool, claim.needs_loop = tool.spec, True
+        claim.tool, claim.needs_loop, claim.is_retry = tool.spec, True, grant.attempt > 1
         return True
 
     def release(self, claim: Claim) -> TaskResult:
         """Tell Redis of a claim that was stopped. It is harmless if Redis knew first, and harmless twice."""
         return TaskResult(self._loop.aside(partial(self._release, claim)))
+
+    def note_held(self, claim: Claim) -> None:
+        """Tell Redis that the call has not started, so that a cancel meanwhile does not leave it unknown."""
+        note = partial(self._store.note_entry, claim)
+        if claim.require_asking(partial(note, entering=True)):
+            note(entering=False)
+
+    def drop(self, claim: Claim) -> None:
+        """For a claim whose task was revoked before it began."""
+        grant = claim.early_answer
+        if isinstance(grant, NotGranted):
+            self._note_refusal(claim, grant)
+        elif isinstance(grant, CallGrant) and (tool := self._tools.get(grant.name)):
+            claim.tool, claim.is_retry = tool.spec, grant.attempt > 1
+            claim.stop(Stopped(prose.REVOKED, final=True))
+            self.release(claim)
 
     def _release(self, claim: Claim) -> str:
         assert claim.stopped
@@ -114,12 +131,19 @@ class CallRunner:
             held = self._store.close_unentered(claim, status, cause)
         else:
             status, held = "queued", self._store.defer_call(claim, _HAND_BACK_DELAY)
-        if not held and not claim.is_retry:
-            # A cancel or a takeover closed it first, without knowing how far it had come.
-            ending = failure(prose.NOT_STARTED % prose.TAKEN_OVER)
-            self._store.keep_late_result(claim, replace(ending, status="cancelled"))
+        if not held:
+            self._note_never_entered(claim)
         # To Celery, `cancelled` means that no worker ever claimed it.
         return status if held and status != "cancelled" else "unknown"
+
+    def _note_refusal(self, claim: Claim, refusal: NotGranted) -> None:
+        if refusal.status == "unknown":  # This very claim may have been granted, in a reply that was lost.
+            self._note_never_entered(claim)
+
+    def _note_never_entered(self, claim: Claim) -> None:
+        """For a call that a cancel or a takeover has closed, without knowing how far it had come."""
+        ending = replace(failure(prose.NOT_STARTED % prose.TAKEN_OVER), status="cancelled")
+        self._store.keep_late_result(claim, ending, unentered=True)
 
     def _dispatch(self, claim: Claim, grant: CallGrant, span: tracing.Span) -> TaskResult | None:
         if grant.round is not None:
@@ -174,7 +198,10 @@ class CallRunner:
             record_payment=partial(self._record_payment, claim),
             scope=scope_name(self._store_id, grant.scope),
         )
-        if self._is_isolated(tool, grant):
+        is_isolated = self._is_isolated(tool, grant)
+        if (is_isolated or self._around_call) and not claim.is_retry:
+            claim.held_since = time.monotonic()
+        if is_isolated:
             outcome = self._call_isolated(claim, grant, tool, ctx, span)
         else:
             outcome = self._call_here(claim, grant, tool, ctx)

@@ -18,6 +18,8 @@ log = logging.getLogger("turnwheel.worker")
 _WATCH_INTERVAL = 0.25
 #: How long a thread may ignore its signal before it counts as stuck.
 _STUCK_AFTER = 1.0
+#: How long a call may be held up before Redis is told. A quicker one is spared two round trips.
+_HELD_AFTER = 0.05
 
 
 class Stopped(NamedTuple):
@@ -59,6 +61,11 @@ class Claim:
         self.is_retry = False
         self.stopped: Stopped | None = None
         self.stopped_at = 0.0
+        #: Since when a hook, or a process that is starting, has kept the call from its function.
+        self.held_since: float | None = None
+        #: Whether its task has begun.
+        self.began = False
+        self._ask_to_enter: Callable[[], bool] | None = None
         self._entering = threading.Lock()
         self._concluded = threading.Lock()
 
@@ -78,7 +85,22 @@ class Claim:
         if self.tool and self.deadline is None:
             self.deadline = time.monotonic() + self.tool.timeout
 
+    def require_asking(self, ask_to_enter: Callable[[], bool]) -> bool:
+        """False if it is too late, since the hold is over."""
+        with self._entering:
+            if self.held_since is None:
+                return False
+            self.held_since, self._ask_to_enter = None, ask_to_enter
+            return True
+
+    def end_hold(self) -> None:
+        with self._entering:
+            ask, self._ask_to_enter, self.held_since = self._ask_to_enter, None, None
+        if ask and not self.stopped and not ask():
+            self.stop(Stopped(prose.TAKEN_OVER))
+
     def enter(self) -> bool:
+        self.end_hold()
         with self._entering:
             if self.stopped:
                 return False
@@ -104,10 +126,16 @@ class Claim:
 
 
 class Claims:
-    def __init__(self, release: Callable[[Claim], object], is_loop_blocked: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        release: Callable[[Claim], object],
+        note_held: Callable[[Claim], object],
+        is_loop_blocked: Callable[[], bool],
+    ) -> None:
         self._held: dict[str, Claim] = {}
         self._expected: set[str] = set()
         self._release = release
+        self._note_held = note_held
         self._is_loop_blocked = is_loop_blocked
         # Our own, since a tool may seed the global one, and asking the system would let go of the GIL.
         self._random = random.Random()
@@ -169,6 +197,8 @@ class Claims:
         while not self._closed.wait(pause):
             pause, now = _WATCH_INTERVAL, time.monotonic()
             for claim in self.live():
+                if (claim.held_since or now) < now - _HELD_AFTER:
+                    threading.Thread(target=self._note_held, args=(claim,), daemon=True).start()
                 if claim.deadline is None or claim.tool is None:
                     continue
                 if claim.deadline > now:

@@ -88,7 +88,7 @@ class Engine:
         self.settings = settings
         self.tools = tools = source.code.tools
         self.metrics = Metrics()
-        self.claims = Claims(self._release, lambda: self.loop_watch.is_blocked)
+        self.claims = Claims(self._release, self._note_held, lambda: self.loop_watch.is_blocked)
         self.handovers = Handovers(self.claims)
         self.partition = Partition(settings)
         self._queues = queues
@@ -158,7 +158,7 @@ class Engine:
         return self._joined.is_set() and self.keeper.is_member
 
     def claim_calls(self, receipt_ids: Sequence[str]) -> list[Claim]:
-        """Claim calls that are about to start, in one round trip. End each with `claims.leave_task`."""
+        """Claim calls that are about to start, in one round trip. End each with `let_go`."""
         claims = [self.claims.add(receipt_id) for receipt_id in receipt_ids]
         # If Redis is away, each task asks again with the same token, and waits for it on its own thread.
         with suppress(TurnwheelError):
@@ -175,9 +175,18 @@ class Engine:
         if not self._joined.is_set():  # A stock worker pops what the migration sends.
             self._joined.wait()
         claim = claim or self.claims.add(receipt_id)
+        claim.began = True
         try:
             result = self._steps.run(claim) if claim.is_step else self._calls.run(claim)
             return result or self._release(claim)
+        finally:
+            self.claims.leave_task(claim)
+
+    def let_go(self, claim: Claim) -> None:
+        """After the task of a claim that was made ahead of it. Celery drops a task that has been revoked."""
+        try:
+            if not claim.began:
+                self._calls.drop(claim)
         finally:
             self.claims.leave_task(claim)
 
@@ -216,6 +225,9 @@ class Engine:
 
     def _release(self, claim: Claim) -> TaskResult:
         return self._calls.release(claim)
+
+    def _note_held(self, claim: Claim) -> None:
+        self._calls.note_held(claim)
 
     def _open_tools(self, queues: list[str]) -> None:
         self.loop.run(self.tools.open(queues))

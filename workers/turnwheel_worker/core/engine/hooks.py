@@ -35,6 +35,9 @@ class Entry(Protocol):
     #: Whether the call cannot go on while the shared loop is blocked.
     needs_loop: bool
 
+    def end_hold(self) -> None:
+        """Do ahead of `enter` the part of it that may block."""
+
     def enter(self) -> bool:
         """False if the call has been stopped, and its function must not run."""
 
@@ -69,6 +72,7 @@ def call_tool(
         return await enter()
 
     def invoke() -> Any:
+        entry.end_hold()
         result = enter_on_loop() if tool.is_async else enter()
         return loop.run(result, ctx.signal) if asyncio.iscoroutine(result) else result
 

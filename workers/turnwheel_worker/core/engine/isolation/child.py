@@ -68,6 +68,9 @@ class _Call:
         with tracing.continued(trace):
             return caller.call(tool, grant, ToolContext(**context, **functions, deps=deps), self)
 
+    def end_hold(self) -> None:
+        """The loop is this call's own, so `enter` may block it."""
+
     def enter(self) -> bool:
         self.entered = self.entered or self._ask(Entering())
         return self.entered

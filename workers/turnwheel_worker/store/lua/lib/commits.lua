@@ -8,7 +8,8 @@ local queues = require('queues')
 local records = require('records')
 local saving = require('saving')
 
-local is_repeat = false
+local MOST_SEARCHED = 64
+local is_repeat, repeats = false, {}
 local commits = {}
 
 -- Gives the turn and the receipt to the claim's holder. Anyone else gets nil and the reply to give:
@@ -21,6 +22,7 @@ function commits.fence(claim)
   end
   local repeated = receipt and receipt.committed == claim.token
   is_repeat = is_repeat or repeated
+  if repeated then repeats[#repeats + 1] = {turn = turn, receipt = receipt} end
   return nil, repeated and 1 or 0
 end
 
@@ -47,12 +49,33 @@ local function fill_slots()
   return handed
 end
 
+-- Calls that were handed over and then cancelled. Their worker is refused, and can then say that they never ran.
+local function add_cancelled(handed, searched, turn, parent)
+  if searched[parent] or not parent.stage then return end
+  searched[parent] = true
+  for index = parent.stage, math.min(parent.next - 1, parent.stage + MOST_SEARCHED) do
+    local child = records.child_of(turn, parent, index)
+    local was_handed = (child.token or ''):find(args.handover.token, 1, true) == 1
+    if was_handed and child.kind == 'call' and child.status == 'unknown' then
+      handed[#handed + 1] = hand_over(child.token, turn, child)
+    end
+  end
+end
+
 -- What was handed over in a reply that was lost. Each such token begins with the handover's.
 local function fill_slots_again()
   local handed = {}
   for _, claim in ipairs(call('SMEMBERS', key.claims .. args.worker)) do
     local receipt_id, token = claim:match('^(%S+) (' .. args.handover.token .. '%d+)$')
     if token then handed[#handed + 1] = hand_over(token, records.locate(receipt_id)) end
+  end
+  local searched = {}
+  for _, each in ipairs(repeats) do
+    local turn, receipt = each.turn, each.receipt
+    if turn.state.ended then
+      add_cancelled(handed, searched, turn, receipt)
+      if receipt.kind ~= 'step' then add_cancelled(handed, searched, turn, records.parent_of(turn, receipt)) end
+    end
   end
   return handed
 end

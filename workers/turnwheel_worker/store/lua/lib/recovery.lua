@@ -33,7 +33,9 @@ function recovery.recover(turn, receipt, cause, how)
   local share = how.beside_calls and BYSTANDERS_SHARE or 1
   if not how.blameless then receipt.losses = (receipt.losses or 0) + share end
   if how.lost and receipt.kind == 'call' then receipt.suspect = true end
-  local repeatable = not how.final and (receipt.kind ~= 'call' or receipt.idempotent)
+  local never_entered = receipt.kind == 'call' and not receipt.started
+  if never_entered then receipt.attempt = 0 end
+  local repeatable = not how.final and ((receipt.kind ~= 'call' or receipt.idempotent) or never_entered)
   if repeatable and (receipt.losses or 0) < MOST_ATTEMPTS then
     recovery.put_back(turn, receipt, 0, {code = 'worker_lost', message = cause})
   elseif receipt.kind == 'step' and how.final then
