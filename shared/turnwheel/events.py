@@ -34,6 +34,7 @@ class EventType(_Names):
     ASSISTANT_MESSAGE: Final = "assistant.message"
     TOOL_CALL: Final = "tool.call"
     TOOL_RESULT: Final = "tool.result"
+    AGENT_STARTED: Final = "agent.started"
     HISTORY_TRIMMED: Final = "history.trimmed"
     HISTORY_COMPACTED: Final = "history.compacted"
 
@@ -106,6 +107,12 @@ class TurnWaiting(TypedDict):
     calls: list[WaitingCall]
 
 
+class AgentStarted(TypedDict):
+    receipt_id: str
+    name: str
+    turn_id: str
+
+
 class ResultMedia(TypedDict):
     digest: str
     media_type: str
@@ -142,6 +149,7 @@ TypedEvent: TypeAlias = (
     | Event[Literal["assistant.message"], AssistantMessage]
     | Event[Literal["tool.call"], ToolCall]
     | Event[Literal["tool.result"], ToolResult]
+    | Event[Literal["agent.started"], AgentStarted]
     | Event[Literal["history.trimmed"], HistoryTrimmed]
     | Event[Literal["history.compacted"], HistoryCompacted]
 )

@@ -115,6 +115,8 @@ class Receipt:
     status: ReceiptStatus
     #: The step, or the cell, that made the call.
     parent_id: str | None
+    #: For a call of a sub-agent, its turn.
+    child_id: str | None
     attempts: int
     worker: str | None
     input: Any

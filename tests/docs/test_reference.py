@@ -4,10 +4,11 @@ import re
 from collections import defaultdict
 
 import turnwheel as package
-from tests.docs import model, source
+from tests.docs import source
 from tests.docs.pages import MANUAL, rows, section
 from tests.support.fleets import ROOT
 from turnwheel import EventType, TurnwheelError
+from turnwheel_worker import Agent, Runtime, Tools
 from turnwheel_worker.testing import Call, Failure, Reply
 
 SETTINGS, EVENTS, ERRORS, REQUESTS = (
@@ -41,15 +42,17 @@ def test_event_types_are_listed():
 
 
 def test_each_event_has_the_listed_fields(turnwheel):
-    turnwheel.start(model.RUNTIME)
+    turnwheel.start(Runtime(Tools([Agent("helper", model="anthropic/claude-haiku-4-5")])))
     ask = {"name": "ask", "description": "Ask.", "parameters": {"type": "object"}}
     # Too long for the second turn's model, and so trimmed.
     for _ in range(3):
         turnwheel.run("First. " * 40_000, ["Done."], session="s")
-    answers = iter([Failure("quota"), Reply("Hm.", [Call("ask")], reasoning="So.")])
+    answers = iter(
+        [Failure("quota"), Reply("Hm.", [Call("ask"), Call("helper", {"task": "Help."})], reasoning="So.")]
+    )
     run = turnwheel.run(
         "Second.",
-        lambda request: next(answers),
+        lambda request: next(answers, "Done."),
         session="s",
         client_tools=[ask],
         model="openai/gpt-5.5",

@@ -1,6 +1,6 @@
 """Checking a request before anything is stored. What a model is not known to support is refused."""
 
-from turnwheel.admission.admit import Admitted, admit, check_models, declare, readmit
+from turnwheel.admission.admit import Admitted, admit, check_models, declare, readmit, text_content
 from turnwheel.admission.capabilities import can_force_a_tool, check_against_model, least_output_tokens
 
 __all__ = [
@@ -12,4 +12,5 @@ __all__ = [
     "declare",
     "least_output_tokens",
     "readmit",
+    "text_content",
 ]

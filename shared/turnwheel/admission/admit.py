@@ -92,6 +92,14 @@ def declare(arguments: Mapping[str, Any]) -> tuple[TurnOptions, Any]:
     return options, output_type
 
 
+def text_content(text: str) -> list[JsonObject]:
+    """A sub-agent's task, as the input of its turn."""
+    [checked] = parse_input(text)
+    if text_bytes([checked]) > MAX_TEXT_BYTES:
+        raise AdmissionError("limit_exceeded", "input", "is over the limit of 4 MiB")
+    return [{"type": "text", "text": checked}]
+
+
 def readmit(
     stored_options: bytes, changes: Mapping[str, Any], catalog: Catalog, find_agent: FindAgent = _no_agents
 ) -> Admitted:

@@ -68,6 +68,9 @@ class AsyncTurn(Generic[Output]):
     async def receipts(self) -> list[Receipt]:
         return await self._offload(self._handle.store.receipts, self.id)
 
+    async def children(self) -> list["AsyncTurn"]:
+        return [AsyncTurn(handle, self._offload) for handle in await self._offload(self._handle.children)]
+
     async def media(self, digest: str) -> StoredMedia:
         return await self._offload(self._handle.store.media, self.id, digest)
 

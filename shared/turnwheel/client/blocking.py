@@ -51,6 +51,10 @@ class Turn(Generic[Output]):
         """Its model steps and tool calls, in the order they were made."""
         return self._handle.store.receipts(self.id)
 
+    def children(self) -> list["Turn"]:
+        """The turns of its own sub-agents, in the order they began."""
+        return [Turn(handle) for handle in self._handle.children()]
+
     def media(self, digest: str) -> StoredMedia:
         """An image or PDF of the turn's input or results."""
         return self._handle.store.media(self.id, digest)

@@ -166,6 +166,9 @@ class TurnHandle:
     def cancel(self) -> TurnReport:
         return self.typed(self.store.cancel(self.id))
 
+    def children(self) -> list["TurnHandle"]:
+        return [TurnHandle(self._core, id) for id in self.store.children(self.id)]
+
     def resume(self, changes: JsonObject) -> "TurnHandle":
         return self._core.resume(self, changes)
 

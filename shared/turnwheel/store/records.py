@@ -57,6 +57,7 @@ def receipt_from(
         name=record["name"],
         status=ReceiptStatus(record["status"]),
         parent_id=None if is_step else id.rpartition("-")[0],
+        child_id=record.get("child"),
         attempts=record.get("attempt", 0),
         worker=record.get("worker", "").rpartition("#")[0] or None,
         input=call.get("input"),

@@ -183,7 +183,9 @@ def _refusal(outcome: str, details: list[Any], paths: dict[str, str], stopped_id
         case "not_found":
             return no_such_turn(stopped_id)
         case "not_resumable":
-            message = f"{stopped_id} is {details[0].decode()}. Only a turn that stopped early can be resumed."
+            message = (
+                f"{stopped_id} is {details[0].decode()}. Only a root turn that stopped early can be resumed."
+            )
             return ConflictError(message, code="not_resumable")
         case "session_moved_on":
             message = (

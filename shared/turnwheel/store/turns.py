@@ -21,6 +21,7 @@ from turnwheel.transcript.results import SizedResult
 _FOLLOW = Script("follow")
 _READ_RECEIPTS = Script("read_receipts")
 _READ_TRANSCRIPT = Script("read_transcript")
+_READ_CHILDREN = Script("read_children")
 _READ_OPTIONS = Script("read_options")
 _FIND_SESSION = Script("find_session")
 _CANCEL = Script("cancel", durable=True)
@@ -77,11 +78,14 @@ class TurnStore:
         return receipts, following and following.decode()
 
     def receipt(self, turn_id: str, receipt_id: str) -> Receipt:
-        is_its = _RECEIPT_ID.fullmatch(receipt_id) and receipt_id.startswith(f"{turn_id}-")
-        found = self.some_receipts(turn_id, receipt_id if is_its else None)[0]
+        """The turn's own, or one of its sub-agents'."""
+        found = self.some_receipts(turn_id, receipt_id if _RECEIPT_ID.fullmatch(receipt_id) else None)[0]
         if not found or found[0].id != receipt_id:
             raise _no_such_receipt(turn_id, receipt_id)
         return found[0]
+
+    def children(self, turn_id: str) -> list[str]:
+        return [id.decode() for id in self._on_turn(_READ_CHILDREN, turn_id)]
 
     def options(self, turn_id: str) -> bytes:
         return bytes(self._on_turn(_READ_OPTIONS, turn_id))
@@ -90,7 +94,11 @@ class TurnStore:
         while "ended" not in (stored := loads(self._on_turn(_CANCEL, turn_id)))["state"]:
             # It has been superseded, and the turns before it have to end first.
             do_batch(self._link, "supersede", stored["state"]["scope"])
-        return report_from(stored)
+        if "descendants" not in stored["state"]:
+            return report_from(stored)
+        while do_batch(self._link, "abandon", stored["state"]["scope"]):
+            pass
+        return self.report(turn_id)[0]
 
     def decide(
         self,

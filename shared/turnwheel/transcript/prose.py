@@ -64,6 +64,12 @@ PAYMENT_REFUSALS = {
 # Sub-agents.
 AGENT_DESCRIPTION = "Gives a task to the agent %s, and returns its answer."
 TASK_DESCRIPTION = "The whole task. The agent sees nothing else of this conversation."
+AGENT_STOPPED = "The agent did not finish: %s.\n\n[Its calls: %s.]"
+AGENT_CANCELLED = "it was cancelled"
+AGENT_AT_LIMIT = "it reached a limit (%s)"
+CALLS_UNDER_WAY = "others under way, which may or may not take effect (%s)"
+TOO_DEEP = "This call was not run: sub-agents may be only %s deep."
+TOO_MANY_AGENTS = "This call was not run: a turn may have only %s sub-agents in all."
 
 # Structured output.
 SUBMIT_DESCRIPTION = (

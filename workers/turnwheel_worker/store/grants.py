@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, NotRequired, Protocol, TypedDict
 
 from turnwheel.plumbing.jsontext import JsonObject, dumps
 from turnwheel.spend import Spend
@@ -43,6 +43,15 @@ class Grant:
     context: JsonObject = field(default_factory=dict)
 
 
+class Allowance(TypedDict):
+    """The caps of a turn above a sub-agent's, and the counters of all that has been spent under them."""
+
+    cost: NotRequired[str]
+    tokens: NotRequired[int]
+    spent: NotRequired[dict[str, int]]
+    estimated: NotRequired[dict[str, int]]
+
+
 @dataclass
 class StepGrant(Grant):
     #: The turn's own model, or the fallback that is in use.
@@ -59,6 +68,9 @@ class StepGrant(Grant):
     #: The counters that the turn's limits apply to.
     spent: dict[str, int] | None = None
     estimated: dict[str, int] | None = None
+    #: For a sub-agent's turn.
+    parent: str | None = None
+    allowances: Sequence[Allowance] = ()
     #: Whether the turn's tenant has a daily budget.
     has_budget: bool = False
 
@@ -106,6 +118,8 @@ class PlannedCall(NamedTuple):
     input: bytes
     status: str | None = None
     result: bytes | None = None
+    #: For a sub-agent, the turn to create.
+    child: JsonObject | None = None
 
 
 @dataclass

@@ -11,6 +11,7 @@ from turnwheel.store.link import Link
 from turnwheel.store.records import split_media
 from turnwheel.store.scripts import Script
 from turnwheel.store.turns import read_transcript
+from turnwheel.transcript.results import SizedResult
 from turnwheel_worker.store.grants import (
     Attempt,
     CallEnding,
@@ -73,9 +74,13 @@ class WorkStore:
         status: str,
         calls: Sequence[PlannedCall] = (),
         ending: JsonObject | None = None,
+        answer: SizedResult | None = None,
         handover: Handover | None = None,
     ) -> bool:
+        """`answer` is for the parent, when a sub-agent's turn completes."""
         arguments = _ended(holder, attempt) | {"status": status, "calls": _records(calls), "ending": ending}
+        if answer:
+            arguments |= {"answer": answer.shown, "whole_answer": answer.whole}
         return bool(self._commit(_COMMIT_STEP, arguments, handover))
 
     def fail_step(self, holder: Holder, attempt: Attempt, failure: Failure) -> NotGranted:

@@ -25,7 +25,7 @@ _LONGEST_POLL = 1.0
 
 @dataclass(frozen=True)
 class Run(TurnReport):
-    """A turn's report, with the turn itself and its tool calls in the order they were made."""
+    """A turn's report, with the turn itself and its tool calls in order. A sub-agent's follow its own."""
 
     turn: Turn
     calls: list[Receipt]
@@ -118,8 +118,13 @@ class Kit:
             waited += min(time.monotonic() - polled_at, _LONGEST_POLL)
             polled_at = time.monotonic()
         self._check_model()
-        calls = [receipt for receipt in turn.receipts() if receipt.kind == "tool"]
-        return Run(**vars(report), turn=turn, calls=calls)
+        return Run(**vars(report), turn=turn, calls=self._calls_of(turn))
+
+    def _calls_of(self, turn: Turn) -> list[Receipt]:
+        calls = []
+        for call in (receipt for receipt in turn.receipts() if receipt.kind == "tool"):
+            calls += [call, *(self._calls_of(self.client.turn(call.child_id)) if call.child_id else ())]
+        return calls
 
     def _start_processes(self, target: str, count: int) -> None:
         # The worker imports what the test can, and sees the variables that the test has set.

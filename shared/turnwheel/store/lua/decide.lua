@@ -1,14 +1,16 @@
--- Approves, denies or answers a waiting call. The same decision again is harmless; another is refused.
+-- Approves, denies or answers a waiting call of a turn or its sub-agents.
+-- The same decision again is harmless; another is refused.
 local flow = require('flow')
 local queues = require('queues')
 local receipts = require('receipts')
 local records = require('records')
 local saving = require('saving')
+local tree = require('tree')
 
-local turn = records.callers_turn(args.turn)
-if not turn then return false end
-local owner, receipt = records.locate(args.receipt)
-if not receipt or owner ~= turn then return {'not_found'} end
+local named = records.callers_turn(args.turn)
+if not named then return false end
+local turn, receipt = records.locate(args.receipt)
+if not receipt or not tree.is_within(turn, named) then return {'not_found'} end
 
 -- `reason` is a JSON string, or nil. A client denies its own tool's call to report a failure.
 local function denial(reason)

@@ -4,8 +4,12 @@ local chores = require('chores')
 local retention = require('retention')
 local saving = require('saving')
 local sessions = require('sessions')
+local turns = require('turns')
 
-local BATCHES = {delete = sessions.delete_some, supersede = sessions.supersede_some, expire = retention.expire_some}
+local BATCHES = {
+  delete = sessions.delete_some, supersede = sessions.supersede_some, expire = retention.expire_some,
+  abandon = turns.cancel_abandoned,
+}
 
 local kind, subject = args.kind, args.subject
 if not kind then kind, subject = (call('ZRANGE', key.chores, 0, 0)[1] or ''):match('^(%S+) (.*)$') end

@@ -2,11 +2,16 @@
 -- or false, and each as {id, record, call event, result event, late result, payment}.
 local events = require('events')
 local records = require('records')
+local tree = require('tree')
 
 local MOST_RECEIPTS, MOST_BYTES = 500, 1024 * 1024
 
 local turn = records.callers_turn(args.turn)
 if not turn then return false end
+-- It may be a sub-agent's.
+local owner = args.first and records.turn(args.first:match('^[^-]*')) or turn
+if not tree.is_within(owner, turn) then return {false, {}} end
+turn = owner
 
 local function field(kind, id)
   return call('HGET', turn.key, records.field_of(turn, kind, id))

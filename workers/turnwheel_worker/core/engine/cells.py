@@ -49,7 +49,7 @@ class CellRunner:
         if isinstance(result, Finished):
             return self._finish(claim, result)
         calls = [_plan(dispatcher, call) for call in result.calls]
-        with self._services.handovers.offered([claim], calls=len(calls)) as handover:
+        with self._services.handovers.for_calls(claim, calls) as handover:
             wake_at = result.wake_at_ms or 0
             suspended = self._store.suspend_cell(
                 claim, calls, wake_at, result.checkpoint, result.snapshot, handover

@@ -1,12 +1,12 @@
 """Letting a commit bring back the work that follows it, which saves that work a pop and a claim."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
 from turnwheel.store.keys import STEPS_QUEUE, TOOLS_QUEUE, turn_of
 from turnwheel_worker.core.engine.claims import Claim, Claims
-from turnwheel_worker.store.grants import Handover
+from turnwheel_worker.store.grants import Handover, PlannedCall
 
 
 class Slots(Protocol):
@@ -27,16 +27,25 @@ class Handovers:
         #: The position up to which this worker has a turn's transcript at hand.
         self.known_until: Callable[[str], int | None] = lambda turn_id: None
 
+    def for_calls(
+        self, claim: Claim, calls: Sequence[PlannedCall]
+    ) -> AbstractContextManager[Handover | None]:
+        """Around the commit that makes these calls. A sub-agent's begins with a step."""
+        children = sum(call.child is not None for call in calls)
+        return self.offered([claim], steps=children, calls=len(calls) - children)
+
     @contextmanager
     def offered(
-        self, committing: Iterable[Claim], *, steps: int = 0, calls: int = 0
+        self, committing: Iterable[Claim], *, steps: int = 0, calls: int = 0, parent: str | None = None
     ) -> Iterator[Handover | None]:
-        """Around a commit of these claims, which may lead to so many steps and calls."""
+        """Around a commit of these claims, which may lead to so many steps and calls, the `parent`'s too."""
         slots = self.slots
         if slots is None or not (reserved := slots.reserve({STEPS_QUEUE: steps, TOOLS_QUEUE: calls})):
             yield None
             return
         turns = {turn_of(claim.receipt_id) for claim in committing}
+        if parent:
+            turns.add(parent)
         known = {turn_id: count for turn_id in turns if (count := self.known_until(turn_id))}
         handover = Handover(self._claims.expect(), reserved, known)
         try:

@@ -17,7 +17,7 @@ from turnwheel_worker.core.engine.claims import Claim, TaskResult
 from turnwheel_worker.core.engine.deltas import DeltaFlusher
 from turnwheel_worker.core.engine.histories import Histories, footprint
 from turnwheel_worker.core.engine.services import Services
-from turnwheel_worker.core.turn import decide
+from turnwheel_worker.core.turn import children, decide
 from turnwheel_worker.core.turn.progress import Progress
 from turnwheel_worker.core.turn.rules import TurnRules
 from turnwheel_worker.core.view import View
@@ -73,7 +73,7 @@ class StepRunner:
                 if isinstance(error, AdmissionError)
                 else ("unknown_field", _UNREADABLE)
             )
-            return self._commit(claim, Conclusion(Attempt(), "failed", ending=decide.failed(*why)))
+            return self._commit(claim, grant, Conclusion(Attempt(), "failed", ending=decide.failed(*why)))
         outcome = self._attempt(claim, grant, turn, progress.resumed() if _is_first(claim) else progress)
         if not claim.conclude():
             return None
@@ -83,10 +83,10 @@ class StepRunner:
             self._turns.put(
                 turn_of(claim.receipt_id), turn, footprint(turn.view) + turn.rules.prompt_size(progress)
             )
-        elif grant.session is not None:
+        elif grant.session is not None and not grant.parent:
             self._histories.keep(grant.scope, turn.view)
         if isinstance(outcome, Conclusion):
-            return self._commit(claim, outcome)
+            return self._commit(claim, grant, outcome)
         answer = self._store.fail_step(claim, outcome.attempt, outcome.failure)
         if answer.delay is not None:
             self._services.metrics.model_retry(turn.rules.model, outcome.failure.code)
@@ -122,22 +122,31 @@ class StepRunner:
     ) -> Conclusion | Setback:
         services, model = self._services, turn.rules.model
         spend = Spend.from_counters(grant.spent, grant.estimated)
+        rules = turn.rules
+        if grant.allowances:
+            rules = rules.under(children.within(rules.limits, spend, grant.allowances))
         if grant.has_budget and (ending := decide.under_budget(turn.rules, progress, spend)):
             return Conclusion(Attempt(), "failed", ending=ending)
         with tracing.span("chat", model.id, grant.context.get("trace")) as span:
             span.describe({"turnwheel.receipt.id": claim.receipt_id})
             span.describe(tracing.model_attributes(model.name, grant.session))
-            asking = Asking(self._providers, self._flusher, services.metrics, turn.rules, claim, span)
+            asking = Asking(self._providers, self._flusher, services.metrics, rules, claim, span)
             try:
                 return StepAttempt(asking, turn.view, progress, spend, services.settings.model_attempts).run()
             finally:
                 asking.stream.close()
 
-    def _commit(self, claim: Claim, conclusion: Conclusion) -> TaskResult:
+    def _commit(self, claim: Claim, grant: StepGrant, conclusion: Conclusion) -> TaskResult:
         attempt, status, calls, ending = vars(conclusion).values()
-        with self._services.handovers.offered([claim], calls=0 if ending else len(calls)) as handover:
+        handovers, answer = self._services.handovers, None
+        offer = handovers.for_calls(claim, () if ending else calls)
+        if ending and grant.parent:
+            offer = handovers.offered([claim], steps=1, parent=grant.parent)
+            if ending["status"] == "completed" and attempt.progress:
+                answer = children.answer_in(Progress.decode(attempt.progress))
+        with offer as handover:
             is_committed = self._store.commit_step(
-                claim, attempt, status=status, calls=calls, ending=ending, handover=handover
+                claim, attempt, status=status, calls=calls, ending=ending, answer=answer, handover=handover
             )
         return TaskResult(status if is_committed else "unknown")
 

@@ -178,7 +178,7 @@ def _cut_short(rules: TurnRules, spend: Spend, response: ModelResponse) -> JsonO
 
 
 def _cap_is_blind(rules: TurnRules, spend: Spend) -> bool:
-    return rules.options.limits.max_estimated_cost_usd is not None and spend.cost is None
+    return rules.limits.max_estimated_cost_usd is not None and spend.cost is None
 
 
 def _finish(rules: TurnRules, progress: Progress, spend: Spend, entry: Response) -> StepResult:

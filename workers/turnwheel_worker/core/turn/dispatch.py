@@ -2,13 +2,16 @@
 
 import hashlib
 import json
+from functools import partial
 from typing import Any
 
+from turnwheel.errors import AdmissionError
 from turnwheel.plumbing.jsontext import JsonObject, dumps
 from turnwheel.request import TurnOptions
 from turnwheel.schemas.arguments import Arguments
 from turnwheel.schemas.fields import brief
 from turnwheel.store.keys import TOOLS_QUEUE
+from turnwheel_worker.core.turn.children import plan_child
 from turnwheel_worker.core.turn.toolset import EXEC, TOOL_SEARCH, Toolset
 from turnwheel_worker.store.grants import PlannedCall
 from turnwheel_worker.tools.codemode import SEARCH_DEFINITION
@@ -36,6 +39,7 @@ class Dispatcher:
             for tool in options.client_tools
         ]
         self.tools = offered.select(options.tools, client_tools)
+        self._plan_child = partial(plan_child, toolset, options)
         self._client_tools = {spec.name for spec in client_tools}
 
     def plan(self, name: str, input: Any, *, nested: bool = False) -> PlannedCall:
@@ -52,10 +56,21 @@ class Dispatcher:
             else:
                 spec = self._reachable(name, nested)
                 input = spec.arguments.read(input)
+                if spec.is_agent:
+                    return self._call_agent(spec, input)
                 rules = self._rules(spec, input)
         except _RefusedError as refusal:
             return closed_call(name, input, "failed", str(refusal))
         return PlannedCall({"kind": "call", "name": name, **rules}, dumps(input))
+
+    def _call_agent(self, spec: ToolSpec, input: JsonObject) -> PlannedCall:
+        if problem := spec.arguments.mistake_in(input):
+            raise _RefusedError(f"Invalid arguments: {problem}")
+        try:
+            child = self._plan_child(spec.name, input["task"])
+        except AdmissionError as error:
+            raise _RefusedError(f"Invalid arguments: task: {error.message.partition(': ')[2]}") from None
+        return PlannedCall({"kind": "agent", "name": spec.name, "parallel": True}, dumps(input), child=child)
 
     def _rules(self, spec: ToolSpec, input: JsonObject) -> JsonObject:
         waits_for = "answer" if spec.name in self._client_tools else "approval" if spec.approval else None

@@ -1,14 +1,15 @@
 """What stays fixed through a turn, and the prompt that each of its steps sends."""
 
+import copy
 import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from turnwheel.admission import can_force_a_tool, check_against_model, least_output_tokens
 from turnwheel.catalog import Catalog, Pricing
 from turnwheel.errors import AdmissionError
-from turnwheel.request import ToolChoice, TurnOptions, WebSearch
+from turnwheel.request import Limits, ToolChoice, TurnOptions, WebSearch
 from turnwheel.schemas.fields import brief
 from turnwheel.schemas.output import OutputForm
 from turnwheel.spend import Spend
@@ -42,6 +43,7 @@ class TurnRules:
         check_output: OutputCheck | None = None,
     ) -> None:
         self.options = options
+        self.limits = options.limits
         self.check_output = check_output
         self.model = catalog.find(options.model)
         self.dispatcher = Dispatcher(toolset, options)
@@ -65,10 +67,19 @@ class TurnRules:
         self._definitions = self.dispatcher.tools.definitions_within(room) if self.model.tools else ()
         self._definitions += (submit,) if submit else ()
 
+    def under(self, limits: Limits) -> Self:
+        """For one step of a sub-agent, whose limits fall as others spend."""
+        rules = copy.copy(self)
+        rules.limits = limits
+        return rules
+
     def check(self, media_types: Iterable[str]) -> None:
         """Admit the request again, by this worker's catalog and tools. Raises `AdmissionError`."""
         options, choice = self.options, self.options.tool_choice
         check_against_model(options, media_types, self.model)
+        if self.limits.max_estimated_cost_usd is not None and self.model.pricing.status != "priced":
+            reason = f"{self.model.name} has no known prices, and a turn above it has a cost cap"
+            raise AdmissionError("pricing_unavailable", "model", reason)
         for index, name in enumerate(options.tools or ()):
             if name not in self.dispatcher.tools.specs:
                 raise AdmissionError(
@@ -127,7 +138,7 @@ class TurnRules:
 
     def limit_reached(self, progress: Progress, spend: Spend) -> str | None:
         """The limit, if any, that forbids another model call."""
-        limits, cost = self.options.limits, spend.cost
+        limits, cost = self.limits, spend.cost
         if (
             limits.max_estimated_cost_usd is not None
             and cost is not None
@@ -151,7 +162,7 @@ class TurnRules:
         return WebSearch(max_uses=left) if left > 0 else None
 
     def _tokens_left(self, spend: Spend) -> int | None:
-        if (total := self.options.limits.max_output_tokens) is None:
+        if (total := self.limits.max_output_tokens) is None:
             return None
         return min(total - spend.usage.output_tokens, self.model.max_output_tokens or total)
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import click
 
-from turnwheel import Client, Turn
+from turnwheel import Client, Receipt, Turn
 from turnwheel.errors import TurnwheelError
 from turnwheel.store.keys import turn_of
 from turnwheel_worker.inbound.cli import wording
@@ -76,7 +76,7 @@ def _deciding(receipt_id: str, verdict: str, as_json: bool, redis_url: str | Non
 
 def _waiting_calls(turn: Turn) -> str:
     """Even a sole call is only named, so that nobody approves an input that they have not seen."""
-    waiting = [receipt for receipt in turn.receipts() if receipt.status == "waiting" and receipt.waits_for]
+    waiting = _waiting_in(turn)
     if not waiting:
         return f"{turn.id} is {turn.report().status}, and none of its calls is waiting."
     lines = [f"{turn.id} is a turn. Give the receipt id of one of its waiting calls:"]
@@ -84,3 +84,8 @@ def _waiting_calls(turn: Turn) -> str:
         lines.append(f"  {wording.call(receipt.name, receipt.input, None)}")
         lines.append(f"    {wording.how_to_settle(receipt.id, receipt.waits_for)}")
     return "\n".join(lines)
+
+
+def _waiting_in(turn: Turn) -> list[Receipt]:
+    own = [receipt for receipt in turn.receipts() if receipt.status == "waiting" and receipt.waits_for]
+    return own + [receipt for child in turn.children() for receipt in _waiting_in(child)]

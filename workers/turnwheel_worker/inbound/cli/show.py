@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
 
 import click
 
@@ -21,25 +23,42 @@ _INDENT = "  "
 @json_option
 @redis_option
 def show(turn_id: str, full: bool, follow: bool, as_json: bool, redis_url: str | None) -> None:
-    """Print a turn's timeline of model steps and tool calls."""
+    """Print a turn's timeline of model steps and tool calls, its sub-agents' included."""
     with closing(Core(redis_url, None)) as core:
         turn = Turn(core.turn(turn_id))
         if follow:
             Watcher(turn, core.link, as_json=as_json).watch()
-        report, receipts = turn.report(), turn.receipts()
+        tree = _Tree.of(turn)
     if as_json:
-        print_json({**vars(report), "receipts": receipts})
+        print_json(tree.as_json())
         return
-    for line in _timeline(report, receipts, None if full else wording.WIDTH):
+    for line in _timeline(tree, None if full else wording.WIDTH):
         print_line(line)
 
 
-def _timeline(report: TurnReport, receipts: list[Receipt], width: int | None) -> Iterator[str]:
+@dataclass
+class _Tree:
+    report: TurnReport
+    receipts: list[Receipt]
+    children: dict[str, "_Tree"]
+
+    @classmethod
+    def of(cls, turn: Turn) -> "_Tree":
+        return cls(turn.report(), turn.receipts(), {child.id: cls.of(child) for child in turn.children()})
+
+    def as_json(self) -> dict[str, object]:
+        children = [child.as_json() for child in self.children.values()]
+        return {**vars(self.report), "receipts": self.receipts, "children": children}
+
+
+def _timeline(tree: _Tree, width: int | None) -> Iterator[str]:
+    report = tree.report
     facts = {
         "turn": report.id,
         "status": wording.standing(report),
         "blocked by": report.blocked_by,
         "agent": report.agent,
+        "parent": report.parent_id,
         "model": report.model,
         "tenant": report.tenant,
         "session": report.session,
@@ -50,16 +69,25 @@ def _timeline(report: TurnReport, receipts: list[Receipt], width: int | None) ->
     }
     yield from (f"{name:<11}{one_line(fact)}" for name, fact in facts.items() if fact)
     yield ""
-    for receipt in receipts:
-        number = receipt.id.removeprefix(report.id)
-        at = wording.duration((receipt.started_at or receipt.created_at) - report.created_at)
-        indent = _INDENT * (number.count("-") - 1)
-        yield f"{at:>10}  {indent}{number} {_headline(receipt)}"
-        yield from (f"{'':>10}  {indent}{_INDENT * 2}{detail}" for detail in _details(receipt, width))
+    yield from _receipts(tree, report.created_at, "", width)
     if report.text:
         yield f"\n{report.text}"
     if report.output is not None:
         yield f"\noutput: {wording.value(report.output, None)}"
+
+
+def _receipts(tree: _Tree, began: datetime, margin: str, width: int | None) -> Iterator[str]:
+    for receipt in tree.receipts:
+        number = receipt.id.removeprefix(tree.report.id)
+        at = wording.duration((receipt.started_at or receipt.created_at) - began)
+        indent = margin + _INDENT * (number.count("-") - 1)
+        yield f"{at:>10}  {indent}{number} {_headline(receipt)}"
+        indent += _INDENT * 2
+        yield from (f"{'':>10}  {indent}{detail}" for detail in _details(receipt, width))
+        if child := tree.children.get(receipt.child_id or ""):
+            report = child.report
+            yield f"{'':>10}  {indent}{report.id} {wording.standing(report)}: {wording.spending(report)}"
+            yield from _receipts(child, began, indent, width)
 
 
 def _headline(receipt: Receipt) -> str:

@@ -16,6 +16,7 @@ pace.settle(turn, step, (args.usage.input_tokens or 0) + (args.usage.output_toke
 step.usage = args.usage
 receipts.close(turn, step, args.status)
 
+turn.answer, turn.whole_answer = payload(args.answer), payload(args.whole_answer)
 flow.add_calls(turn, step, args.calls)
 if args.ending then turns.finish(turn, args.ending) else flow.advance(turn, step) end
 return commits.conclude(1)

@@ -29,9 +29,13 @@ function celery.task_message(turn, receipt)
     task, chord = constant.CALL_TASK, chord_body(turn, receipt)
     group = ',"parent_id":"' .. parent_id .. '","group":"' .. parent_id .. '-group-' .. receipt.group
       .. '","group_index":' .. (index - receipt.group)
+  elseif turn.state.parent then
+    -- The task that asked for the sub-agent. Its call is not one.
+    group = ',"parent_id":"' .. turn.state.call:match('^(.*)%-') .. '"'
   end
   local headers = '"sent_at":' .. (receipt.sent or now) .. ',"lang":"py","task":"' .. task .. '","id":"' .. receipt.id
-    .. '","shadow":' .. encode(shown_name(receipt)) .. ',"root_id":"' .. turn.id .. '-1"' .. group
+    .. '","shadow":' .. encode(shown_name(receipt))
+    .. ',"root_id":"' .. (turn.state.root or turn.id) .. '-1"' .. group
     .. ',"retries":' .. (receipt.attempt or 0) .. ',"argsrepr":"(\'' .. turn.id .. '\',)","kwargsrepr":"{}"'
     .. ',"ignore_result":true'
   local body = '[["' .. turn.id .. '"],{},{"callbacks":null,"errbacks":null,"chain":null,"chord":' .. chord .. '}]'

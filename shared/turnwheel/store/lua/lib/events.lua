@@ -98,7 +98,8 @@ function events.emit_with_webhook(turn, kind, data)
   -- The outbox reads its events as they are stored.
   turn.shared = nil
   local cursor = events.emit(turn, kind, data)
-  if call('HEXISTS', key.meta, 'webhooks') == 1 then
+  -- A sub-agent's news reaches its root's.
+  if not turn.state.parent and call('HEXISTS', key.meta, 'webhooks') == 1 then
     call('ZADD', key.outbox, now, turn.id .. ' ' .. cursor)
     records.set_field(turn, 'webhook-' .. cursor, '{}')
   end

@@ -1,19 +1,39 @@
 -- The calls of a response or a cell: recording them, sending them a stage at a time, and their join.
+local children = require('children')
 local events = require('events')
 local fleet = require('fleet')
 local queues = require('queues')
 local receipts = require('receipts')
 local records = require('records')
 local status = require('status')
+local tree = require('tree')
 local turns = require('turns')
 
 -- One event describes all the calls of a stage that wait, so a stage ends once their inputs have this many bytes.
 local MOST_WAITING_BYTES = 1024 * 1024
 local flow = {}
 
+-- A call counts in its own turn and in each above it. Gives the limit that it passes, if any.
+local function count_call(turn, would_run)
+  local passed
+  for each in tree.upwards(turn) do
+    local state = each.state
+    state.calls = state.calls + 1
+    if would_run and state.max_calls and state.calls > state.max_calls then
+      state.out_of_calls, passed = true, state.max_calls
+    end
+  end
+  return passed
+end
+
+local function is_out_of_calls(turn)
+  for each in tree.upwards(turn) do
+    if each.state.out_of_calls then return true end
+  end
+end
+
 -- A long list may come in parts, where `skipped` says how many calls came before. Each is recorded only once.
 function flow.add_calls(turn, parent, calls, skipped)
-  local state = turn.state
   parent.next, parent.calls = parent.next or 1, parent.calls or 0
   local recorded = parent.calls - parent.next + 1
   for position = recorded - (skipped or 0) + 1, #calls do
@@ -25,12 +45,14 @@ function flow.add_calls(turn, parent, calls, skipped)
     receipt.input_bytes = receipt.waits_for and #payload(planned.input)
     receipt.call_event = events.emit(turn, 'tool.call', '{"receipt_id":"' .. receipt.id .. '","name":'
       .. encode(receipt.name) .. ',"input":' .. payload(planned.input) .. '}')
-    state.calls = state.calls + 1
+    local passed_limit = count_call(turn, not planned.status)
     if planned.status then
       receipts.close_call(turn, receipt, planned.status, payload(planned.result))
-    elseif state.calls > state.max_calls then
-      state.out_of_calls = true
-      receipts.close_call(turn, receipt, 'cancelled', encode(prose.OUT_OF_CALLS:format(state.max_calls)))
+    elseif passed_limit then
+      receipts.close_call(turn, receipt, 'cancelled', encode(prose.OUT_OF_CALLS:format(passed_limit)))
+    elseif planned.child then
+      local refusal = children.plan(turn, receipt, planned.child)
+      if refusal then receipts.close_call(turn, receipt, 'failed', encode(refusal)) end
     end
   end
 end
@@ -43,10 +65,11 @@ local function await_decisions(turn, waiting)
     described[position] =
       '{"waits_for":"' .. receipt.waits_for .. '",' .. events.data_at(turn, receipt.call_event):sub(2)
   end
-  state.waiting = (state.waiting or 0) + #waiting
-  status.set(turn, 'waiting')
-  local calls = table.concat(described, ',')
-  events.emit_with_webhook(turn, 'turn.waiting', '{"status":"waiting","calls":[' .. calls .. ']}')
+  status.count_waiting(turn, #waiting)
+  local data = '{"status":"waiting","calls":[' .. table.concat(described, ',') .. ']}'
+  for each in tree.upwards(turn) do
+    if not each.state.ended then events.emit_with_webhook(each, 'turn.waiting', data) end
+  end
 end
 
 local function repeats_unknown_call(turn, receipt)
@@ -80,8 +103,15 @@ function flow.advance(turn, parent)
   local stage, waiting = take_stage(turn, parent), {}
   parent.open = #stage
   for _, receipt in ipairs(stage) do
-    if receipt.waits_for then waiting[#waiting + 1] = receipt else queues.send(turn, receipt) end
+    if receipt.kind == 'agent' then
+      children.start(turn, receipt)
+    elseif receipt.waits_for then
+      waiting[#waiting + 1] = receipt
+    else
+      queues.send(turn, receipt)
+    end
   end
+  children.keep_plans(turn)
   if #waiting > 0 then await_decisions(turn, waiting) end
   if #stage > 0 then return end
 
@@ -89,7 +119,7 @@ function flow.advance(turn, parent)
   if parent.kind == 'cell' then
     parent.round = parent.round + 1
     queues.send(turn, parent)
-  elseif turn.state.out_of_calls then
+  elseif is_out_of_calls(turn) then
     turns.finish(turn, {status = 'incomplete', stop_reason = 'max_tool_calls'})
   else
     turns.send_step(turn)
@@ -101,6 +131,12 @@ function flow.join(turn, receipt)
   local parent = records.parent_of(turn, receipt)
   parent.open = parent.open - 1
   if parent.open == 0 then flow.advance(turn, parent) end
+end
+
+-- For turns.lua, which cannot require this. So a script that may finish a child must.
+function turns.after_child(child)
+  local turn, receipt = children.report(child)
+  if turn then flow.join(turn, receipt) end
 end
 
 return flow

@@ -5,7 +5,7 @@ local records = require('records')
 local MOST_KINDS, MOST_INPUTS, INPUT_BYTES = 20, 5, 100
 local nested_calls = {}
 
-local function brief_input(turn, receipt)
+function nested_calls.brief_input(turn, receipt)
   local data = events.data_at(turn, receipt.call_event)
   local _, start = data:find(',"input":', 1, true)
   if #data - start - 1 <= INPUT_BYTES then return data:sub(start + 1, -2) end
@@ -41,7 +41,7 @@ function nested_calls.describe(turn, cell)
     described[position] = kind.label .. ' (' .. #kind .. ')'
     if room > 0 and kind[1].status ~= 'completed' and #kind < totals[kind[1].name] then
       local inputs = {}
-      for index = 1, math.min(#kind, room) do inputs[index] = brief_input(turn, kind[index]) end
+      for index = 1, math.min(#kind, room) do inputs[index] = nested_calls.brief_input(turn, kind[index]) end
       room = room - #inputs
       if #inputs < #kind then inputs[#inputs + 1] = '...' end
       described[position] = prose.CALLS_WITH_INPUTS:format(described[position], table.concat(inputs, ' '))

@@ -8,6 +8,7 @@ local records = require('records')
 local spend = require('spend')
 local status = require('status')
 local transcript = require('transcript')
+local tree = require('tree')
 
 local LARGEST_JOURNAL = 256 * 1024 * 1024
 local CALLS_WITH_MEDIA = 8
@@ -29,8 +30,7 @@ function receipts.leave_phase(turn, receipt)
     queues.withdraw(receipt)
   elseif phase == 'waiting' then
     fleet.clear_timer('wait ' .. receipt.id)
-    turn.state.waiting = turn.state.waiting - 1
-    if turn.state.waiting == 0 and not turn.state.ended then status.set(turn, 'running') end
+    status.count_waiting(turn, -1)
   end
   receipt.phase = nil
 end
@@ -42,7 +42,7 @@ function receipts.close(turn, receipt, outcome)
   if receipt.worker then celery.announce_ending(turn, receipt) end
   if receipt.kind ~= 'step' and not by_its_task then
     -- Only a registered tool has a queue, so no invented name becomes a metric's label.
-    fleet.tally('call ' .. outcome .. ' ' .. (receipt.queue and receipt.name or ''))
+    fleet.tally('call ' .. outcome .. ' ' .. ((receipt.queue or receipt.child) and receipt.name or ''))
   end
 end
 
@@ -76,6 +76,7 @@ function receipts.close_call(turn, receipt, outcome, result, whole_result, media
     turn.state.unknown = turn.state.unknown or {}
     turn.state.unknown[receipt.fingerprint] = true
   end
+  if turn.state.parent then tree.count_ended_call(turn, receipt) end
   local made = (receipt.calls or 0) > 0 and nested_calls.describe(turn, receipt)
   if outcome ~= 'completed' and (made or receipt.kind == 'cell' and outcome == 'unknown') then
     result = receipts.joined(result, encode(prose.CELL_CALLS:format(made or prose.NO_CALLS)))
@@ -122,6 +123,9 @@ function receipts.abort(turn, receipt, cause, tasks)
   if receipt.phase == 'sent' or receipt.phase == 'claimed' then tasks[#tasks + 1] = receipt.id end
   if receipt.kind == 'step' then
     receipts.close(turn, receipt, receipt.started and 'unknown' or 'cancelled')
+  elseif receipt.child then
+    -- turns.lua provides `stop_child`, since only it may end a turn.
+    receipts.close_call(turn, receipt, 'failed', receipts.stop_child(receipt.child, cause))
   elseif receipt.started then
     receipts.close_call(turn, receipt, 'unknown', encode(prose.OUTCOME_UNKNOWN:format(cause)))
   else

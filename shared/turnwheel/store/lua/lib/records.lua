@@ -4,7 +4,7 @@
 -- A receipt's status is public. Its phase says what it is waiting for:
 --   held     the calls before it           sent     a worker
 --   timer    a delay                       claimed  its worker's commit
---   waiting  an approval or an answer      joining  its nested calls
+--   waiting  an approval or an answer      joining  its nested calls, or its child
 -- A receipt without a phase is closed.
 local budget = require('budget')
 local chores = require('chores')

@@ -1,4 +1,5 @@
 -- What a caller is told of a turn.
+local budget = require('budget')
 local records = require('records')
 
 local reports = {}
@@ -10,13 +11,19 @@ local function blocker(turn, receipt)
   if phase == 'timer' then return receipt.blocked_by end
   if phase == 'waiting' then return receipt.waits_for end
   if phase == 'claimed' then return nil end
+  if receipt.child then
+    local child = records.turn(receipt.child)
+    -- A large tree is not searched to its end, unless a decision is to be found. Something in it is likely running.
+    if not child or budget.is_spent() and child.state.status ~= 'waiting' then return nil end
+    return blocker(child, records.latest_step(child))
+  end
   local found
   for index = receipt.stage or 1, (receipt.next or 1) - 1 do
     local child = records.child_of(turn, receipt, index)
     if child.phase then
       local reason = blocker(turn, child)
       -- A decision that is needed is worth saying, even while other calls run.
-      if child.phase == 'waiting' then return reason end
+      if reason == 'approval' or reason == 'answer' then return reason end
       if found == nil or not reason then found = reason or false end
     end
   end

@@ -2,6 +2,7 @@
 local budget = require('budget')
 local chores = require('chores')
 local records = require('records')
+local tree = require('tree')
 local turns = require('turns')
 
 -- In a longer record they are not looked for: the outbox forgets the deliveries of turns that are gone.
@@ -56,6 +57,7 @@ end
 
 local function erase(turn)
   drop_webhooks(turn)
+  if turn.state.parent then call('UNLINK', unpack(turns.scope_keys(turn.state))) end
   -- Its request id was free from the moment of the deletion, and may be another turn's by now.
   local request_key = turns.request_key(turn.state)
   for _, name in ipairs(turns.own_keys(turn)) do
@@ -80,6 +82,7 @@ function sessions.delete_some(scope)
     call('ZREM', key.members .. scope, id)
     local turn = records.turn(id)
     if turn then delete(turn) else budget.charge(0.25) end
+    for _, child in ipairs(turn and tree.children_of(turn) or {}) do call('ZADD', key.members .. scope, 0, child) end
   until budget.is_spent()
   return false
 end

@@ -10,8 +10,8 @@ function spend.tenants_day(tenant, day)
 end
 
 function spend.root_of(turn)
-  while turn.state.parent do turn = records.turn(turn.state.parent) end
-  return turn
+  -- While a tree is being erased, its root may have gone.
+  return turn.state.root and records.turn(turn.state.root) or turn
 end
 
 -- `account` is 'spent' for what a provider reported, and 'estimated' for an attempt that was interrupted.

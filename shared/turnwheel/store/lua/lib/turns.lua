@@ -8,9 +8,11 @@ local fleet = require('fleet')
 local queues = require('queues')
 local receipts = require('receipts')
 local records = require('records')
+local spend = require('spend')
 local status = require('status')
 local tenancy = require('tenancy')
 local transcript = require('transcript')
+local tree = require('tree')
 
 local turns = {}
 
@@ -38,7 +40,7 @@ end
 function turns.send_step(turn)
   local state = turn.state
   state.step = state.step + 1
-  local queue = state.started and constant.STEPS_QUEUE or constant.NEW_TURNS_QUEUE
+  local queue = (state.started or state.parent) and constant.STEPS_QUEUE or constant.NEW_TURNS_QUEUE
   local step = records.add_receipt(turn, turn.id .. '-' .. state.step,
     {kind = 'step', name = state.fallback or state.model, status = 'queued', queue = queue, created = now})
   local is_under_quota = state.step == 1 and state.tenant and not state.parent
@@ -143,6 +145,41 @@ function turns.finish(turn, ending, cause)
   local next_id = turns.retire(turn)
   -- While a line is being superseded, the turn at its head is one of those that must not run.
   if next_id and not chores.note('supersede', turn.state.scope) then turns.release(records.turn(next_id)) end
+  if turn.state.parent then turns.after_child(turn) end
+end
+
+local function cancel_child(child, cause)
+  turns.close(child, {status = 'cancelled', stop_reason = 'cancelled'}, cause)
+  turns.retire(child)
+end
+
+local abandoned = {}
+
+-- For a call that is being aborted. Gives its result. Once this script has done enough, the child is only marked:
+-- nothing more starts in it or below it, and a chore ends it.
+function receipts.stop_child(id, cause)
+  local child = records.turn(id)
+  if not child then return encode(prose.AGENT_STOPPED:format(cause, prose.NO_CALLS)) end
+  if budget.is_spent() and not child.state.ended then
+    local scope = spend.root_of(child).state.scope
+    child.state.abandoned = cause
+    abandoned[scope] = abandoned[scope] or chores.note('abandon', scope) or {}
+    table.insert(abandoned[scope], id)
+    chores.leave('abandon', scope, abandoned[scope])
+  elseif not child.state.ended then
+    cancel_child(child, cause)
+  end
+  return tree.failure_of(child, cause)
+end
+
+-- A chore's batch.
+function turns.cancel_abandoned(scope, ids)
+  abandoned[scope] = ids
+  while #ids > 0 and not budget.is_spent() do
+    local child = records.turn(table.remove(ids))
+    if child and not child.state.ended then cancel_child(child, child.state.abandoned) end
+  end
+  return #ids == 0
 end
 
 -- Ends a turn in place of a step that was due, for a reason that holds for the turns behind it too.

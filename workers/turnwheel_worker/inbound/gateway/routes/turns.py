@@ -49,6 +49,11 @@ class ReceiptList:
     receipts: list[Receipt]
 
 
+@dataclass(frozen=True)
+class ChildList:
+    turn_ids: list[str]
+
+
 @router.post(
     "",
     status_code=202,
@@ -99,6 +104,12 @@ async def list_receipts(turn_id: Segment, request: Request, backend: UsesBackend
     """The turn's model steps and tool calls, in the order they were made."""
     fetch = partial(backend.store.some_receipts, turn_id)
     return await ListReply[str | None](backend.read_for(request), fetch, "receipts", {}).starting_at(None)
+
+
+@router.get("/{turn_id}/children", response_model=ChildList, **operation(404, 422, 503))
+async def list_children(turn_id: Segment, backend: UsesBackend) -> Response:
+    """The turns of its own sub-agents, in the order they began."""
+    return json_reply(ChildList([child.id for child in await backend.handle(turn_id).children()]))
 
 
 @router.post("/{turn_id}/cancel", response_model=TurnReport, **operation(404, 422, 503, role=Role.API))

@@ -1,4 +1,5 @@
 -- Giving a receipt to a worker, with all that its task needs. `args.worker` and `args.offer` say which worker.
+local chores = require('chores')
 local detours = require('detours')
 local events = require('events')
 local models = require('models')
@@ -7,10 +8,12 @@ local records = require('records')
 local shortage = require('shortage')
 local spend = require('spend')
 local suspects = require('suspects')
+local tree = require('tree')
 local turns = require('turns')
 
 -- A worker that is further behind reads the transcript itself, in pieces.
 local MOST_ENTRIES, MOST_BYTES = 64, 1024 * 1024
+local ABANDONING_TIME = 100
 local claims = {}
 
 -- A round's time is fixed by its first claim, so that every attempt and every replay sees the same one.
@@ -38,14 +41,30 @@ local function take(turn, receipt, token)
   if receipt.kind == 'cell' then start_round(turn, receipt) end
 end
 
+-- The caps of the turns above a child, each with what has been spent under it.
+local function allowances(turn)
+  local found = {}
+  for each in tree.upwards(turn) do
+    local caps = each.state.parents_caps
+    local above = caps and records.turn(each.state.parent)
+    if above then
+      local state = above.state
+      found[#found + 1] = {cost = caps.cost, tokens = caps.tokens, spent = state.spent, estimated = state.estimated}
+    end
+  end
+  return #found > 0 and found or nil
+end
+
 -- `known_until` is the position up to which the worker has the transcript. If it has any, it has the options too.
 local function grant(turn, receipt, waited, known_until)
-  local state = turn.state
+  local state, root = turn.state, spend.root_of(turn).state
   local header = {
-    attempt = receipt.attempt, waited = waited, scope = state.scope, session = state.session, tenant = state.tenant,
+    attempt = receipt.attempt, waited = waited, scope = state.scope, session = root.session, tenant = state.tenant,
   }
   if turn.context == nil then turn.context = call('HGET', turn.key, 'context') end
   if receipt.kind ~= 'step' then
+    -- A tree has one workspace.
+    if receipt.kind == 'call' then header.scope = root.scope end
     header.nested, header.approved = receipt.nested, receipt.decision ~= nil
     receipt.suspect = suspects.includes(turn, receipt)
     header.suspect = receipt.suspect
@@ -53,9 +72,10 @@ local function grant(turn, receipt, waited, known_until)
     return {'claimed', encode(header), turn.context, events.data_at(turn, receipt.call_event)}
   end
 
-  local root, first = spend.root_of(turn).state, known_until or state.turn_from
+  local first = known_until or state.turn_from
   header.model, header.turn_from, header.known_until = receipt.name, state.turn_from, known_until
-  header.spent, header.estimated = root.spent, root.estimated
+  header.spent, header.estimated = state.spent, state.estimated
+  header.parent, header.allowances = state.parent, state.parent and allowances(turn)
   header.has_budget = spend.left_today(state.tenant) and true or nil
   local transcript, entries, size = key.transcript .. state.scope, {}, 0
   local length = call('LLEN', transcript)
@@ -70,6 +90,16 @@ end
 
 -- If not, the receipt has been sent on to other workers, put off or closed.
 local function may_start(turn, receipt)
+  local state = turn.state
+  if state.parent and tree.is_abandoned(turn) then
+    turns.stop_before(turn, receipt, {status = 'cancelled', stop_reason = 'cancelled'})
+    return false
+  end
+  -- It must know of every call that the sub-agents of the turn before it leave unknown.
+  if not state.started and state.scope ~= turn.id and chores.note('abandon', state.scope) then
+    queues.send_at(receipt, now + ABANDONING_TIME, 'session')
+    return false
+  end
   if not shortage.admits(turn, receipt) then return false end
   if receipt.kind ~= 'step' then return detours.admits(turn, receipt, args.offer) end
   local left = spend.left_today(turn.state.tenant)
