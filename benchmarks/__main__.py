@@ -18,6 +18,7 @@ MEASUREMENTS = {
     **dict.fromkeys(("tokens", "cancel", "readers"), "latency"),
     **dict.fromkeys(("short", "lone", "growth", "crowd"), "compare"),
     **dict.fromkeys(("startup", "workers"), "fleet"),
+    **dict.fromkeys(("priority", "tenants"), "shares"),
     "sizes": "sizes",
     "isolated": "isolation",
 }

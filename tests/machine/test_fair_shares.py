@@ -138,6 +138,16 @@ def test_a_rate_is_kept_and_shared(desk):
     assert (len(order), [name for name in order if name != "batch"]) == (5, ["a", "b", "a", "a"])
 
 
+def test_a_step_whose_share_of_the_rate_has_come_does_not_queue_behind_new_turns(desk):
+    desk.rig.raw.hset(desk.rig.keys.rates, MODEL, dumps({"requests_per_minute": 60}))
+    desk.submit("first", priority="batch")
+    desk.submit("second", priority="batch")
+    assert desk.started(2) == ["first", None]
+    last = desk.submit("new", 50, priority="batch")
+    desk.pass_time(1000)
+    assert (desk.started(1), desk.blocked_by(last)) == (["second"], "worker")
+
+
 def test_after_a_providers_pause_interactive_turns_go_first(desk):
     desk.submit("batch", 100, priority="batch")
     desk.work.fail_step(

@@ -39,8 +39,10 @@ end
 local rounds = {}
 
 -- A turn's receipts take one round each, from the round after the one that is being served.
-local function next_round(its_line, turn)
-  if not (turn.state.started or turn.state.parent) then return NEW_TURNS end
+local function next_round(its_line, turn, receipt)
+  -- A step that a model's gate has let through has waited in line once, and its share of the rate is for now.
+  local is_through_gate = receipt.phase == 'sent' and (receipt.booked or receipt.paused_at)
+  if not (turn.state.started or turn.state.parent or is_through_gate) then return NEW_TURNS end
   local name = turn.id .. its_line
   if not rounds[name] then
     local present = tonumber(call('ZRANGE', its_line, 0, 0, 'WITHSCORES')[2]) or 0
@@ -53,7 +55,7 @@ end
 function backlog.add(pool, turn, receipt)
   local class, tenant, at = backlog.is_batch(turn) and BATCH or INTERACTIVE, turn.state.tenant or '', tick()
   local its_line = line(class, pool, tenant)
-  call('ZADD', its_line, string.format('%.0f', next_round(its_line, turn)), at .. ' ' .. receipt.id)
+  call('ZADD', its_line, string.format('%.0f', next_round(its_line, turn, receipt)), at .. ' ' .. receipt.id)
   call('ZADD', ring(class, pool), 'NX', at, tenant)
   receipt.held = {pool = pool, class = class, tenant = tenant, at = at}
 end
