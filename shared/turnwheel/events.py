@@ -26,6 +26,7 @@ else:
 class EventType(_Names):
     TURN_STARTED: Final = "turn.started"
     TURN_WAITING: Final = "turn.waiting"
+    TURN_STEERED: Final = "turn.steered"
     TURN_ENDED: Final = "turn.ended"
     ASSISTANT_DELTA: Final = "assistant.delta"
     REASONING_DELTA: Final = "reasoning.delta"
@@ -50,6 +51,11 @@ class Event(Generic[Type, Data]):
 
 class TurnStarted(TypedDict):
     status: str
+
+
+class TurnSteered(TypedDict):
+    request_id: str | None
+    content: list[JsonObject]
 
 
 class Delta(TypedDict):
@@ -141,6 +147,7 @@ class TurnEnded(TypedDict):
 TypedEvent: TypeAlias = (
     Event[Literal["turn.started"], TurnStarted]
     | Event[Literal["turn.waiting"], TurnWaiting]
+    | Event[Literal["turn.steered"], TurnSteered]
     | Event[Literal["turn.ended"], TurnEnded]
     | Event[Literal["assistant.delta"], Delta]
     | Event[Literal["reasoning.delta"], Delta]

@@ -105,6 +105,16 @@ class Decision:
 
 
 @dataclass(frozen=True)
+class Reconciliation:
+    """What someone found out about an `unknown` call."""
+
+    happened: bool
+    note: str | None
+    by: str | None
+    at: datetime
+
+
+@dataclass(frozen=True)
 class Receipt:
     """One model step or tool call. Its id is also its Celery task's."""
 
@@ -127,8 +137,9 @@ class Receipt:
     waits_for: Literal["approval", "answer"] | None
     decision: Decision | None
     payment: JsonObject | None
-    #: The `status` and `result` of an `unknown` call that finished after all. The model never sees it.
+    #: The `status` and `result` of an `unknown` call that finished after all.
     late_result: JsonObject | None
+    reconciliation: Reconciliation | None
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None

@@ -32,6 +32,7 @@ __all__ = [
     "DocumentBlock",
     "DocumentSource",
     "Effort",
+    "ForkRequest",
     "IfBusy",
     "ImageBlock",
     "ImageSource",
@@ -50,7 +51,7 @@ __all__ = [
 ]
 
 Effort: TypeAlias = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
-IfBusy: TypeAlias = Literal["queue", "reject", "supersede"]
+IfBusy: TypeAlias = Literal["queue", "reject", "supersede", "steer"]
 Priority: TypeAlias = Literal["interactive", "batch"]
 Compaction: TypeAlias = Literal["trim", "summarize"]
 ToolChoiceMode: TypeAlias = Literal["auto", "none", "required", "named"]
@@ -286,3 +287,14 @@ class ResumeRequest(Frozen):
 
     model: Identifier | None = None
     limits: Limits | None = Field(default=None, description="Only the limits that are named change.")
+
+
+class ForkRequest(Frozen):
+    """A new session that begins with a copy of another's history."""
+
+    new_session: Identifier
+    before: Identifier | None = Field(default=None, description="The id of the first turn to leave out.")
+
+
+class SessionName(Frozen):
+    session: Identifier

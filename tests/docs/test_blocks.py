@@ -11,6 +11,7 @@ from tests.support.fleets import ROOT
 #: What a page must print, where its code could run to the end without doing what the page says.
 PRINTED = {
     "docs/approvals.md": ["Approving refund", "denied and did not run: The order is over 30 days old."],
+    "docs/conversations.md": ["Steered: True", "['user', 'assistant', 'user', 'assistant']"],
     "docs/quickstart.md": ["arrived broken"],
     "docs/requests.md": ["unsupported_control temperature", "billing"],
     "docs/turns.md": ["[Calling lookup_order]", "incomplete max_iterations", "Refused: empty_input at input"],

@@ -159,3 +159,25 @@ def test_models_are_listed_and_described(gateway):
     for spelling, id in [("org%2Ftuned", "org/tuned"), ("org/tuned", "org/tuned"), ("a%252Fb", "a%2Fb")]:
         model = gateway.api.get(f"/v1/models/openai/{spelling}").json()
         assert (model["id"], model["cataloged"]) == (id, False)
+
+
+def test_a_session_is_imported_and_forked(gateway):
+    messages = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hi."}]
+    assert gateway.api.post("/v1/sessions/old/import", json={"messages": messages}).status_code == 204
+    assert gateway.api.post("/v1/sessions/old/fork", json={"new_session": "new"}).status_code == 204
+    assert gateway.api.get("/v1/sessions/new/transcript").json()["entries"][1]["text"] == "Hi."
+    malformed = gateway.api.post("/v1/sessions/other/import", json={"messages": [*messages, {}]})
+    assert problem_of(malformed) == (422, "missing_field", "messages[2].role")
+
+
+def test_only_an_approver_reconciles(gateway):
+    turn = gateway.submit([Reply(calls=[Call("hold", {"key": "reconciled"})])])
+    gateway.fleet.effects.wait_for("start", "reconciled")
+    gateway.api.post(f"{turn}/cancel")
+    call = gateway.api.get(f"{turn}/receipts").json()["receipts"][1]["id"]
+    path, finding = f"{turn}/receipts/{call}/reconcile", {"happened": False, "by": "ann"}
+    assert gateway.api.post(path, json=finding).status_code == 403
+    assert gateway.approver.post(path, json=finding).status_code == 204
+    assert (
+        finding.items() <= gateway.api.get(f"{turn}/receipts").json()["receipts"][1]["reconciliation"].items()
+    )

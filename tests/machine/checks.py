@@ -51,17 +51,30 @@ def check_events(rig, turn):
 
 
 def check_history(entries, turns):
-    """Each input, then each committed response once, followed by exactly one result for each of its calls."""
+    """Each input, then each committed response once, followed by exactly one result for each of its calls.
+
+    Messages and updates come before the step that read them, or else at their turn's end.
+    """
     expected = []
     for turn in (turn for turn in turns if turn.is_in_history):
         expected.append((turn.input_of or turn.id, []))
-        for step in (step for step in turn.steps if step.status == "completed"):
-            expected.append((step.result, sorted((call.id, call.status) for call in step.children)))
+        for step in turn.steps:
+            expected += [(said, []) for said in step.told]
+            if step.status == "completed":
+                expected.append((step.result, sorted((call.id, call.status) for call in step.children)))
+            elif turn.ending and step.shown:
+                expected.append((step.shown, []))
+        if turn.ending:
+            expected += [(said, []) for said in turn.unread]
 
     found = []
     for entry in entries:
         if entry["kind"] == "result":
             found[-1][1].append((entry["receipt_id"], entry["status"]))
+        elif entry["kind"] == "steering":
+            found.append((entry["content"][0]["text"], []))
+        elif entry["kind"] == "update":
+            found.append((entry["receipt_id"], []))
         else:
             found.append((entry.get("turn_id") or entry["text"], []))
     assert [(said, sorted(results)) for said, results in found] == expected

@@ -25,7 +25,7 @@ requests = st.builds(
     ),
     st.just({})
     | st.fixed_dictionaries(
-        {"session": sessions, "if_busy": st.sampled_from(["queue", "queue", "reject", "supersede"])}
+        {"session": sessions, "if_busy": st.sampled_from(["queue", "queue", "reject", "supersede", "steer"])}
     ),
 )
 calls = st.lists(
@@ -95,6 +95,21 @@ class Machine(RuleBasedStateMachine):
     def decide(self, pick, verdict):
         self.world.decide(_one_of(self.world.receipts("waiting") or self.asked_calls(), pick), verdict)
 
+    def turns_in_sessions(self):
+        return [turn for lineage in self.world.sessions.values() for turn in model.unfinished(lineage)]
+
+    @precondition(lambda self: 0 < len(self.turns_in_sessions()) < _MOST_UNFINISHED)
+    @rule(pick=picks, request_id=st.sampled_from([None, None, "d", "e"]), reply_lost=st.booleans())
+    def steer(self, pick, request_id, reply_lost):
+        self.world.steer(_one_of(self.turns_in_sessions(), pick), request_id, reply_lost)
+
+    @precondition(lambda self: model.unknown_calls(self.kept_turns()))
+    @rule(pick=picks, happened=st.booleans(), any_call=st.sampled_from([False, False, False, True]))
+    def reconcile(self, pick, happened, any_call):
+        turns = self.kept_turns()
+        calls = [call for turn in turns for call in turn.calls] if any_call else model.unknown_calls(turns)
+        self.world.reconcile(_one_of(calls, pick), happened)
+
     # These end turns, so they share one move, or few turns would get far.
     @precondition(kept_turns)
     @rule(how=st.sampled_from(["revoke", "revoke", "cancel", "delete"]), pick=picks, session=sessions)
@@ -148,6 +163,13 @@ class Machine(RuleBasedStateMachine):
     )
     def commit(self, pick, calls, ending):
         self.world.commit(_one_of(self.live_claims(), pick), calls, ending)
+
+    @precondition(live_claims)
+    @rule(pick=picks)
+    def stream(self, pick):
+        claim = _one_of(self.live_claims(), pick)
+        if self.world.receipt(claim.receipt_id).tool is model.STEP:
+            self.world.stream(claim)
 
     @precondition(live_claims)
     @rule(pick=picks, slow_down=st.booleans())

@@ -61,6 +61,12 @@ class Receipt:
     granted: list[Claim] = field(default_factory=list)
     committed_by: Claim | None = None
     children: list["Receipt"] = field(default_factory=list, repr=False)
+    #: For a step: the messages and updates that it was first to be sent, and what it has streamed.
+    told: list[str] = field(default_factory=list)
+    shown: str | None = None
+    #: For an unknown call: whether it has a late result, and what it was reconciled as.
+    late: bool = False
+    happened: bool | None = None
 
     @property
     def effect(self):
@@ -87,6 +93,7 @@ class Turn:
     started: bool = False
     ending: tuple[str, str] | None = None
     deleted: bool = False
+    is_out_of_calls: bool = False
     #: Whether it has been superseded. It ends when the turns before it have, one batch later.
     doomed: bool = False
     resumed_by: "Turn | None" = field(default=None, repr=False)
@@ -95,7 +102,14 @@ class Turn:
     input_of: str | None = None
     steps: list[Receipt] = field(default_factory=list)
     receipts: dict[str, Receipt] = field(default_factory=dict)
-    unknown_effects: set = field(default_factory=set)
+    #: What a message must share with it, to steer it.
+    limits: dict | None = None
+    #: The steering messages that no step has been sent.
+    unread: list[str] = field(default_factory=list)
+    #: The unknown calls that its caller could have heard of, from a turn that had completed.
+    heard_of: set = field(default_factory=set, repr=False)
+    #: On a lineage's first turn: the unknown calls with news that no step has been sent.
+    updates: list[str] = field(default_factory=list)
 
     @property
     def calls(self):
@@ -112,6 +126,8 @@ class Turn:
     @property
     def is_in_history(self):
         """The input of a superseded turn is, even if the turn never started."""
+        if self.ending and self.unread:
+            return True
         return self.started or (self.ending == ("cancelled", "superseded") and self.has_own_input)
 
     def add(self, tool, parent=None, key=0):
@@ -126,7 +142,38 @@ def unfinished(lineage):
     return [turn for turn in lineage if not turn.ending]
 
 
+def unknown_calls(turns):
+    return [call for turn in turns for call in turn.calls if call.status == "unknown"]
+
+
+def repeats_unknown_call(call):
+    turn = call.turn
+    return call.effect and any(
+        each.effect == call.effect and each.happened is not False and each not in turn.heard_of
+        for each in unknown_calls(turn.lineage)
+    )
+
+
+def steered_by(lineage, limits):
+    """The turn that a message would steer, if any."""
+    match unfinished(lineage):
+        case [turn] if turn.limits == limits and not turn.doomed:
+            return turn
+    return None
+
+
+def steer(turn, text):
+    turn.unread.append(text)
+    unstarted = [call for call in turn.calls if call.phase and not call.attempts]
+    for call in unstarted:
+        _close(call, "cancelled")
+    for parent in dict.fromkeys(call.parent for call in unstarted):
+        _advance(parent)
+
+
 def admit(turn):
+    completed = [place for place, each in enumerate(turn.lineage, 1) if each.status == "completed"]
+    turn.heard_of = set(unknown_calls(turn.lineage[: max(completed, default=0)]))
     turn.lineage.append(turn)
     _start_next(turn.lineage)
 
@@ -141,7 +188,7 @@ def resume(stopped, turn_id):
     turn = Turn(turn_id, stopped.lineage, stopped.max_calls, stopped.hurried)
     turn.has_own_input = stopped.has_own_input and not stopped.is_in_history
     turn.input_of = (stopped.input_of or stopped.id) if turn.has_own_input else None
-    turn.unknown_effects, stopped.resumed_by = set(stopped.unknown_effects), turn
+    turn.limits, stopped.resumed_by = stopped.limits, turn
     admit(turn)
     return turn
 
@@ -193,12 +240,16 @@ def grant(receipt, claim):
         # A cell's next round goes on with the same attempt.
         receipt.attempts += receipt.claimed_round == receipt.rounds
         receipt.claimed_round = receipt.rounds
+        if receipt.tool is STEP:
+            turn, first = receipt.turn, receipt.turn.lineage[0]
+            receipt.told += first.updates + turn.unread
+            first.updates, turn.unread = [], []
 
 
 def respond(step, calls, ending):
     _close(step, "completed")
     _add_calls(step, calls)
-    if ending:
+    if ending and not (ending[0] == "completed" and step.turn.unread):
         finish(step.turn, *ending)
     else:
         _advance(step)
@@ -220,6 +271,7 @@ def settle(call, status, result=None):
 
 def put_back(receipt, phase):
     receipt.phase, receipt.status = phase, "running" if receipt.rounds else "queued"
+    receipt.shown = None
 
 
 def defer(call):
@@ -253,8 +305,6 @@ def _start_next(lineage):
 
 def _close(receipt, status):
     receipt.phase, receipt.status = None, status
-    if status == "unknown" and receipt.effect:
-        receipt.turn.unknown_effects.add(receipt.effect)
 
 
 def _abort(receipt):
@@ -268,10 +318,20 @@ def _add_calls(parent, calls):
     turn = parent.turn
     for tool, key in calls:
         call = turn.add(tool, parent, key)
-        if tool is MISSING:
+        if turn.unread:
+            _close(call, "cancelled")
+        elif tool is MISSING:
             _close(call, "failed")
         elif len(turn.calls) > turn.max_calls:
             _close(call, "cancelled")
+            turn.is_out_of_calls = True
+
+
+def refusal_of(call):
+    """The status of a call that is due but must not start."""
+    if call.attempts:
+        return None
+    return "cancelled" if call.turn.unread else "failed" if repeats_unknown_call(call) else None
 
 
 def _advance(parent):
@@ -282,8 +342,8 @@ def _advance(parent):
     for call in (call for call in parent.children if call.phase):
         if stage and not (call.tool.parallel and stage[0].tool.parallel):
             break
-        if call.effect in turn.unknown_effects:
-            _close(call, "failed")
+        if status := refusal_of(call):
+            _close(call, status)
         else:
             stage.append(call)
     for call in stage:
@@ -292,7 +352,7 @@ def _advance(parent):
         return
     if parent.parent:
         parent.phase = "ready"
-    elif any(call.tool is not MISSING for call in turn.calls[turn.max_calls :]):
+    elif turn.is_out_of_calls:
         finish(turn, "incomplete", "max_tool_calls")
     else:
         turn.add(STEP).phase = "ready"

@@ -9,7 +9,6 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from tests.machine.machine import Machine
 from tests.machine.rig import Rig
-from turnwheel_worker.plumbing.local.redis import LocalRedis
 
 EXAMPLES = int(os.environ.get("MACHINE_EXAMPLES", 100))
 
@@ -24,23 +23,14 @@ SAFEGUARDS = {
     "no second start after a crash": [
         ("lib/recovery", "(receipt.kind ~= 'call' or receipt.idempotent)", "true")
     ],
-    "no repeat of an unknown call": [
-        ("lib/flow", "if repeats_unknown_call(turn, receipt) then", "if false then")
-    ],
+    "no repeat of an unknown call": [("lib/flow", "unknowns.is_repeated_by(turn, receipt)", "false")],
     "a lost handover is given again": [("lib/commits", "is_repeat and fill_slots_again() or ", "")],
-    "a resumption knows what is unknown": [("resume", "before.unknown", "nil")],
     "one ending": [("cancel", "not turn.state.ended and ", "")],
     "lost messages are sent again": [("fire", "kind == 'resend'", "false")],
     "a superseded turn never starts": [("lib/turns", "chores.note('supersede', turn.state.scope)", "false")],
     "a deleted session is gone at once": [("lib/records", " or records.is_deleted(turn.state)", "")],
-    "idle sessions expire": [("lib/turns", "expire(turns.scope_keys(state), session_retention)", "")],
+    "idle sessions expire": [("lib/turns", "turns.fall_idle(state, session_retention)", "")],
 }
-
-
-@pytest.fixture(scope="module")
-def url(real_redis, tmp_path_factory):
-    with LocalRedis(tmp_path_factory.mktemp("machine"), options=("--appendonly", "no")) as server:
-        yield server.url
 
 
 def explore(rig, **options):

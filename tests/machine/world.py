@@ -66,13 +66,20 @@ class World:
         if request.get("if_busy") == "reject" and model.unfinished(lineage):
             return self._expect_refusal(turn_id, request, "session_busy")
 
+        if request.get("if_busy") == "steer" and (turn := model.steered_by(lineage, request["limits"])):
+            for _ in range(1 + reply_lost):
+                assert self.rig.submit(turn_id, request) == turn.id
+            if request_id:
+                self.requests[request_id] = request, turn
+            return model.steer(turn, request["input"])
+
         for _ in range(1 + reply_lost):
             assert self.rig.submit(turn_id, request) == turn_id
         if request.get("if_busy") == "supersede":
             model.supersede(lineage)
         limits = request["limits"]
         turn = model.Turn(turn_id, lineage, limits["max_tool_calls"], "timeout_seconds" in limits)
-        self.turns[turn_id] = turn
+        self.turns[turn_id], turn.limits = turn, limits
         if request_id:
             self.requests[request_id] = request, turn
         if "session" in request:
@@ -146,6 +153,23 @@ class World:
             with pytest.raises(ConflictError):
                 decide()
 
+    def steer(self, turn, request_id, reply_lost):
+        [session] = [name for name, lineage in self.sessions.items() if lineage is turn.lineage]
+        request = {"input": f"Message {next(self._serial)}.", "model": "anthropic/claude-sonnet-5"}
+        request |= {"session": session, "if_busy": "steer", "limits": turn.limits, "request_id": request_id}
+        self.submit(request, reply_lost)
+
+    def reconcile(self, call, happened):
+        reconcile = partial(self.rig.turns.reconcile, call.turn.id, call.id, happened, None, None)
+        if call.status != "unknown" or call.happened not in (None, happened):
+            with pytest.raises(ConflictError):
+                reconcile()
+            return
+        reconcile()
+        if call.happened is None:
+            call.happened = happened
+            call.turn.lineage[0].updates.append(call.id)
+
     def revoke(self, receipt):
         self.rig.work().revoke(receipt.id)
         if receipt.phase not in (None, "held"):
@@ -180,6 +204,11 @@ class World:
             assert isinstance(reply, NotGranted)
             in_session = any(receipt.turn.lineage is each for each in self.sessions.values())
             model.run_out_of_memory(receipt, in_session=in_session)
+            return False
+        is_due = receipt.parent and receipt.phase == "ready" and claim not in receipt.granted
+        if is_due and (status := model.refusal_of(receipt)):
+            assert reply == NotGranted(status)
+            model.settle(receipt, status)
             return False
         put_off = isinstance(reply, NotGranted) and reply.delay is not None
         assert (put_off or not isinstance(reply, NotGranted)) == model.may_claim(receipt, claim)
@@ -234,11 +263,22 @@ class World:
 
             if not self._fenced(claim, send, partial(model.settle, receipt, outcome.status, text)):
                 work.keep_late_result(claim, outcome)
+                if receipt.status == "unknown" and receipt.granted[-1] is claim and not receipt.late:
+                    receipt.late = True
+                    receipt.turn.lineage[0].updates.append(receipt.id)
+
+    def stream(self, claim):
+        """Gives the deltas."""
+        text = f"from {claim.token}"
+        deltas = [Delta("assistant.delta", 0, dumps(text)[1:-1], opens=True)]
+        self.rig.work().stream([Streamed(claim, deltas)], "an-inbox")
+        if self.holds(claim):
+            self.receipt(claim.receipt_id).shown = text
+        return deltas
 
     def _respond(self, claim, text, calls, ending):
         step = self.receipt(claim.receipt_id)
-        deltas = [Delta("assistant.delta", 0, dumps(text)[1:-1], opens=True)]
-        self.rig.work().stream([Streamed(claim, deltas)], "an-inbox")
+        deltas = self.stream(claim)
         send = partial(
             self.rig.work(claim.worker).commit_step,
             claim,
@@ -279,7 +319,10 @@ class World:
             holds = receipt.is_held_by(claim)
             repeated = receipt.committed_by is claim and not receipt.turn.deleted
             handover = Handover(token, slots, {})
-            assert send(handover=handover) == (holds or repeated)
+            # A deleted turn that is still being erased may know the repeat, or not.
+            assert send(handover=handover) == (holds or repeated) or (
+                receipt.turn.deleted and receipt.committed_by is claim
+            )
             if holds:
                 receipt.committed_by = claim
                 apply()

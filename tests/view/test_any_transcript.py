@@ -15,7 +15,7 @@ from tests.admission.helpers import picture
 from turnwheel.catalog import Catalog
 from turnwheel.plumbing.jsontext import dumps
 from turnwheel.transcript import entries
-from turnwheel.transcript.entries import Call, Input, Refusal, Response, Result, Resumption
+from turnwheel.transcript.entries import Call, Input, Refusal, Response, Result, Resumption, Steering, Update
 from turnwheel_worker.core.view import Draft, Renderer, View
 from turnwheel_worker.outbound.providers import HistoryLimits, Media, Prompt, ToolDefinition
 from turnwheel_worker.outbound.providers.routes import BUILT_IN_ROUTES
@@ -52,6 +52,8 @@ class Session:
         self.view = self.read(0)
         #: What the provider has come to refuse, though it took it before.
         self.refuses = POISON
+        #: The present turn's steering messages that the model has not answered.
+        self.unread = []
 
     def read(self, start):
         renderer = Renderer(self.model, self.route, lambda block: Media("image/png", IMAGE))
@@ -77,11 +79,30 @@ class Session:
             self.add(Resumption("turn"))
         else:
             self.add(Input("turn", [{"type": "text", "text": self.words()}, *self.files()]))
+        if not isinstance(self.entries[-1], Resumption):
+            self.unread = []
         for _ in range(self.random.choice([0, 1, 2, 4, 25])):  # With none, it was cancelled.
+            self.interject()
             if not self.take_step():
+                self.interject()
                 return
+        if self.random.random() < 0.2:
+            self.add(Response("turn-0", "", "model", "interrupted", self.words(), (), ()))
+            self.unread = []
+        self.interject()
         if self.random.random() < 0.1:
             self.refuses = f"w{self.random.randrange(len(self.entries))}. "
+
+    def interject(self):
+        """What may come before a step, or after a turn's last."""
+        while (chance := self.random.random()) < 0.2:
+            if chance < 0.12:
+                self.unread.append(Steering("turn", [{"type": "text", "text": self.words()}, *self.files()]))
+                self.add(self.unread[-1])
+            elif chance < 0.17:
+                self.add(Update("id", "pay", {"text": "a"}, {"status": "completed", "result": self.words()}))
+            else:
+                self.add(Update("id", "pay", None, happened=True, note=self.words()[:4096]))
 
     def take_step(self):
         draft = Draft(self.view, PROMPT_SIZE)
@@ -112,13 +133,16 @@ class Session:
 
     def check_that_the_input_is_at_fault(self):
         alone = self.read(len(self.entries))
-        alone.extend([self.entries[self.view.turn_start]])
+        alone.extend([self.entries[self.view.turn_start], *self.unread])
         body, request = self.send(alone)
         assert self.refuses.encode() in body or self.is_too_large(body + bytes(400), request)
 
     def respond(self, draft, body, request):
         self.check_that_every_call_is_told(draft.view, request)
         assert bool(draft.events) == (draft.view.passages != self.view.passages), "left out in silence"
+        for message in self.unread:
+            assert message.content in [getattr(each, "content", None) for each in draft.view.passages]
+        self.unread = []
         self.add(*draft.omissions)
         self.first_entry = draft.first_entry or self.first_entry
         assert self.read(self.first_entry).fragments() == self.view.fragments() == draft.view.fragments()
@@ -141,6 +165,9 @@ class Session:
         statuses = {entry.receipt_id: entry.status for entry in kept if isinstance(entry, Result)}
         calls = (call for entry in kept if isinstance(entry, Response) for call in entry.calls)
         made = Counter((call.name, statuses[call.receipt_id] == "completed") for call in calls)
+
+        updates = sum(isinstance(entry, Update) for entry in kept)
+        assert sum(prompt.count("was unknown. ") > 0 for prompt in request.prompts) == updates
 
         told = Counter((result.name, not result.is_error) for result in request.all_results)
         notes = "\n".join(request.prompts)

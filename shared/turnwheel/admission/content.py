@@ -35,6 +35,12 @@ def parse_input(raw: Any) -> list[_Part]:
         raise AdmissionError("invalid_value", "input", "must be a string or a list of blocks")
     if not raw:
         raise AdmissionError("empty_input", "input", "must have at least one block")
+    if isinstance(raw[0], Mapping) and "role" in raw[0]:
+        reason = (
+            "is one message, not a list of chat messages; give the earlier ones to `import_session`, "
+            "and submit the content of the last to that session"
+        )
+        raise AdmissionError("invalid_value", "input", reason)
     if len(raw) > MAX_BLOCKS:
         raise AdmissionError("limit_exceeded", "input", f"has {len(raw):,} blocks; the limit is {MAX_BLOCKS}")
     return [_block(block, index) for index, block in enumerate(raw)]
@@ -60,27 +66,31 @@ def decode_media(parts: Sequence[_Part], model: ModelDescriptor) -> tuple[list[J
             content.append({"type": "text", "text": part})
             continue
         path = f"input[{index}].source"
-        data = _decode(part.source.data, f"{path}.data")
+        data = decode_base64(part.source.data, f"{path}.data")
         if (actual := media_type_of(data, f"{path}.data")) != part.source.media_type:
             reason = f"says {part.source.media_type}, but the file is {actual}"
             raise AdmissionError("media_type_mismatch", f"{path}.media_type", reason)
-        facts = inspect_media(data, f"{path}.data")
-        pages += facts.pages
+        block, its_pages = file_block(data, actual, f"{path}.data")
+        pages += its_pages
         if model.max_pdf_pages and pages > model.max_pdf_pages:
             reason = f"makes {pages:,} pages of PDF; {model.name} takes {model.max_pdf_pages} in a request"
             raise AdmissionError("limit_exceeded", f"{path}.data", reason)
-        digest = hashlib.sha256(data).hexdigest()
-        media[digest] = data
-        content.append(
-            {
-                "type": part.type,
-                "media_type": actual,
-                "digest": digest,
-                "size": len(data),
-                "tokens": facts.tokens,
-            }
-        )
+        media[block["digest"]] = data
+        content.append(block)
     return content, media
+
+
+def file_block(data: bytes, media_type: str, path: str) -> tuple[JsonObject, int]:
+    """Checks a file, and gives the block that names it in a transcript, and its number of pages."""
+    facts = inspect_media(data, path)
+    block = {
+        "type": "image" if media_type.startswith("image/") else "document",
+        "media_type": media_type,
+        "digest": hashlib.sha256(data).hexdigest(),
+        "size": len(data),
+        "tokens": facts.tokens,
+    }
+    return block, facts.pages
 
 
 def _text(text: str, path: str) -> str:
@@ -125,7 +135,7 @@ def _check_sizes(parts: Sequence[_Part]) -> None:
         raise AdmissionError("limit_exceeded", "input", reason)
 
 
-def _decode(encoded: str, path: str) -> bytes:
+def decode_base64(encoded: str, path: str) -> bytes:
     if encoded.startswith(("http://", "https://", "data:")):
         raise AdmissionError(
             "unsupported_media_source", path, "is a URL; give only the file itself, in base64"

@@ -1,7 +1,7 @@
 """The client for asyncio. Each method is its namesake on `Client` or `Turn`, awaited."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from datetime import date
@@ -92,6 +92,11 @@ class AsyncTurn(Generic[Output]):
     async def answer(self, receipt_id: str, result: Any, *, by: str | None = None) -> None:
         await self._offload(self._handle.answer, receipt_id, result, by)
 
+    async def reconcile(
+        self, receipt_id: str, happened: bool, note: str | None = None, by: str | None = None
+    ) -> None:
+        await self._offload(self._handle.reconcile, receipt_id, happened, note, by)
+
 
 class AsyncClient:
     """`Client` for asyncio. It belongs to no one event loop."""
@@ -132,6 +137,12 @@ class AsyncClient:
 
     async def media(self, session: str, digest: str) -> StoredMedia:
         return await self._offload(self._core.store.session_media, session, digest)
+
+    async def import_session(self, session: str, messages: Sequence[Any]) -> None:
+        await self._offload(self._core.import_session, session, messages)
+
+    async def fork_session(self, session: str, new_session: str, before: str | None = None) -> None:
+        await self._offload(self._core.fork_session, session, new_session, before)
 
     async def delete_session(self, session: str) -> bool:
         return await self._offload(self._core.store.delete_session, session)

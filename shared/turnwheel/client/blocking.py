@@ -1,7 +1,7 @@
 """The client for threaded code."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date
 from decimal import Decimal
 from typing import Any, Generic, Self, Unpack
@@ -81,6 +81,12 @@ class Turn(Generic[Output]):
         """Give the result of a call to one of the request's `client_tools`."""
         self._handle.answer(receipt_id, result, by)
 
+    def reconcile(
+        self, receipt_id: str, happened: bool, note: str | None = None, by: str | None = None
+    ) -> None:
+        """Record whether an `unknown` call took effect. The model is told, and reads `note`."""
+        self._handle.reconcile(receipt_id, happened, note, by)
+
 
 class Client:
     """Submits and follows turns. It is safe to share between threads and across a fork, and connects lazily.
@@ -125,6 +131,14 @@ class Client:
     def media(self, session: str, digest: str) -> StoredMedia:
         """An image or PDF that a session's transcript names."""
         return self._core.store.session_media(session, digest)
+
+    def import_session(self, session: str, messages: Sequence[Any]) -> None:
+        """Start a session from Chat Completions messages. Doing so again changes nothing."""
+        self._core.import_session(session, messages)
+
+    def fork_session(self, session: str, new_session: str, before: str | None = None) -> None:
+        """Start `new_session` from a copy of the history, up to the turn whose id is `before`."""
+        self._core.fork_session(session, new_session, before)
 
     def delete_session(self, session: str) -> bool:
         """Cancel a session's turns and remove all that is stored of it. False if there was none."""

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from turnwheel.admission import Admitted, admit, readmit
+from turnwheel.admission.importing import read_history
 from turnwheel.catalog import Catalog
 from turnwheel.client.agents import find_agent
 from turnwheel.client.following import EndingFollower, EventFollower
@@ -20,11 +21,13 @@ from turnwheel.plumbing import tracing
 from turnwheel.plumbing.jsontext import JsonObject, well_formed
 from turnwheel.quota import Quota
 from turnwheel.report import ErrorDetail, TurnReport, TurnStatus
-from turnwheel.schemas.explain import explain
+from turnwheel.request import ForkRequest, SessionName
+from turnwheel.schemas.explain import explain, validated
 from turnwheel.schemas.fields import brief
 from turnwheel.schemas.output import parse_output
 from turnwheel.settings import Settings
 from turnwheel.spend import DailySpend
+from turnwheel.store.branching import Branches
 from turnwheel.store.partition import Partition
 from turnwheel.store.publications import Publications, Reading
 from turnwheel.store.submitting import StoredTurn, Submissions, new_turn_id
@@ -35,6 +38,7 @@ from turnwheel.transcript.results import fit
 CONNECTIONS = 6
 _PATIENCE_SECONDS = 1.0
 _LONGEST_NAME = 256
+LONGEST_NOTE = 4096
 
 
 class Core:
@@ -120,6 +124,15 @@ class Core:
     def pending(self, session: str) -> list["TurnHandle"]:
         return [TurnHandle(self, turn_id) for turn_id in self.store.pending(session)]
 
+    def import_session(self, session: str, messages: Any) -> None:
+        history = read_history(validated(SessionName, {"session": session}).session, messages)
+        Branches(self.link, self._settings, self.tenant).import_history(history)
+
+    def fork_session(self, session: str, new_session: str, before: str | None) -> None:
+        source = validated(SessionName, {"session": session}).session
+        request = validated(ForkRequest, {"new_session": new_session, "before": before})
+        Branches(self.link, self._settings, self.tenant).fork(source, request)
+
     def spend(self, tenant: str, since: date | None) -> list[DailySpend]:
         if isinstance(since, datetime):
             since = since.astimezone(UTC).date()
@@ -196,6 +209,12 @@ class TurnHandle:
             raise TurnwheelError("An answer may be at most 8 MiB.", code="invalid_answer")
         self.store.decide(self.id, receipt_id, "answered", sized, _who(by))
 
+    def reconcile(self, receipt_id: str, happened: bool, note: str | None, by: str | None) -> None:
+        # Taking "no" for true, or `None` for false, would record the opposite of what was meant.
+        if not isinstance(happened, bool):
+            raise TurnwheelError("`happened` must be True or False.", code="invalid_value")
+        self.store.reconcile(self.id, receipt_id, happened, _text(note, "note", LONGEST_NOTE), _who(by))
+
 
 def check_tenant(name: str) -> None:
     is_text = isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME and name.isprintable()
@@ -216,6 +235,10 @@ def _relying_on(reading: Reading, request: Admitted) -> Admitted:
 
 
 def _who(by: str | None) -> str | None:
-    if by is not None and not (isinstance(by, str) and len(by) <= _LONGEST_NAME):
-        raise TurnwheelError(f"`by` must be text of up to {_LONGEST_NAME} characters.", code="invalid_value")
-    return by and well_formed(by)
+    return _text(by, "by", _LONGEST_NAME)
+
+
+def _text(text: str | None, name: str, longest: int) -> str | None:
+    if text is not None and not (isinstance(text, str) and len(text) <= longest):
+        raise TurnwheelError(f"`{name}` must be text of up to {longest} characters.", code="invalid_value")
+    return text and well_formed(text)

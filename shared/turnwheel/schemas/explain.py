@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from difflib import get_close_matches
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from turnwheel.errors import AdmissionError
 from turnwheel.schemas.fields import Location, path_of
+
+Model = TypeVar("Model", bound=BaseModel)
 
 _REASONS = {
     "tuple_type": "must be a list",
@@ -15,6 +17,13 @@ _REASONS = {
     "too_short": "must not be empty",
     "string_unicode": "must be well-formed Unicode, with no lone surrogate",
 }
+
+
+def validated(model: type[Model], fields: Any) -> Model:
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise explain(error, model) from None
 
 
 def explain(error: ValidationError, root: type[BaseModel], at: Location = ()) -> AdmissionError:

@@ -47,6 +47,9 @@ class Keys:
     trimmed: str = "trimmed:"  # hash: model -> the first transcript entry that is still sent to it
     media: str = "media:"  # hash: digest -> media type, a newline, bytes
     stored: str = "stored:"  # hash: what cells keep with store()
+    unknown: str = "unknown:"  # hash: the calls that must not be repeated; see unknowns.lua
+    updates: str = "updates:"  # list: entries about unknown calls, which wait for the next step
+    origin: str = "origin:"  # hash: what was imported or forked; see origins.lua
 
     # A tenant's.
     spend: str = "spend:"  # hash for each day: "account counter model" -> count, and the cost; expires

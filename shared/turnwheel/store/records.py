@@ -5,7 +5,16 @@ from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 
 from turnwheel.plumbing.jsontext import JsonObject, loads
-from turnwheel.report import Blocker, Decision, ErrorDetail, Receipt, ReceiptStatus, TurnReport, TurnStatus
+from turnwheel.report import (
+    Blocker,
+    Decision,
+    ErrorDetail,
+    Receipt,
+    ReceiptStatus,
+    Reconciliation,
+    TurnReport,
+    TurnStatus,
+)
 from turnwheel.spend import DailySpend, Spend
 from turnwheel.usage import Usage
 
@@ -50,7 +59,7 @@ def receipt_from(
     payment: bytes | None,
 ) -> Receipt:
     """`call` and `outcome` are the data of the receipt's events, which hold its input and its result."""
-    is_step, decision = record["kind"] == "step", record.get("decision")
+    is_step, decision, found = record["kind"] == "step", record.get("decision"), record.get("reconciled")
     return Receipt(
         id=id,
         kind="model" if is_step else "tool",
@@ -70,6 +79,8 @@ def receipt_from(
         decision=decision and Decision(decision["verdict"], decision.get("by"), moment(decision["at"])),
         payment=loads(payment) if payment else None,
         late_result=loads(late) if late else None,
+        reconciliation=found
+        and Reconciliation(found["happened"], found.get("note"), found.get("by"), moment(found["at"])),
         created_at=moment(record["created"]),
         started_at=_moment_if_any(record.get("started")),
         ended_at=_moment_if_any(record.get("ended")),

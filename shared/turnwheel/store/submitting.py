@@ -1,5 +1,7 @@
 """Storing an admitted request, or a resumption, as a turn, and explaining the store's refusals."""
 
+import hashlib
+import json
 import math
 import os
 from typing import Any, NamedTuple
@@ -8,7 +10,7 @@ from turnwheel.admission import Admitted
 from turnwheel.admission.agents import PUBLISHED_AS, PublishedAgent, unknown_agent
 from turnwheel.catalog.names import KEY_VARIABLES
 from turnwheel.errors import AdmissionError, ConflictError, OverloadedError, TurnwheelError
-from turnwheel.plumbing.jsontext import JsonObject, dumps
+from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 from turnwheel.request import TurnOptions
 from turnwheel.schemas.fields import brief
 from turnwheel.settings import Settings, milliseconds
@@ -30,10 +32,11 @@ _SMALL_REQUEST = 4096
 _BASIC_OPTIONS = frozenset(
     {"model", "request_id", "session", "if_busy", "instructions", "tools", "metadata", "limits"}
 )
+_A_MESSAGES_OWN = frozenset({"request_id", "if_busy", "labels", "not_before"})
 
 
 class StoredTurn(NamedTuple):
-    #: An earlier turn's, if this request had been made before.
+    #: An earlier turn's, if this request steers it or had been made before.
     id: str
     #: Whether the inbox will hear of the ending.
     signed_up: bool
@@ -106,6 +109,7 @@ class Submissions:
                 "fingerprint": request.fingerprint,
                 "is_batch": options.priority == "batch" or None,
                 "due": options.not_before and math.ceil(options.not_before.timestamp() * 1000),
+                "terms": options.session and _terms(request.options_json),
                 "request_bytes": size if size > _SMALL_REQUEST else None,
                 "has_code": (request.agent and request.agent.has_code) or None,
             },
@@ -125,6 +129,12 @@ class Submissions:
         if outcome in (b"admitted", b"known"):
             return StoredTurn(details[0].decode(), signed_up=bool(details[1]))
         raise _refusal(outcome.decode(), details, needs | taken, arguments.get("resumes", ""))
+
+
+def _terms(options_json: bytes) -> str:
+    """A message steers a turn only if this is the same for both."""
+    options = {name: value for name, value in loads(options_json).items() if name not in _A_MESSAGES_OWN}
+    return hashlib.sha256(json.dumps(options, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def _options_used(options: TurnOptions) -> dict[str, str]:
@@ -166,7 +176,9 @@ def _refusal(outcome: str, details: list[Any], paths: dict[str, str], stopped_id
             message = f"this id was used for a different request, which became {details[0].decode()}"
             return AdmissionError("request_conflict", "request_id", message)
         case "session_busy":
-            message = 'it has an unfinished turn; wait for it, or set if_busy to "queue" or "supersede"'
+            message = (
+                'it has an unfinished turn; wait for it, or set if_busy to "queue", "steer" or "supersede"'
+            )
             return AdmissionError("session_busy", "session", message)
         case "not_offered":
             need = details[0].decode()

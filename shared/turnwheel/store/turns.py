@@ -26,6 +26,7 @@ _READ_OPTIONS = Script("read_options")
 _FIND_SESSION = Script("find_session")
 _CANCEL = Script("cancel", durable=True)
 _DECIDE = Script("decide", durable=True)
+_RECONCILE = Script("reconcile", durable=True)
 _DELETE_SESSION = Script("delete_session", durable=True)
 
 _TURN_ID = re.compile(r"turn_[0-9a-f]{24}")
@@ -133,6 +134,27 @@ class TurnStore:
             }[outcome]
             raise ConflictError(f"{receipt_id} {reason}.", code=outcome.decode())
 
+    def reconcile(
+        self, turn_id: str, receipt_id: str, happened: bool, note: str | None, by: str | None
+    ) -> None:
+        outcome, detail = self._on_receipt(
+            _RECONCILE, turn_id, receipt_id, happened=happened, note=note, by=by
+        )
+        if outcome == "not_unknown":
+            raise ConflictError(
+                f"{receipt_id} is {detail}, not a call whose outcome is unknown.", code=outcome
+            )
+        if outcome == "already_reconciled":
+            raise ConflictError(f"{receipt_id} was already reconciled as {detail}.", code=outcome)
+
+    def _on_receipt(self, script: Script, turn_id: str, receipt_id: str, **arguments: Any) -> tuple[str, str]:
+        """Gives the script's outcome, and its detail if it has one."""
+        is_an_id = _RECEIPT_ID.fullmatch(receipt_id)
+        reply = self._on_turn(script, turn_id, receipt=receipt_id, **arguments) if is_an_id else None
+        if reply is None or reply[0] == b"not_found":
+            raise _no_such_receipt(turn_id, receipt_id)
+        return reply[0].decode(), reply[-1].decode()
+
     def media(self, turn_id: str, digest: str) -> StoredMedia:
         scope = loads(self._on_turn(_FOLLOW, turn_id)[0])["state"]["scope"]
         return self._media(scope, digest)
@@ -192,9 +214,7 @@ class TurnStore:
     def known_scope(self, session: str) -> str:
         if scope := self.scope(session):
             return scope
-        raise NotFoundError(
-            f"There is no session {brief(session)}. It may have expired.", code="session_not_found"
-        )
+        raise no_such_session(session)
 
     def _media(self, scope: str, digest: str) -> StoredMedia:
         record = _DIGEST.fullmatch(digest) and self._link.command("HGET", self._keys.media + scope, digest)
@@ -205,6 +225,12 @@ class TurnStore:
 
 def no_such_turn(turn_id: str) -> NotFoundError:
     return NotFoundError(f"There is no turn {brief(turn_id)}. It may have expired.", code="turn_not_found")
+
+
+def no_such_session(session: str) -> NotFoundError:
+    return NotFoundError(
+        f"There is no session {brief(session)}. It may have expired.", code="session_not_found"
+    )
 
 
 def _no_such_receipt(turn_id: str, receipt_id: str) -> NotFoundError:

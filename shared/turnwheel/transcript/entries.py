@@ -1,7 +1,7 @@
 """The entries of a transcript. It is only ever added to, so an entry's position names it for good.
 
 Each is stored as a JSON object whose `kind` says which class it is.
-Scripts write the results: see transcript.lua.
+Scripts write the results, the steering messages, the updates and the interrupted responses.
 """
 
 import zlib
@@ -38,6 +38,15 @@ class Input:
 
 
 @dataclass(frozen=True)
+class Steering:
+    """What a caller added to a running turn. Its content is as an input's."""
+
+    kind: ClassVar = "steering"
+    turn_id: str
+    content: Sequence[JsonObject]
+
+
+@dataclass(frozen=True)
 class Resumption:
     """Where a turn begins that goes on from the one before, with no input of its own."""
 
@@ -61,7 +70,10 @@ class Note:
 
 @dataclass(frozen=True)
 class Response:
-    """Verbatim in `native` for the route that gave it, and as `text` and `calls` for the others."""
+    """Verbatim in `native` for the route that gave it, and as `text` and `calls` for the others.
+
+    One that was imported or interrupted has no `provider`.
+    """
 
     kind: ClassVar = "response"
     receipt_id: str
@@ -88,6 +100,21 @@ class Result:
     media: Sequence[JsonObject] = ()
     #: For a cell: which calls it made, and how they ended.
     nested_calls: str | None = None
+
+
+@dataclass(frozen=True)
+class Update:
+    """What has become known of a call that ended as `unknown`: a late result, or a reconciliation."""
+
+    kind: ClassVar = "update"
+    receipt_id: str
+    name: str
+    #: Left out if it is long.
+    input: Any = None
+    #: Its `status` and `result`.
+    late_result: JsonObject | None = None
+    happened: bool | None = None
+    note: str | None = None
 
 
 #: What an omission leaves out of the entries that it covers.
@@ -127,7 +154,7 @@ class Refusal:
     cause: Literal["rejected", "overflowed", "declined"]
 
 
-Entry: TypeAlias = Input | Resumption | Note | Response | Result | Omission | Refusal
+Entry: TypeAlias = Input | Steering | Resumption | Note | Response | Result | Update | Omission | Refusal
 
 _CLASSES = {each.kind: each for each in get_args(Entry)}
 #: From this many characters of text, a response's `native` is stored deflated, as a string in base64.
@@ -160,6 +187,10 @@ def published(entry: Entry) -> JsonObject:
     match entry:
         case Input():
             return {"role": "user", **_fields(entry)}
+        case Steering():
+            return {"role": "user", "steering": True, **_fields(entry)}
+        case Update():
+            return {"role": "notice", "notice": "update", **_fields(entry)}
         case Note():
             return {"role": "user", "review" if entry.review else "note": True, "content": entry.content}
         case Response():

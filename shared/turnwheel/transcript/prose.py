@@ -12,7 +12,7 @@ OUTCOME_UNKNOWN = (
     "The outcome of this call is unknown: %s after it started. It may or may not have taken effect."
 )
 REPEATS_UNKNOWN_CALL = (
-    "This call was not run: the outcome of an identical call in this turn is unknown, and running it again "
+    "This call was not run: the outcome of an identical call made earlier is unknown, and running it again "
     "could repeat its effect. Check the outcome another way, or tell the user."
 )
 OUT_OF_CALLS = "This call was not started: the turn reached its limit of %s tool calls."
@@ -28,6 +28,7 @@ INPUT_TOO_DEEP = "The input is nested too deeply."
 
 # Causes, which complete NOT_STARTED and OUTCOME_UNKNOWN.
 TURN_WAS = "the turn was %s"
+STEERED = "the user sent a new message"
 TURN_ENDED = "the turn ended (%s)"
 OUT_OF_TIME = "the turn ran out of time"
 OUT_OF_MEMORY = "there was no room to store its result"
@@ -102,6 +103,18 @@ SUM_UP = OURS + (
     "what has been done and how it ended, and what is left to do. Include whatever an earlier summary says "
     "that still matters. Call no tool, and write nothing but the notes."
 )
+
+# What has become known of a call whose outcome was unknown. The first is completed by one of the next three.
+UPDATE = OURS + "The outcome of an earlier call, %s, was unknown. %s"
+ENDED_LATE = "It has since ended, and its status is: %s."
+HAPPENED = "Someone has checked, and it did take effect. Do not repeat it."
+DID_NOT_HAPPEN = "Someone has checked, and it did not take effect. It may be made again."
+LATE_RESULT = "Its result: %s"
+RECONCILERS_NOTE = "Their note: %s"
+
+# In an imported history.
+IMPORTED_INSTRUCTIONS = OURS + "At this point, the conversation had these instructions:\n\n%s"
+CONVERSATION_BEGINS = OURS + "The conversation begins."
 
 # What stands in for a part of the history that is left out.
 SUMMARY = OURS + "Parts of this conversation are no longer shown. Your own summary of them:\n\n%s"

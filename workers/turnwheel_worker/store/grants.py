@@ -179,6 +179,8 @@ class Attempt:
     #: Set when old turns were left out: the first entry that this model is still sent.
     first_entry: int | None = None
     progress: bytes | None = None
+    #: Set when the response's output was accepted, and stored instead if the turn has been steered since.
+    progress_without_output: bytes | None = None
     #: What the provider reported, and our guess at what it did not.
     spent: Spend | None = None
     estimated: Spend | None = None
@@ -191,6 +193,7 @@ class Attempt:
             "said": self.said,
             "first_entry": self.first_entry,
             "progress": self.progress,
+            "progress_without_output": self.progress_without_output,
             "spent": self.spent and self.spent.counters,
             "estimated": self.estimated and self.estimated.counters,
         }

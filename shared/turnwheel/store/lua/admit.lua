@@ -1,18 +1,24 @@
--- Stores a new turn. Replies {'admitted' or 'known', turn id, whether the inbox will hear of its ending},
+-- Stores a new turn, or steers a running one.
+-- Replies {'admitted' or 'known', turn id, whether the inbox will hear of its ending},
 -- or {refusal, details...} having stored nothing.
 local admission = require('admission')
+local memory = require('memory')
 local news = require('news')
 local records = require('records')
 local saving = require('saving')
 local sessions = require('sessions')
+local steering = require('steering')
 local transcript = require('transcript')
 local turns = require('turns')
 
 local state = args.state
-local known = records.turn(state.request_id and call('GET', turns.request_key(state)) or args.turn)
+-- A steering message makes no turn, so without a request id the repeat of this script knows it by the id it brought.
+local request_key = turns.request_key(state) or args.if_busy == 'steer' and key.request .. args.turn
+local known = records.turn(request_key and call('GET', request_key) or args.turn)
 -- A repeat of the very script that made a turn, since deleted, must not make it again in its place.
 if known and (known.id == args.turn or not records.is_deleted(known.state)) then
-  if known.state.fingerprint ~= state.fingerprint then return {'request_conflict', known.id} end
+  local fingerprint = turns.steering_messages(known)[request_key] or known.state.fingerprint
+  if fingerprint ~= state.fingerprint then return {'request_conflict', known.id} end
   saving.save()
   return {'known', known.id, 0}
 end
@@ -22,7 +28,17 @@ local refusal, is_checked = admission.check_offers()
 if refusal then return refusal end
 state.scope = state.session and call('GET', turns.session_key(state.tenant, state.session)) or args.turn
 if args.if_busy == 'reject' and call('EXISTS', key.pending .. state.scope) == 1 then return {'session_busy'} end
-refusal = admission.check_budget(state.tenant) or admission.check_room(state.scope, state.tenant)
+refusal = admission.check_budget(state.tenant)
+if refusal then return refusal end
+
+local running = args.if_busy == 'steer' and steering.target(state, payload(args.input))
+if running then
+  if not memory.has_room_for(args.size) then return {'memory_full'} end
+  steering.steer(running, state, payload(args.input), request_key)
+  saving.save()
+  return {'admitted', running.id, 0}
+end
+refusal = admission.check_room(state.scope, state.tenant)
 if refusal then return refusal end
 
 if args.if_busy == 'supersede' then sessions.supersede(state.scope) end

@@ -40,7 +40,7 @@ memory.forget_record()
 local state = args.state
 -- A turn that never started still has its input, and the new one takes that over.
 local input, context, progress = unpack(call('HMGET', stopped.key, 'input', 'context', 'progress'))
-state.scope, state.tenant, state.unknown = before.scope, before.tenant, before.unknown
+state.scope, state.tenant, state.has_output = before.scope, before.tenant, before.has_output
 state.resumes = (not input or before.resumes) and stopped.id or nil
 state.has_code = before.has_code
 state.unchecked = not is_checked or nil

@@ -154,6 +154,8 @@ class StepAttempt:
             spent=self._asking.spent,
             estimated=stream.estimate.unreported() if is_cut_off else None,
         )
+        if result.progress.output is not None and self._progress.output is None:
+            attempt.progress_without_output = replace(result.progress, output=None).encode()
         if draft and draft.omissions:
             attempt.events, attempt.first_entry = draft.events, draft.first_entry
         if result.ending and result.entries and isinstance(result.entries[-1], Refusal):

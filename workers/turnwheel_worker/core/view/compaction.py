@@ -125,6 +125,7 @@ class Compaction:
             self._until(is_done, "steps", start, end, _CALLS_LISTED)
             self._until(is_done, "media", start, end)
             self._until(is_done, "bulk", start, end, _CHARACTERS_KEPT)
+        self._until(is_done, "results", start + 1, end)
 
     def _own_steps(self) -> list[int]:
         own = self.view.between(self._start, self.view.end)

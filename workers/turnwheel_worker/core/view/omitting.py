@@ -8,7 +8,16 @@ from itertools import groupby
 from turnwheel.plumbing.jsontext import JsonObject, dumps
 from turnwheel.transcript import prose
 from turnwheel.transcript.entries import Call, Omission, Response, Result
-from turnwheel_worker.core.view.passages import Folded, Passage, Said, Step, shown_files, text_block, text_of
+from turnwheel_worker.core.view.passages import (
+    Folded,
+    Passage,
+    Said,
+    Step,
+    Told,
+    shown_files,
+    text_block,
+    text_of,
+)
 from turnwheel_worker.outbound.providers import Fault
 
 #: A result or an input of this many characters takes about as much room as a note in its place.
@@ -27,11 +36,18 @@ def omit(omission: Omission, passages: Sequence[Passage]) -> list[Passage]:
         case "reasoning":
             return [_without_reasoning(each, omission.only_for) for each in passages]
         case "results":
-            return [_with_results(each, lambda result: _left_out(result, why)) for each in passages]
+            return [_without_results(each, why) for each in passages]
         case "media":
             return [_without_files(each, why) for each in passages]
         case "bulk":
             return [_cut(each, omission.keep, why) for each in passages]
+
+
+def _without_results(passage: Passage, why: str) -> Passage:
+    if isinstance(passage, Told):
+        is_short = len(passage.content[-1]["text"]) <= len(passage.gist) + 2 * _SHORT
+        return passage if is_short and why == prose.FOR_ROOM else passage.shortened()
+    return _with_results(passage, lambda result: _left_out(result, why))
 
 
 def _with_results(passage: Passage, change: Callable[[Result], Result]) -> Passage:
@@ -91,6 +107,8 @@ def _cut(passage: Passage, keep: int, why: str) -> Passage:
     if isinstance(passage, Said):
         # A message may be long by the number of its blocks.
         text = "\n".join(block["text"] for block in passage.content if "text" in block)
+        if isinstance(passage, Told) and is_long(text):
+            return replace(passage, content=[text_block(passage.gist), text_block(cut(text))])
         return replace(passage, content=[text_block(cut(text)), *passage.files]) if is_long(text) else passage
     if isinstance(passage, Step):
         response = passage.response
@@ -110,8 +128,10 @@ def _without_text(passages: Sequence[Passage], why: str) -> Iterator[Passage]:
             yield _with_results(step, lambda result: _left_out(result, why))
         elif isinstance(passage, Folded):
             yield from _folded([passage], keep=0)
+        elif isinstance(passage, Told):
+            yield passage.shortened()
         # A message that nothing answers needs nothing in its place.
-        elif isinstance(passage, Said) and isinstance(following, Step | Folded):
+        elif isinstance(passage, Said) and isinstance(following, Step | Folded | Told):
             yield Said.of(passage.position, note, is_input=passage.is_input)
 
 

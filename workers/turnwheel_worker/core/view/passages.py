@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from turnwheel.plumbing.jsontext import JsonObject, dumps
 from turnwheel.transcript import prose
-from turnwheel.transcript.entries import Response, Result
+from turnwheel.transcript.entries import Response, Result, Update
 from turnwheel_worker.core.view.load import Load
 
 
@@ -33,6 +33,8 @@ class Said(Passage):
     content: Sequence[JsonObject]
     #: Whether it is a turn's input, and not a note of ours.
     is_input: bool = False
+    #: Whether the user added it to a running turn.
+    is_steering: bool = False
 
     @classmethod
     def of(cls, position: int, text: str, *, is_input: bool = False) -> "Said":
@@ -41,6 +43,30 @@ class Said(Passage):
     @property
     def files(self) -> list[JsonObject]:
         return [block for block in self.content if "digest" in block]
+
+
+@dataclass(eq=False)
+class Told(Said):
+    """What has become known of an unknown call."""
+
+    #: The call's name and how it ended, in our own words alone. That much is never left out.
+    gist: str = ""
+
+    @classmethod
+    def about(cls, position: int, update: Update) -> "Told":
+        if late := update.late_result:
+            outcome = prose.ENDED_LATE % late["status"]
+            detail = prose.LATE_RESULT % text_of(Result(update.receipt_id, late["status"], late["result"]))
+        else:
+            outcome = prose.HAPPENED if update.happened else prose.DID_NOT_HAPPEN
+            detail = prose.RECONCILERS_NOTE % update.note if update.note else ""
+        call = update.name if update.input is None else f"{update.name} {dumps(update.input).decode()}"
+        text = f"{prose.UPDATE % (call, outcome)} {detail}".rstrip()
+        return cls(position, [text_block(text)], gist=prose.UPDATE % (update.name, outcome))
+
+    def shortened(self) -> "Told":
+        content = [text_block(self.gist)]
+        return self if content == self.content else replace(self, content=content)
 
 
 @dataclass(eq=False)

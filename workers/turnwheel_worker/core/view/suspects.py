@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from turnwheel.transcript.entries import Omission, Part
-from turnwheel_worker.core.view.passages import Step
+from turnwheel_worker.core.view.passages import Step, Told
 from turnwheel_worker.core.view.view import View
 from turnwheel_worker.outbound.providers.exchange import Blame
 
@@ -35,12 +35,14 @@ def suspects(view: View, cause: str, blames: Blame | None) -> Iterator[tuple[Omi
 
     if answer and answer.position > start and answer.results:
         yield from without("results", [(answer.position, answer.position + 1)])
+    if updates := [each.position for each in view.between(start, view.end) if isinstance(each, Told)]:
+        yield from without("results", _groups([(position, position + 1) for position in updates]))
     turns = list(pairwise(view.input_positions()))
     unanswered = [turn for turn in turns if not answer or turn[0] > answer.position]
     yield from without("text", [*_groups(unanswered), *turns[-1:], *_groups(turns)])
     if (turns and turns[0][0] > 0) or view.summary:
         yield from without("text", [(0, start)])
-    if answered_until > start:
+    if answered_until > start or updates:
         yield (
             Omission(cause, "text", 0, start, provider),
             Omission(cause, "text", start + 1, view.end, provider),

@@ -7,10 +7,21 @@ from dataclasses import replace
 from operator import attrgetter
 
 from turnwheel.transcript import prose
-from turnwheel.transcript.entries import Entry, Input, Note, Omission, Refusal, Response, Result, Resumption
+from turnwheel.transcript.entries import (
+    Entry,
+    Input,
+    Note,
+    Omission,
+    Refusal,
+    Response,
+    Result,
+    Resumption,
+    Steering,
+    Update,
+)
 from turnwheel_worker.core.view.load import Load
 from turnwheel_worker.core.view.omitting import omit
-from turnwheel_worker.core.view.passages import Passage, Said, Step
+from turnwheel_worker.core.view.passages import Passage, Said, Step, Told
 from turnwheel_worker.core.view.rendering import Renderer
 from turnwheel_worker.outbound.providers import Fault, Stop
 
@@ -35,7 +46,10 @@ class View:
         self.counted: Sequence[int] | None = None
         #: Whether the latest response was a safety refusal.
         self.was_declined = False
-        self._refusal: Refusal | None = None
+        #: With its position.
+        self._refusal: tuple[Refusal, int] | None = None
+        #: The position of the latest response. The model has read what came before it.
+        self._read_until = start
         self._results: dict[str, Result] = {}
 
     def extend(self, entries: Iterable[Entry]) -> None:
@@ -92,11 +106,14 @@ class View:
                 self._results = {}
                 self.passages.append(Step(self.end, entry, self._results))
                 self.was_declined = entry.stop == Stop.REFUSAL
+                if not self.was_declined:
+                    self._read_until = self.end
                 if entry.counted and entry.provider == model.provider:
                     self.counted = entry.counted
             case Input():
                 self._leave_out_refused()
                 self._abandon_response()
+                self._begin_turn_at_unread()
                 self.turn_start = self.end
                 self.passages.append(Said(self.end, entry.content, is_input=True))
             case Resumption():
@@ -106,17 +123,30 @@ class View:
                 last = self.passages[-1]
                 if isinstance(last, Step) and not last.results:
                     self.passages.append(Said.of(self.end, prose.GO_ON))
+            case Steering():
+                self._abandon_response()
+                self.passages.append(Said(self.end, entry.content, is_steering=True))
+            case Update():
+                self._abandon_response()
+                self.passages.append(Told.about(self.end, entry))
             case Note():
-                self.passages.append(Said(self.end, entry.content))
+                # An imported history may open with one, and is trimmed from there.
+                self.passages.append(Said(self.end, entry.content, is_input=self.end == 0))
             case Omission() if entry.only_for in (None, model.provider, model.name):
                 self._omit(entry)
             case Refusal():
-                self._refusal = entry
+                self._refusal = entry, self.end
 
     def _omit(self, omission: Omission) -> None:
         first, stop = self._index(omission.start), self._index(omission.stop)
         passages = self.passages
-        passages = [*passages[:first], *omit(omission, passages[first:stop]), *passages[stop:]]
+        covered = passages[first:stop]
+        if unread := [each for each in covered if self._is_unread(each)]:
+            rest = omit(omission, [each for each in covered if not self._is_unread(each)])
+            covered = sorted([*rest, *unread], key=_POSITION)
+        else:
+            covered = omit(omission, covered)
+        passages = [*passages[:first], *covered, *passages[stop:]]
         # A summary may quote whatever was refused.
         if omission.summary or (omission.part == "text" and omission.start == 0):
             del passages[: self._index(0)]
@@ -125,25 +155,37 @@ class View:
                 passages.insert(0, Said.of(SUMMARY_POSITION, prose.SUMMARY % self.summary))
         self.passages = passages
 
+    def _is_unread(self, passage: Passage) -> bool:
+        """Like an input, a steering message that the model has yet to read is sent whole or not at all."""
+        is_steering = isinstance(passage, Said) and passage.is_steering
+        return is_steering and passage.position >= max(self._read_until, self.turn_start)
+
+    def _begin_turn_at_unread(self) -> None:
+        """One whose turn ended before reading it counts as an input, so it outlasts that turn."""
+        for index in range(self._index(self._read_until), len(self.passages)):
+            if isinstance(passage := self.passages[index], Said) and self._is_unread(passage):
+                self.passages[index] = replace(passage, is_input=True)
+                return
+
     def _leave_out_refused(self) -> None:
-        refusal, self._refusal = self._refusal, None
-        if refusal is None:
+        if self._refusal is None:
             return
+        (refusal, position), self._refusal = self._refusal, None
         self._drop_safety_refusal()
         answer = self.last_answer
         if answer and answer.position > self.turn_start:
             cause = Fault.CONTEXT if refusal.cause == "overflowed" else Fault.REJECTED
             self._omit(Omission(cause, "results", answer.position, answer.position + 1))
-        del self.passages[self._index(max(answer.position + 1 if answer else 0, self.turn_start)) :]
+        first = self._index(max(answer.position + 1 if answer else 0, self.turn_start))
+        refused = slice(first, self._index(position))
+        self.passages[refused] = [
+            each.shortened() for each in self.passages[refused] if isinstance(each, Told)
+        ]
 
     def _drop_safety_refusal(self) -> None:
         """None of its calls ran, and a model that sees a refusal tends to repeat it."""
-        if (
-            self.passages
-            and isinstance(last := self.passages[-1], Step)
-            and last.response.stop == Stop.REFUSAL
-        ):
-            self.passages.pop()
+        if (last := self.last_answer) and last.response.stop == Stop.REFUSAL:
+            self.passages.remove(last)
 
     def _abandon_response(self) -> None:
         """A response that was paused or cut short will not be continued."""

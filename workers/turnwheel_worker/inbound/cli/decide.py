@@ -1,4 +1,4 @@
-"""`turnwheel approve`, `deny` and `answer`."""
+"""`turnwheel approve`, `deny`, `answer` and `reconcile`."""
 
 import sys
 from collections.abc import Iterator
@@ -59,6 +59,30 @@ def answer(
         text = read_text(sys.stdin.buffer) if result == "-" else result
         value = text if is_text else parse_json(text, "RESULT, given without --text,")
         turn.answer(receipt_id, value, by=by)
+
+
+@click.command()
+@click.argument("receipt_id")
+@click.option("--happened/--did-not-happen", default=None, help="Whether the call took effect.")
+@click.option("--note", help="The model reads it.")
+@_by_option
+@json_option
+@redis_option
+def reconcile(
+    receipt_id: str,
+    happened: bool | None,
+    note: str | None,
+    by: str | None,
+    as_json: bool,
+    redis_url: str | None,
+) -> None:
+    """Record what became of a call whose outcome is unknown."""
+    if happened is None:
+        raise click.UsageError("Give --happened or --did-not-happen.")
+    if receipt_id == turn_of(receipt_id):
+        raise click.UsageError("Give a call's receipt id. `turnwheel show` lists those of a turn.")
+    with _deciding(receipt_id, "reconciled", as_json, redis_url) as turn:
+        turn.reconcile(receipt_id, happened, note, by)
 
 
 @contextmanager

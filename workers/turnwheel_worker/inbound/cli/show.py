@@ -120,4 +120,8 @@ def _details(receipt: Receipt, width: int | None) -> Iterator[str]:
     for item in receipt.media:
         yield f"media: {item['media_type']} {item['digest']}"
     if late := receipt.late_result:
-        yield f"late result, unseen by the model: {late['status']}: {wording.value(late['result'], width)}"
+        yield f"late result: {late['status']}: {wording.value(late['result'], width)}"
+    if found := receipt.reconciliation:
+        by = f" by {one_line(found.by)}" if found.by else ""
+        note = f": {wording.value(found.note, width)}" if found.note else ""
+        yield f"reconciled{by} as {'having' if found.happened else 'not having'} happened{note}"

@@ -110,6 +110,10 @@ class Watcher:
                     # Uncut, since someone may approve it on the strength of this line.
                     self._warn(wording.call(call["name"], call["input"], None))
                     self._warn(f"  {wording.how_to_settle(call['receipt_id'], call['waits_for'])}")
+            case EventType.TURN_STEERED:
+                self._release_held()
+                said = " ".join(block.get("text", "[a file]") for block in event.data["content"])
+                self._progress(f"Steered: {wording.value(said)}")
             case EventType.HISTORY_TRIMMED:
                 self._progress("The session's oldest turns were left out, to fit the model.")
 

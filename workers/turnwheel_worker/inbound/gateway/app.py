@@ -36,7 +36,7 @@ def create_app(settings: GatewaySettings, backend: Backend) -> ASGIApp:
 
     @cache
     def document() -> JsonObject:
-        return openapi.document(app, TurnRequest, ResumeRequest, *decisions.BODIES)
+        return openapi.document(app, TurnRequest, ResumeRequest, *decisions.BODIES, *sessions.BODIES)
 
     @app.get("/openapi.json", include_in_schema=False)
     async def get_document() -> Response:

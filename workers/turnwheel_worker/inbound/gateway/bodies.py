@@ -4,12 +4,12 @@ import asyncio
 from typing import TypeVar
 
 from fastapi import Request
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from turnwheel.errors import AdmissionError
 from turnwheel.plumbing.jsontext import JsonObject, loads
-from turnwheel.schemas.explain import explain
+from turnwheel.schemas.explain import validated
 from turnwheel_worker.inbound.gateway.budget import MIB, Share
 from turnwheel_worker.inbound.gateway.memory import shares_of
 from turnwheel_worker.inbound.gateway.problems import HttpError
@@ -54,10 +54,7 @@ async def read_object(request: Request, limit: int = LARGEST_BODY) -> JsonObject
 
 
 async def read_model(request: Request, model: type[M], limit: int = LARGEST_BODY) -> M:
-    try:
-        return model.model_validate(await read_object(request, limit))
-    except ValidationError as error:
-        raise explain(error, model) from None
+    return validated(model, await read_object(request, limit))
 
 
 async def _read(request: Request, share: Share, limit: int) -> bytes:

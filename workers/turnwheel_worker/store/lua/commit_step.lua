@@ -10,6 +10,13 @@ local turns = require('turns')
 local turn, step = commits.fence(args)
 if not turn then return commits.conclude(step) end
 
+-- A response that was written without a steering message in view settles nothing.
+local is_steered, ending = turn.state.unread, args.ending
+if is_steered and ending and ending.status == 'completed' then ending = nil end
+if args.attempt.progress_without_output then
+  if is_steered then args.attempt.progress = args.attempt.progress_without_output else turn.state.has_output = true end
+end
+
 attempts.record(turn, step, args.attempt)
 if args.status == 'completed' then outages.note_answer(step) end
 pace.settle(turn, step, (args.usage.input_tokens or 0) + (args.usage.output_tokens or 0))
@@ -18,5 +25,5 @@ receipts.close(turn, step, args.status)
 
 turn.answer, turn.whole_answer = payload(args.answer), payload(args.whole_answer)
 flow.add_calls(turn, step, args.calls)
-if args.ending then turns.finish(turn, args.ending) else flow.advance(turn, step) end
+if ending then turns.finish(turn, ending) else flow.advance(turn, step) end
 return commits.conclude(1)

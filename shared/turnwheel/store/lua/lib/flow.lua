@@ -5,9 +5,11 @@ local fleet = require('fleet')
 local queues = require('queues')
 local receipts = require('receipts')
 local records = require('records')
+local spend = require('spend')
 local status = require('status')
 local tree = require('tree')
 local turns = require('turns')
+local unknowns = require('unknowns')
 
 -- One event describes all the calls of a stage that wait, so a stage ends once their inputs have this many bytes.
 local MOST_WAITING_BYTES = 1024 * 1024
@@ -32,6 +34,17 @@ local function is_out_of_calls(turn)
   end
 end
 
+-- Closes a call that is due but must not start, and says whether it did.
+-- A sub-agent goes on while its root has a message to read, but may not keep that waiting for a decision.
+local function refuse(turn, receipt)
+  if turn.state.unread or receipt.waits_for and not receipt.decision and spend.root_of(turn).state.unread then
+    receipts.close_call(turn, receipt, 'cancelled', encode(prose.NOT_STARTED:format(prose.STEERED)))
+  elseif unknowns.is_repeated_by(turn, receipt) then
+    receipts.close_call(turn, receipt, 'failed', encode(prose.REPEATS_UNKNOWN_CALL))
+  end
+  return not receipt.phase
+end
+
 -- A long list may come in parts, where `skipped` says how many calls came before. Each is recorded only once.
 function flow.add_calls(turn, parent, calls, skipped)
   parent.next, parent.calls = parent.next or 1, parent.calls or 0
@@ -45,8 +58,10 @@ function flow.add_calls(turn, parent, calls, skipped)
     receipt.input_bytes = receipt.waits_for and #payload(planned.input)
     receipt.call_event = events.emit(turn, 'tool.call', '{"receipt_id":"' .. receipt.id .. '","name":'
       .. encode(receipt.name) .. ',"input":' .. payload(planned.input) .. '}')
-    local passed_limit = count_call(turn, not planned.status)
-    if planned.status then
+    local passed_limit = count_call(turn, not (planned.status or turn.state.unread))
+    if turn.state.unread then
+      refuse(turn, receipt)
+    elseif planned.status then
       receipts.close_call(turn, receipt, planned.status, payload(planned.result))
     elseif passed_limit then
       receipts.close_call(turn, receipt, 'cancelled', encode(prose.OUT_OF_CALLS:format(passed_limit)))
@@ -72,10 +87,6 @@ local function await_decisions(turn, waiting)
   end
 end
 
-local function repeats_unknown_call(turn, receipt)
-  return receipt.fingerprint and turn.state.unknown and turn.state.unknown[receipt.fingerprint]
-end
-
 -- The next calls that may run together: neighbouring parallel ones, or one sequential one.
 local function take_stage(turn, parent)
   local stage, waiting_bytes = {}, 0
@@ -86,9 +97,7 @@ local function take_stage(turn, parent)
       if #stage > 0 and not (receipt.parallel and stage[1].parallel) or waiting_bytes >= MOST_WAITING_BYTES then
         break
       end
-      if repeats_unknown_call(turn, receipt) then
-        receipts.close_call(turn, receipt, 'failed', encode(prose.REPEATS_UNKNOWN_CALL))
-      else
+      if not refuse(turn, receipt) then
         receipt.group = stage[1] and stage[1].group or parent.next
         stage[#stage + 1], waiting_bytes = receipt, waiting_bytes + (receipt.input_bytes or 0)
       end
@@ -137,6 +146,15 @@ end
 function turns.after_child(child)
   local turn, receipt = children.report(child)
   if turn then flow.join(turn, receipt) end
+end
+
+-- Asked again as a call is about to start, since it may have waited long. If it must not, its turn goes on.
+function flow.admits(turn, receipt)
+  if receipt.started then return true end
+  receipt.phase = receipt.phase or 'held'
+  if not refuse(turn, receipt) then return true end
+  flow.join(turn, receipt)
+  return false
 end
 
 return flow

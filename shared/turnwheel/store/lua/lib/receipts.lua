@@ -9,6 +9,7 @@ local spend = require('spend')
 local status = require('status')
 local transcript = require('transcript')
 local tree = require('tree')
+local unknowns = require('unknowns')
 
 local LARGEST_JOURNAL = 256 * 1024 * 1024
 local CALLS_WITH_MEDIA = 8
@@ -72,10 +73,7 @@ end
 -- Every call ends here, so each has exactly one result in the history that its caller reads. `result` is JSON.
 function receipts.close_call(turn, receipt, outcome, result, whole_result, media)
   receipts.close(turn, receipt, outcome)
-  if outcome == 'unknown' and receipt.fingerprint then
-    turn.state.unknown = turn.state.unknown or {}
-    turn.state.unknown[receipt.fingerprint] = true
-  end
+  if outcome == 'unknown' then unknowns.note(turn, receipt) end
   if turn.state.parent then tree.count_ended_call(turn, receipt) end
   local made = (receipt.calls or 0) > 0 and nested_calls.describe(turn, receipt)
   if outcome ~= 'completed' and (made or receipt.kind == 'cell' and outcome == 'unknown') then

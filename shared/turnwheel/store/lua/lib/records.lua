@@ -43,6 +43,13 @@ function records.tenants_name(tenant, name)
   return #(tenant or '') .. ':' .. (tenant or '') .. ':' .. name
 end
 
+-- For a key that may be made while its scope is idle, and so must not outlive the scope's `other`.
+function records.expire_with(name, other)
+  local time = call('PEXPIRETIME', other)
+  if time == -2 then call('UNLINK', name) end
+  if time > 0 then call('PEXPIREAT', name, string.format('%.0f', time)) end
+end
+
 local function set_field(turn, name, value)
   local fields = turn.fields
   fields[#fields + 1] = name

@@ -58,10 +58,9 @@ end
 local function erase(turn)
   drop_webhooks(turn)
   if turn.state.parent then call('UNLINK', unpack(turns.scope_keys(turn.state))) end
-  -- Its request id was free from the moment of the deletion, and may be another turn's by now.
-  local request_key = turns.request_key(turn.state)
+  -- Its request ids were free from the moment of the deletion, and may be other turns' by now.
   for _, name in ipairs(turns.own_keys(turn)) do
-    if name ~= request_key or call('GET', name) == turn.id then call('UNLINK', name) end
+    if name:sub(1, #key.request) ~= key.request or call('GET', name) == turn.id then call('UNLINK', name) end
   end
   call('ZREM', key.turns .. 'ended', turn.id)
 end

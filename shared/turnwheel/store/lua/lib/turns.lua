@@ -5,6 +5,7 @@ local celery = require('celery')
 local chores = require('chores')
 local events = require('events')
 local fleet = require('fleet')
+local interruptions = require('interruptions')
 local queues = require('queues')
 local receipts = require('receipts')
 local records = require('records')
@@ -13,6 +14,8 @@ local status = require('status')
 local tenancy = require('tenancy')
 local transcript = require('transcript')
 local tree = require('tree')
+local unknowns = require('unknowns')
+local unread = require('unread')
 
 local turns = {}
 
@@ -24,17 +27,28 @@ function turns.request_key(state)
   return state.request_id and key.request .. records.tenants_name(state.tenant, state.request_id)
 end
 
+-- The fingerprint of each request that steered the turn, by the request's key.
+function turns.steering_messages(turn)
+  return turn.state.steered and cjson.decode(call('HGET', turn.key, 'steering')) or {}
+end
+
 -- What a turn owns alone.
 function turns.own_keys(turn)
-  return {turn.key, key.events .. turn.id, key.draft .. turn.id, turns.request_key(turn.state)}
+  local keys = {turn.key, key.events .. turn.id, key.draft .. turn.id, turns.request_key(turn.state)}
+  for name in pairs(turns.steering_messages(turn)) do keys[#keys + 1] = name end
+  return keys
 end
 
 -- What it shares with the other turns of its scope.
 function turns.scope_keys(state)
   local scope = state.scope
-  local keys = {key.transcript .. scope, key.media .. scope, key.stored .. scope, key.trimmed .. scope}
+  local keys = {
+    key.transcript .. scope, key.media .. scope, key.stored .. scope, key.trimmed .. scope,
+    key.unknown .. scope, key.updates .. scope,
+  }
   if not state.session then return keys end
-  return {key.members .. scope, key.idle .. scope, turns.session_key(state.tenant, state.session), unpack(keys)}
+  local name = turns.session_key(state.tenant, state.session)
+  return {key.members .. scope, key.idle .. scope, key.origin .. scope, name, unpack(keys)}
 end
 
 function turns.send_step(turn)
@@ -89,6 +103,7 @@ function turns.create(id, state, fields)
   if state.request_id then call('SET', turns.request_key(state), id) end
   if state.scope ~= id then
     for _, name in ipairs(turns.scope_keys(state)) do call('PERSIST', name) end
+    state.era = unknowns.era(state.scope)
   end
 
   if state.session then call('SET', turns.session_key(state.tenant, state.session), state.scope) end
@@ -108,6 +123,12 @@ local function expire(keys, milliseconds)
   for _, name in ipairs(keys) do call('PEXPIRE', name, milliseconds) end
 end
 
+-- For a session that has no unfinished turn.
+function turns.fall_idle(session, session_retention)
+  call('SET', key.idle .. session.scope, now)
+  expire(turns.scope_keys(session), session_retention)
+end
+
 -- Sets what the turn stored to expire, and gives the id of the next in its session's line.
 function turns.retire(turn)
   local state = turn.state
@@ -119,8 +140,7 @@ function turns.retire(turn)
   call('LREM', key.pending .. state.scope, 1, turn.id)
   local next_id = call('LINDEX', key.pending .. state.scope, 0)
   if next_id or call('EXISTS', key.scheduled .. state.scope) == 1 then return next_id end
-  call('SET', key.idle .. state.scope, now)
-  expire(turns.scope_keys(state), session_retention)
+  turns.fall_idle(state, session_retention)
 end
 
 -- Only the ending. A turn that is to be kept must then be retired.
@@ -129,11 +149,16 @@ function turns.close(turn, ending, cause)
   local state, step = turn.state, records.latest_step(turn)
   state.ended, state.stop_reason, state.error = now, ending.stop_reason, ending.error
   unschedule(turn)
-  if step then celery.revoke(receipts.abort(turn, step, cause, {})) end
+  if step then
+    interruptions.keep_text(turn, step)
+    celery.revoke(receipts.abort(turn, step, cause, {}))
+  end
   -- What the user said still counts, though the next turn will be the one to answer it.
-  if ending.stop_reason == 'superseded' and not state.started and not state.resumes then
+  if not state.started and (state.unread or ending.stop_reason == 'superseded' and not state.resumes) then
     transcript.append_input(turn)
   end
+  unread.enter(turn)
+  if ending.status == 'completed' and state.session then unknowns.begin_era(state.scope) end
   status.set(turn, ending.status)
   events.emit_with_webhook(turn, 'turn.ended', encode(ending))
   fleet.tally('turn ' .. ending.status)

@@ -1,11 +1,12 @@
-"""Settling a call that waits. Repeating a decision is harmless, and contradicting it is a conflict."""
+"""Settling a call that waits or is unknown. A repeat is harmless, and a contradiction is a conflict."""
 
 import logging
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
-from pydantic import Field, StrictStr
+from pydantic import Field, StrictBool, StrictStr
 
+from turnwheel.client.core import LONGEST_NOTE
 from turnwheel.schemas.fields import Frozen, Text
 from turnwheel.store.turns import TurnStore
 from turnwheel_worker.inbound.gateway.access import Role
@@ -21,21 +22,32 @@ log = logging.getLogger("turnwheel.gateway")
 router = APIRouter(prefix="/v1/turns/{turn_id}/receipts/{receipt_id}", tags=["waiting calls"])
 
 
-class Approval(Frozen):
+class Signed(Frozen):
     by: Annotated[StrictStr, Field(max_length=256)] | None = Field(
         default=None, description="Who decided. The receipt records it."
     )
 
 
-class Denial(Approval):
+class Approval(Signed):
+    pass
+
+
+class Denial(Signed):
     reason: Text | None = Field(default=None, description="The model reads it.")
 
 
-class Answer(Approval):
+class Answer(Signed):
     result: Any = Field(description="Any JSON value, of up to 8 MiB.")
 
 
-BODIES = (Approval, Denial, Answer)
+class Finding(Signed):
+    happened: StrictBool = Field(description="Whether the call took effect.")
+    note: Annotated[StrictStr, Field(max_length=LONGEST_NOTE)] | None = Field(
+        default=None, description="The model reads it."
+    )
+
+
+BODIES = (Approval, Denial, Answer, Finding)
 
 
 @router.post("/approve", status_code=204, **operation(404, 409, 503, role=Role.APPROVER, body=Approval))
@@ -70,6 +82,16 @@ async def answer_call(
     return _settled(receipt_id, "answered")
 
 
+@router.post("/reconcile", status_code=204, **operation(404, 409, 503, role=Role.APPROVER, body=Finding))
+async def reconcile_call(
+    turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend
+) -> Response:
+    """Record whether a call whose outcome is unknown took effect. The model is told."""
+    finding = await read_model(request, Finding, LARGEST_DECISION)
+    await backend.handle(turn_id).reconcile(receipt_id, finding.happened, finding.note, finding.by)
+    return _settled(receipt_id, "reconciled")
+
+
 def _require_client_call(store: TurnStore, turn_id: str, receipt_id: str) -> None:
     """What a call waits for never changes. One that is not there yet is refused: it may need approval."""
     if store.receipt(turn_id, receipt_id).waits_for != "answer":
@@ -78,5 +100,5 @@ def _require_client_call(store: TurnStore, turn_id: str, receipt_id: str) -> Non
 
 
 def _settled(receipt_id: str, verdict: str) -> Response:
-    log.info("A waiting call was %s.", verdict, extra={"receipt_id": receipt_id})
+    log.info("A call was %s.", verdict, extra={"receipt_id": receipt_id})
     return no_content()

@@ -1,15 +1,18 @@
 """Sessions, their transcripts and their media."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
+from pydantic import Field
 
 from turnwheel.errors import NotFoundError
 from turnwheel.plumbing.jsontext import JsonObject
-from turnwheel.schemas.fields import MAX_COUNT, brief
+from turnwheel.request import ForkRequest
+from turnwheel.schemas.fields import MAX_COUNT, Frozen, brief
 from turnwheel_worker.inbound.gateway.access import Role
 from turnwheel_worker.inbound.gateway.backend import UsesBackend
+from turnwheel_worker.inbound.gateway.bodies import LARGEST_DECISION, read_model
 from turnwheel_worker.inbound.gateway.lists import ListReply
 from turnwheel_worker.inbound.gateway.memory import wait_for_room_for_media
 from turnwheel_worker.inbound.gateway.openapi import STORED_MEDIA, operation
@@ -36,6 +39,30 @@ class TranscriptPage:
 
     entries: list[JsonObject]
     next_start: int | None
+
+
+class ImportRequest(Frozen):
+    messages: list[Any] = Field(
+        description="Chat Completions messages, oldest first, with calls and results."
+    )
+
+
+BODIES = (ImportRequest, ForkRequest)
+
+
+@router.post("/import", status_code=204, **operation(409, 429, 503, role=Role.API, body=ImportRequest))
+async def import_session(session: Segment, request: Request, backend: UsesBackend) -> Response:
+    """Start the session from a history. Repeating this changes nothing."""
+    await backend.client.import_session(session, (await read_model(request, ImportRequest)).messages)
+    return no_content()
+
+
+@router.post("/fork", status_code=204, **operation(404, 409, 429, 503, role=Role.API, body=ForkRequest))
+async def fork_session(session: Segment, request: Request, backend: UsesBackend) -> Response:
+    """Start another session from a copy of this one's history."""
+    fork = await read_model(request, ForkRequest, LARGEST_DECISION)
+    await backend.client.fork_session(session, fork.new_session, fork.before)
+    return no_content()
 
 
 @router.get("", response_model=Session, **operation(404, 422, 503))

@@ -2,6 +2,7 @@
 local chores = require('chores')
 local detours = require('detours')
 local events = require('events')
+local flow = require('flow')
 local models = require('models')
 local queues = require('queues')
 local records = require('records')
@@ -10,6 +11,8 @@ local spend = require('spend')
 local suspects = require('suspects')
 local tree = require('tree')
 local turns = require('turns')
+local unread = require('unread')
+local updates = require('updates')
 
 -- A worker that is further behind reads the transcript itself, in pieces.
 local MOST_ENTRIES, MOST_BYTES = 64, 1024 * 1024
@@ -39,6 +42,10 @@ local function take(turn, receipt, token)
   call('ZADD', key.workers, 'NX', now, args.worker)
   if not turn.state.started then turns.start(turn, receipt) end
   if receipt.kind == 'cell' then start_round(turn, receipt) end
+  if receipt.kind == 'step' then
+    updates.enter(turn)
+    unread.enter(turn)
+  end
 end
 
 -- The caps of the turns above a child, each with what has been spent under it.
@@ -101,7 +108,7 @@ local function may_start(turn, receipt)
     return false
   end
   if not shortage.admits(turn, receipt) then return false end
-  if receipt.kind ~= 'step' then return detours.admits(turn, receipt, args.offer) end
+  if receipt.kind ~= 'step' then return flow.admits(turn, receipt) and detours.admits(turn, receipt, args.offer) end
   local left = spend.left_today(turn.state.tenant)
   if left and left <= 0 then
     turns.stop_before(turn, receipt, {status = 'incomplete', stop_reason = 'quota_exceeded'})

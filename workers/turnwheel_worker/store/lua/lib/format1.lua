@@ -2,9 +2,11 @@
 local fleet = require('fleet')
 local queues = require('queues')
 local records = require('records')
+local unknowns = require('unknowns')
 
 -- Work is counted in bytes copied. A command costs about as much as a thousand.
 local MOST_WORK, COST_OF_A_COMMAND = 1000000, 1000
+local MOST_LATER_TURNS = 200
 local format1 = {work = 0}
 
 function format1.charge(bytes, commands)
@@ -89,16 +91,44 @@ local function set_going(turn)
   if first_in_line then format1.move_turn(first_in_line) end
 end
 
-local function convert_unknown_calls(turn)
-  local unknown, fields = {}, call('HKEYS', turn.key)
-  format1.charge(100 * #fields)
-  for _, field in ipairs(fields) do
-    if field:find('^unknown%-') then
-      unknown[field:sub(9)] = true
-      call('HDEL', turn.key, field)
+-- Asks a key that may have moved by now, or not.
+local function either(command, kind, id, ...)
+  local name = args.old .. kind .. ':' .. id
+  return call(command, call('EXISTS', name) == 1 and name or key.partition .. kind .. ':' .. id, ...)
+end
+
+local function state_of(id)
+  local stored = either('HGET', 'turn', id, 'state')
+  format1.charge(#(stored or ''))
+  return stored and cjson.decode(stored) or {}
+end
+
+-- Whether this turn or a later one completed before the session's first unfinished turn, if any, was submitted.
+local function has_been_heard_of(turn)
+  local scope = turn.state.scope
+  local rank = turn.state.session and either('ZRANK', 'members', scope, turn.id)
+  for _, id in ipairs(rank and either('ZRANGE', 'members', scope, rank, rank + MOST_LATER_TURNS) or {}) do
+    local later = state_of(id)
+    if later.status == 'completed' then
+      local asking = call('LINDEX', args.old .. 'lineup:' .. scope, 0) or call('LINDEX', key.pending .. scope, 0)
+      return not asking or (state_of(asking).created or 0) >= later.ended
     end
   end
-  turn.state.unknown = unknown
+end
+
+-- Each turn had a guard of its own, which now passes to its scope.
+local function convert_unknown_calls(turn)
+  local scope, fields, is_guarded = turn.state.scope, call('HKEYS', turn.key), not has_been_heard_of(turn)
+  format1.charge(300 * #fields)
+  for _, field in ipairs(fields) do
+    if field:find('^unknown%-') then call('HDEL', turn.key, field) end
+    local stored = is_guarded and field:find('^receipt%-') and call('HGET', turn.key, field)
+    if stored and stored:find('"status":"unknown"', 1, true) then
+      unknowns.guard(scope, {id = turn.id .. field:sub(#'receipt' + 1), fingerprint = cjson.decode(stored).fingerprint})
+    end
+  end
+  local moved = key.transcript .. scope
+  records.expire_with(key.unknown .. scope, call('EXISTS', moved) == 1 and moved or args.old .. 'transcript:' .. scope)
 end
 
 -- Moves a turn with its events, unless that has been done. The caller saves it.

@@ -1,0 +1,83 @@
+-- The guard against repeating a call whose outcome is unknown. A root turn's scope keeps it for the root's whole tree.
+--
+-- It is a hash from a call's fingerprint to {receipt id = era}. Its field `era` counts the root turns that have
+-- completed, since each told its user what it knew. A turn is refused the calls of the era that it was submitted
+-- in, and of later ones.
+local records = require('records')
+local spend = require('spend')
+
+local unknowns = {}
+
+-- The call as the model made it and, if an approver changed its input, as it ran.
+local function fingerprints(receipt)
+  return {receipt.fingerprint, receipt.edited_fingerprint}
+end
+
+local function calls_like(scope, fingerprint)
+  local stored = call('HGET', key.unknown .. scope, fingerprint)
+  return stored and cjson.decode(stored) or {}
+end
+
+function unknowns.era(scope)
+  return tonumber(call('HGET', key.unknown .. scope, 'era'))
+end
+
+function unknowns.guard(scope, receipt)
+  for _, fingerprint in ipairs(fingerprints(receipt)) do
+    local calls = calls_like(scope, fingerprint)
+    calls[receipt.id] = unknowns.era(scope) or 0
+    call('HSET', key.unknown .. scope, fingerprint, encode(calls))
+  end
+end
+
+function unknowns.lift(scope, receipt)
+  for _, fingerprint in ipairs(fingerprints(receipt)) do
+    local calls = calls_like(scope, fingerprint)
+    calls[receipt.id] = nil
+    if next(calls) then
+      call('HSET', key.unknown .. scope, fingerprint, encode(calls))
+    else
+      call('HDEL', key.unknown .. scope, fingerprint)
+    end
+  end
+end
+
+-- For a call that has just been closed as unknown.
+function unknowns.note(turn, receipt)
+  local scope = spend.root_of(turn).state.scope
+  unknowns.guard(scope, receipt)
+  records.expire_with(key.unknown .. scope, key.transcript .. scope)
+end
+
+-- For a root turn of a session that has just completed, and is still first in its line.
+function unknowns.begin_era(scope)
+  if call('EXISTS', key.unknown .. scope) == 0 then return end
+  if call('LLEN', key.pending .. scope) > 1 or call('EXISTS', key.scheduled .. scope) == 1 then
+    call('HINCRBY', key.unknown .. scope, 'era', 1)
+  else
+    call('UNLINK', key.unknown .. scope)
+  end
+end
+
+-- A fork also guards the calls that were running when it was made. Their own receipts say how they went on.
+local function is_settled(receipt_id)
+  local turn_id, numbers = receipt_id:match('^([^-]*)(.*)$')
+  local stored = call('HGET', key.turn .. turn_id, 'receipt' .. numbers)
+  local receipt = stored and cjson.decode(stored)
+  if not receipt then return false end
+  if receipt.reconciled then return not receipt.reconciled.happened end
+  return not receipt.phase and receipt.status ~= 'unknown'
+end
+
+function unknowns.is_repeated_by(turn, receipt)
+  if not receipt.fingerprint then return false end
+  local root = spend.root_of(turn).state
+  for _, fingerprint in ipairs(fingerprints(receipt)) do
+    for receipt_id, era in pairs(calls_like(root.scope, fingerprint)) do
+      if era >= (root.era or 0) and not is_settled(receipt_id) then return true end
+    end
+  end
+  return false
+end
+
+return unknowns

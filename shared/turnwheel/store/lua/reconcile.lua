@@ -1,0 +1,29 @@
+-- Records what became of an unknown call. The same finding again is harmless; the opposite is refused.
+local origins = require('origins')
+local records = require('records')
+local saving = require('saving')
+local spend = require('spend')
+local tree = require('tree')
+local unknowns = require('unknowns')
+local updates = require('updates')
+
+local caller = records.callers_turn(args.turn)
+if not caller then return false end
+local turn, receipt = records.locate(args.receipt)
+if not receipt or not tree.is_within(turn, caller) then return {'not_found'} end
+if receipt.kind == 'step' then return {'not_unknown', 'a model step'} end
+if receipt.status ~= 'unknown' then return {'not_unknown', receipt.status} end
+
+if not receipt.reconciled then
+  receipt.reconciled = {happened = args.happened, note = args.note, by = args.by, at = now}
+  updates.tell(turn, receipt, '"happened":' .. encode(args.happened) .. ',"note":' .. encode(args.note or cjson.null))
+  if not args.happened then
+    local root = spend.root_of(turn).state
+    unknowns.lift(root.scope, receipt)
+    for _, fork in ipairs(origins.forks_since(root.scope, root.created)) do unknowns.lift(fork, receipt) end
+  end
+elseif receipt.reconciled.happened ~= args.happened then
+  return {'already_reconciled', args.happened and 'not having happened' or 'having happened'}
+end
+saving.save()
+return {'reconciled'}

@@ -1,0 +1,167 @@
+"""Safeguards that random play is slow to reach. Each has a story in the machine's moves that leads to it.
+
+The machine's own model judges the story: it must pass as the scripts are, and fail without the safeguard.
+"""
+
+from contextlib import closing
+
+import pytest
+
+from tests.machine import model
+from tests.machine.machine import Machine
+from tests.machine.rig import Rig
+from tests.machine.world import SURVIVOR
+
+CALLS = {tool.name: (tool, 0) for tool in model.PLAIN_TOOLS}
+REFUND, NOTIFY, WIRE = CALLS["refund"], CALLS["notify"], CALLS["wire"]
+
+
+class Story(Machine):
+    def begin(self, if_busy="queue"):
+        request = {"input": "Go.", "model": "anthropic/claude-sonnet-5", "limits": {"max_tool_calls": 99}}
+        self.world.submit(request | {"session": "ours", "if_busy": if_busy}, reply_lost=False)
+        return self.kept_turns()[-1]
+
+    def take(self):
+        """Claims the next message that is still good."""
+        while not (claim := self.pop(0, SURVIVOR)) and self.rig.messages():
+            pass
+        return claim
+
+    def respond(self, *calls):
+        self.world.commit(self.take(), calls)
+
+    def lose_a_refund(self):
+        turn = self.begin()
+        self.respond(REFUND)
+        self.take()
+        self.world.cancel(turn)
+        return turn.calls[0]
+
+
+def a_later_turn_asks_again(story):
+    story.lose_a_refund()
+    story.begin()
+    story.respond(REFUND)
+
+
+def a_queued_turn_asks_after_an_answer(story):
+    story.lose_a_refund()
+    story.begin()
+    story.begin()
+    story.respond()
+    story.respond(REFUND)
+
+
+def a_call_is_found_to_have_happened(story):
+    story.world.reconcile(story.lose_a_refund(), happened=True)
+    story.begin()
+    story.respond(REFUND)
+
+
+def a_twin_is_lost_while_a_call_is_queued(story):
+    story.begin()
+    story.respond(NOTIFY, NOTIFY)
+    story.world.interrupt(story.take(), {})
+    story.take()
+
+
+def a_message_comes_twice_as_the_model_finishes(story):
+    turn, step = story.begin(), story.take()
+    story.world.steer(turn, None, reply_lost=True)
+    story.world.commit(step)
+
+
+def a_message_comes_as_the_model_makes_calls(story):
+    turn, step = story.begin(), story.take()
+    story.world.steer(turn, None, reply_lost=False)
+    story.world.commit(step, [REFUND])
+
+
+def a_message_comes_while_calls_wait(story):
+    turn = story.begin()
+    story.respond(WIRE, REFUND)
+    story.world.steer(turn, "a", reply_lost=False)
+
+
+def a_steered_turn_is_cancelled_in_mid_response(story):
+    turn = story.begin()
+    story.world.stream(story.take())
+    story.world.steer(turn, None, reply_lost=False)
+    story.world.cancel(turn)
+
+
+def a_message_comes_to_a_line_of_turns(story):
+    story.begin()
+    story.world.steer(story.begin(), None, reply_lost=False)
+
+
+#: For each: its story, and the edit that takes it away.
+SAFEGUARDS = {
+    "later turns know what is unknown": (
+        a_later_turn_asks_again,
+        ("lib/unknowns", "(root.era or 0)", "(root.scope == turn.id and 0 or 99)"),
+    ),
+    "an answer does not excuse a turn that was waiting": (
+        a_queued_turn_asks_after_an_answer,
+        ("lib/unknowns", "call('LLEN', key.pending .. scope) > 1", "false"),
+    ),
+    "a call that happened stays refused": (
+        a_call_is_found_to_have_happened,
+        ("lib/unknowns", "not receipt.reconciled.happened", "true"),
+    ),
+    "updates reach the next step": (
+        a_call_is_found_to_have_happened,
+        ("lib/claims", "updates.enter(turn)", ""),
+    ),
+    "a call is checked again as it starts": (
+        a_twin_is_lost_while_a_call_is_queued,
+        ("lib/claims", "flow.admits(turn, receipt)", "true"),
+    ),
+    "a message is added once": (
+        a_message_comes_twice_as_the_model_finishes,
+        ("lib/steering", "call('SET', request_key, turn.id)", ""),
+    ),
+    "a turn that completes has read its messages": (
+        a_message_comes_twice_as_the_model_finishes,
+        ("commit_step", "then ending = nil end", "then end"),
+    ),
+    "no call starts before a message is read": (
+        a_message_comes_as_the_model_makes_calls,
+        ("lib/flow", "if turn.state.unread or", "if false or"),
+    ),
+    "a message cancels what has not started": (
+        a_message_comes_while_calls_wait,
+        ("lib/steering", "cancel_unstarted(turn, step, {})", "{}"),
+    ),
+    "a message outlives its turn": (
+        a_steered_turn_is_cancelled_in_mid_response,
+        ("lib/turns", "unread.enter(turn)", ""),
+    ),
+    "interrupted text is kept": (
+        a_steered_turn_is_cancelled_in_mid_response,
+        ("lib/turns", "interruptions.keep_text(turn, step)", ""),
+    ),
+    "only a sole turn is steered": (
+        a_message_comes_to_a_line_of_turns,
+        ("lib/steering", "#line == 1", "#line > 0"),
+    ),
+}
+
+
+def tell(moves, rig):
+    with closing(rig):
+        story = Story(rig)
+        moves(story)
+        story.the_store_agrees_with_the_model()
+        story.teardown()
+
+
+@pytest.mark.parametrize("safeguard", SAFEGUARDS)
+def test_removing_a_safeguard_is_caught(url, monkeypatch, safeguard):
+    moves, edit = SAFEGUARDS[safeguard]
+    with monkeypatch.context() as intact:
+        tell(moves, Rig(url, intact))
+    rig = Rig(url, monkeypatch, [edit])
+    with pytest.raises((AssertionError, pytest.fail.Exception)):
+        tell(moves, rig)
