@@ -119,6 +119,7 @@ class Receipt:
     """One model step or tool call. Its id is also its Celery task's."""
 
     id: str
+    turn_id: str
     kind: Literal["model", "tool"]
     #: The model's or the tool's.
     name: str

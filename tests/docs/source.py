@@ -8,7 +8,6 @@ from importlib import import_module
 from tests.support.fleets import ROOT
 from turnwheel.settings import Settings
 from turnwheel_worker.core.turn.decide import DECLINED
-from turnwheel_worker.core.turn.submissions import UNSATISFIED
 from turnwheel_worker.outbound.providers import Fault
 
 PYTHON = [path for folder in ("shared", "workers") for path in (ROOT / folder).rglob("*.py")]
@@ -38,13 +37,7 @@ def variables_named():
 
 def error_codes():
     refused_decisions = set(re.findall(r"return \{'(\w+)', ", LUA["decide.lua"]))
-    return (
-        values_of("code")
-        | set(Fault)
-        | in_lua(r"\bcode = '(\w+)'")
-        | refused_decisions
-        | {DECLINED, UNSATISFIED}
-    )
+    return values_of("code") | set(Fault) | in_lua(r"\bcode = '(\w+)'") | refused_decisions | {DECLINED}
 
 
 def stop_reasons():

@@ -5,6 +5,7 @@ from datetime import date
 from itertools import count
 
 import pytest
+from turnwheel_worker.store.listing import Listing, TurnFilter
 
 from tests.machine import model
 from tests.machine.rig import Rig, planned
@@ -14,7 +15,6 @@ from turnwheel.store.chores import do_batch
 from turnwheel.store.link import Link
 from turnwheel.transcript.results import fit
 from turnwheel_worker.store.grants import Attempt, CallEnding
-from turnwheel_worker.store.listing import Listing, TurnFilter
 from turnwheel_worker.store.membership import Membership, Offer
 from turnwheel_worker.testing import Call, Reply
 

@@ -1,5 +1,6 @@
 """Clients that act for one tenant, and what is counted for each."""
 
+import json
 import threading
 from datetime import UTC, datetime
 
@@ -8,7 +9,7 @@ import pytest
 from tests.support.features import new_session, waiting
 from tests.support.fleets import calls_of, next_event
 from turnwheel import NotFoundError, Usage
-from turnwheel_worker.testing import Call, Reply
+from turnwheel_worker.testing import Call, Failure, Reply
 
 MODEL = "anthropic/claude-sonnet-5"
 
@@ -60,3 +61,23 @@ def test_spend_is_exact_for_what_was_reported_and_keeps_an_estimate_apart(shop):
     assert (rows[-1].day, rows[-1].model) == (datetime.now(UTC).date(), MODEL)
     assert sum((row.usage for row in rows), Usage()) == usage + cut.usage
     assert sum(row.estimated_cost_usd for row in rows) == exact.estimated_cost_usd + cut.estimated_cost_usd
+
+
+def test_tenants_with_one_session_name_share_no_store_and_no_prompt_cache(shop):
+    name, keys = new_session(), set()
+    code = "const before = load('k'); store('k', 1); return before ?? 'nothing'"
+    for tenant in ("a", "b"):
+        script = [Reply(calls=[Call("exec", {"code": code})]), "ok"]
+        turn = shop.submit("Go.", script, tenant=tenant, session=name, model="openai/gpt-5.5")
+        turn.result(timeout=30)
+        assert calls_of(turn)[0].result == "nothing"
+        keys.add(shop.model.requests[-1].body["prompt_cache_key"])
+    assert len(keys) == 2
+
+
+def test_a_workers_log_names_the_tenant(shop):
+    for tenant in (name := new_session(), None):
+        turn = shop.submit("Go.", [Failure("quota")], tenant=tenant)
+        turn.wait(timeout=30)
+        lines = [line for worker in shop.workers for line in worker.output.splitlines() if turn.id in line]
+        assert {json.loads(line).get("tenant") for line in lines} == {tenant and name}

@@ -62,7 +62,15 @@ def test_each_kind_of_token_may_do_only_its_part(gateway):
                 assert {scheme: []} in operation["security"]
     assert forbidden == {
         "apiToken": {"approve_call"},
-        "approverToken": {"submit_turn", "cancel_turn", "resume_turn", "answer_call", "delete_session"},
+        "approverToken": {
+            "submit_turn",
+            "cancel_turn",
+            "resume_turn",
+            "answer_call",
+            "delete_session",
+            "set_quota",
+            "delete_tenant",
+        },
     }
 
 

@@ -16,7 +16,7 @@ headers = {{ Authorization = "Bearer {api_token}" }}
 
 # Admission refuses much that no schema can, such as a tool that no worker has.
 [checks.positive_data_acceptance]
-expected-statuses = ["2xx", "404", "409", "422"]
+expected-statuses = ["2xx", "403", "404", "409", "422"]
 
 # Things that exist, so that replies of success are checked too.
 [dictionaries]

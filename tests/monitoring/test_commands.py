@@ -9,10 +9,10 @@ from click.testing import CliRunner
 
 from tests.support.fleets import SHOP, make_fleet, next_event
 from tests.support.monitoring import TURNWHEEL
+from turnwheel.store import listing
 from turnwheel_worker.inbound.cli import main
 from turnwheel_worker.plumbing.local.process import free_port, until
 from turnwheel_worker.plumbing.local.redis import LocalRedis
-from turnwheel_worker.store import listing
 from turnwheel_worker.testing import Call, Failure, Reply
 
 
@@ -96,11 +96,10 @@ def test_turns_filters_by_status_session_model_and_age(fleet, raw_redis):
 
 
 def test_pages_are_bounded_and_give_each_turn_once(fleet, monkeypatch):
-    monkeypatch.setattr(listing, "_BATCH", 3)
-    monkeypatch.setattr(listing, "MOST_EXAMINED", 6)
+    monkeypatch.setattr(listing, "MOST_SCRIPTS", 1)
     rare = fleet.submit("Go.", model="openai/gpt-5.5")
-    ids = [rare.id, *(fleet.submit("Go.", session="s").id for _ in range(10))]
-    # These ten now end in the same millisecond.
+    ids = [rare.id, *(fleet.submit("Go.", session="s").id for _ in range(250))]
+    # Many of these now end in the same millisecond.
     ids.append(fleet.submit("Go.", session="s", if_busy="supersede").id)
 
     def pages(*arguments):
@@ -111,10 +110,9 @@ def test_pages_are_bounded_and_give_each_turn_once(fleet, monkeypatch):
                 return
             page = ask(fleet, "turns", *arguments, "--after", page["next"])
 
-    by_four = list(pages("--limit", "4"))
-    assert list(map(len, by_four)) == [4, 4, 4]
-    assert {id for page in by_four for id in page} == set(ids)
-    assert [id for page in pages("--limit", "4", "--session", "s") for id in page] == ids[:0:-1]
+    assert list(pages("--limit", "100")) == [ids[:151:-1], ids[151:51:-1], ids[51::-1]]
+    assert sorted(id for page in pages("--limit", "30", "--newer-than", "1h") for id in page) == sorted(ids)
+    assert [id for page in pages("--limit", "100", "--session", "s") for id in page] == ids[:0:-1]
     assert list(pages("--model", "openai/gpt-5.5"))[:2] == [[], [rare.id]]
 
 

@@ -18,6 +18,8 @@ API_TOKEN, NEXT_API_TOKEN, APPROVER_TOKEN = (
 TOKENS = {
     "TURNWHEEL_API_TOKENS": f"{API_TOKEN}, {NEXT_API_TOKEN}",
     "TURNWHEEL_APPROVER_TOKENS": APPROVER_TOKEN,
+    "TURNWHEEL_TENANT_TOKENS": "ours=ours-api==, theirs=theirs-api==",
+    "TURNWHEEL_TENANT_APPROVER_TOKENS": "ours=ours-approver,theirs=theirs-approver",
 }
 SERVE = (sys.executable, "-m", "turnwheel_worker", "serve")
 

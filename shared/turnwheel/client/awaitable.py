@@ -13,12 +13,14 @@ from turnwheel.catalog import ModelDescriptor
 from turnwheel.client.agents import list_agents
 from turnwheel.client.core import CONNECTIONS, Core, TurnHandle, completed
 from turnwheel.events import TypedEvent
+from turnwheel.filters import Filters, Statuses
 from turnwheel.plumbing.forks import reset_after_fork
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.quota import Quota
 from turnwheel.report import Output, Receipt, StoredMedia, TurnReport
 from turnwheel.request import Limits, LimitsDict
 from turnwheel.spend import DailySpend
+from turnwheel.store.listing import Filter, Page
 from turnwheel.submit_options import SubmitInput, SubmitOptions, Untyped
 
 T = TypeVar("T")
@@ -124,6 +126,21 @@ class AsyncClient:
     async def turn(self, turn_id: str) -> AsyncTurn:
         return AsyncTurn(await self._offload(self._core.turn, turn_id), self._offload)
 
+    def turns(self, status: Statuses = None, **filters: Unpack[Filters]) -> AsyncIterator[TurnReport]:
+        return self._paged(self._core.listing.reports, Filter.for_turns(status, **filters))
+
+    def calls(self, status: Statuses = None, **filters: Unpack[Filters]) -> AsyncIterator[Receipt]:
+        return self._paged(self._core.listing.calls, Filter.for_calls(status, **filters))
+
+    async def _paged(self, read: Callable[[Filter, str | None], Page[T]], wanted: Filter) -> AsyncIterator[T]:
+        after = None
+        while True:
+            items, after = await self._offload(read, wanted, after)
+            for item in items:
+                yield item
+            if after is None:
+                return
+
     async def pending(self, session: str) -> list[AsyncTurn]:
         return [
             AsyncTurn(handle, self._offload) for handle in await self._offload(self._core.pending, session)
@@ -165,6 +182,9 @@ class AsyncClient:
 
     async def list_agents(self) -> list[AgentDescriptor]:
         return await self._offload(list_agents, self._core.publications)
+
+    async def delete_tenant(self, tenant: str) -> None:
+        await self._offload(self._core.delete_tenant, tenant)
 
     async def list_models(self, provider: str | None = None) -> list[ModelDescriptor]:
         return self._core.catalog.list_models(provider)

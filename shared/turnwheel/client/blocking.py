@@ -1,22 +1,26 @@
 """The client for threaded code."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from decimal import Decimal
-from typing import Any, Generic, Self, Unpack
+from typing import Any, Generic, Self, TypeVar, Unpack
 
 from turnwheel.admission.agents import AgentDescriptor
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.client.agents import list_agents
 from turnwheel.client.core import Core, TurnHandle, completed
 from turnwheel.events import TypedEvent
+from turnwheel.filters import Filters, Statuses
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.quota import Quota
 from turnwheel.report import Output, Receipt, StoredMedia, TurnReport
 from turnwheel.request import Limits, LimitsDict
 from turnwheel.spend import DailySpend
+from turnwheel.store.listing import Filter, Page
 from turnwheel.submit_options import SubmitInput, SubmitOptions, Untyped
+
+T = TypeVar("T")
 
 
 class Turn(Generic[Output]):
@@ -116,6 +120,14 @@ class Client:
         """Find a turn again, or raise `NotFoundError`."""
         return Turn(self._core.turn(turn_id))
 
+    def turns(self, status: Statuses = None, **filters: Unpack[Filters]) -> Iterator[TurnReport]:
+        """The reports of the turns that match, newest first. They are read a page at a time."""
+        return _paged(self._core.listing.reports, Filter.for_turns(status, **filters))
+
+    def calls(self, status: Statuses = None, **filters: Unpack[Filters]) -> Iterator[Receipt]:
+        """The calls that are `waiting`, or `unknown` and not reconciled, newest first."""
+        return _paged(self._core.listing.calls, Filter.for_calls(status, **filters))
+
     def pending(self, session: str) -> list[Turn]:
         """A session's unfinished turns, in the order they will run."""
         return [Turn(handle) for handle in self._core.pending(session)]
@@ -166,6 +178,10 @@ class Client:
         """The agents that requests can name, by name."""
         return list_agents(self._core.publications)
 
+    def delete_tenant(self, tenant: str) -> None:
+        """Cancel a tenant's turns and remove all that is stored of it. For the operator's client only."""
+        self._core.delete_tenant(tenant)
+
     def list_models(self, provider: str | None = None) -> list[ModelDescriptor]:
         return self._core.catalog.list_models(provider)
 
@@ -184,3 +200,11 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _paged(read: Callable[[Filter, str | None], Page[T]], wanted: Filter) -> Iterator[T]:
+    page = read(wanted, None)
+    yield from page.items
+    while page.next:
+        page = read(wanted, page.next)
+        yield from page.items

@@ -28,6 +28,7 @@ from turnwheel.schemas.output import parse_output
 from turnwheel.settings import Settings
 from turnwheel.spend import DailySpend
 from turnwheel.store.branching import Branches
+from turnwheel.store.listing import Listing
 from turnwheel.store.partition import Partition
 from turnwheel.store.publications import Publications, Reading
 from turnwheel.store.submitting import StoredTurn, Submissions, new_turn_id
@@ -56,6 +57,7 @@ class Core:
     def _act_for(self, tenant: str | None) -> None:
         self.tenant = tenant
         self.store = TurnStore(self.link, tenant)
+        self.listing = Listing(self.link, tenant)
         self._submissions = Submissions(self.link, self._settings, tenant)
 
     def for_tenant(self, name: str) -> "Core":
@@ -83,9 +85,8 @@ class Core:
             turn = self._new_turn(
                 lambda id, inbox: self._submissions.admit(id, request, context, inbox), request.output_type
             )
-            span.describe(
-                {"turnwheel.turn.id": turn.id, **tracing.model_attributes(options.model, options.session)}
-            )
+            span.describe({"turnwheel.turn.id": turn.id, "turnwheel.tenant": self.tenant})
+            span.describe(tracing.model_attributes(options.model, options.session))
         return turn
 
     def resume(self, stopped: "TurnHandle", changes: JsonObject) -> "TurnHandle":
@@ -142,13 +143,24 @@ class Core:
         return TenantStore(self.link, self._allowed_tenant(tenant)).quota()
 
     def set_quota(self, tenant: str, fields: JsonObject) -> None:
-        if self.tenant is not None:
-            raise AdmissionError("invalid_value", "tenant", "only the operator's client sets quotas")
+        store = self.administer(tenant)
         try:
             quota = Quota.model_validate(fields)
         except ValidationError as error:
             raise explain(error, Quota) from None
-        TenantStore(self.link, self._allowed_tenant(tenant)).set_quota(quota)
+        store.set_quota(quota)
+
+    def delete_tenant(self, tenant: str) -> None:
+        store = self.administer(tenant)
+        store.begin_deleting()
+        while store.erase_some():
+            pass
+
+    def administer(self, tenant: str) -> TenantStore:
+        """A tenant could otherwise lift its own budget."""
+        if self.tenant is not None:
+            raise AdmissionError("invalid_value", "tenant", "only the operator's client may do this")
+        return TenantStore(self.link, self._allowed_tenant(tenant))
 
     def close(self) -> None:
         if self._owner is None:
@@ -216,12 +228,12 @@ class TurnHandle:
         self.store.reconcile(self.id, receipt_id, happened, _text(note, "note", LONGEST_NOTE), _who(by))
 
 
-def check_tenant(name: str) -> None:
+def check_tenant(name: str, path: str = "tenant") -> None:
     is_text = isinstance(name, str) and 0 < len(name) <= _LONGEST_NAME and name.isprintable()
     # HTTP drops the spaces around a header's value, which would make one tenant's name another's.
     if not is_text or name != name.strip():
         reason = f"must be 1 to {_LONGEST_NAME} printable characters with no space at either end"
-        raise AdmissionError("invalid_value", "tenant", f"{reason}, not {brief(name)}")
+        raise AdmissionError("invalid_value", path, f"{reason}, not {brief(name)}")
 
 
 def completed(report: TurnReport) -> TurnReport:

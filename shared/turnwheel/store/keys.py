@@ -57,7 +57,9 @@ class Keys:
 
     # The fleet's.
     meta: str = "meta"  # hash: id, policy, recovery state
-    turns: str = "turns:"  # sorted set for each of queued, running, waiting and ended, by time
+    turns: str = "turns:"  # sorted set for each status by time of admission, and one of all that have ended
+    index: str = "index:"  # more sorted sets for listings, which lib/indexes.lua names
+    indexed: str = "indexed"  # hash: ended turn -> JSON of which of those it is in; expires
     timers: str = "timers"  # sorted set: "kind id [detail]" by due time
     chores: str = "chores"  # sorted set: "kind subject" of long work, by when it last had a batch
     chore_notes: str = "chore-notes"  # hash: "kind subject" -> JSON of how far it has come

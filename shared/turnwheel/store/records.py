@@ -16,6 +16,7 @@ from turnwheel.report import (
     TurnStatus,
 )
 from turnwheel.spend import DailySpend, Spend
+from turnwheel.store.keys import turn_of
 from turnwheel.usage import Usage
 
 EPOCH = date(1970, 1, 1)
@@ -62,6 +63,7 @@ def receipt_from(
     is_step, decision, found = record["kind"] == "step", record.get("decision"), record.get("reconciled")
     return Receipt(
         id=id,
+        turn_id=turn_of(id),
         kind="model" if is_step else "tool",
         name=record["name"],
         status=ReceiptStatus(record["status"]),

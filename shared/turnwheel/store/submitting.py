@@ -192,6 +192,9 @@ def _refusal(outcome: str, details: list[Any], paths: dict[str, str], stopped_id
         case "quota_exceeded":
             message = "The tenant has spent today's budget. The next day begins at 00:00 UTC."
             return AdmissionError("quota_exceeded", "", message)
+        case "tenant_being_deleted":
+            message = "The tenant is being deleted. Its name can be used again when that is over."
+            return ConflictError(message, code="tenant_being_deleted")
         case "not_found":
             return no_such_turn(stopped_id)
         case "not_resumable":

@@ -1,4 +1,4 @@
-"""What is stored of a tenant as a whole: its quota and its spend."""
+"""What is stored of a tenant as a whole."""
 
 import math
 from datetime import date
@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from turnwheel.quota import Quota
 from turnwheel.spend import DailySpend
+from turnwheel.store.chores import do_batch
 from turnwheel.store.link import Link
 from turnwheel.store.records import EPOCH, spend_from
 from turnwheel.store.scripts import Script
@@ -13,6 +14,7 @@ from turnwheel.store.scripts import Script
 _SET_QUOTA = Script("set_quota", durable=True)
 _READ_QUOTA = Script("read_quota")
 _READ_SPEND = Script("read_spend")
+_DELETE = Script("delete_tenant", durable=True)
 
 _MICROS_IN_A_DOLLAR = 10**6
 
@@ -46,3 +48,11 @@ class TenantStore:
             days, first_day = self._link.run(_READ_SPEND, tenant=self._tenant, since=first_day)
             rows += (row for day, fields in days for row in spend_from(day, fields))
         return rows
+
+    def begin_deleting(self) -> None:
+        """It is gone for every caller from now on. Workers erase it if this caller does not."""
+        self._link.run(_DELETE, tenant=self._tenant)
+
+    def erase_some(self) -> bool:
+        """Says whether more is left."""
+        return do_batch(self._link, "tenant", self._tenant)

@@ -69,9 +69,11 @@ class TurnStore:
             found += more
         return found
 
-    def some_receipts(self, turn_id: str, first: str | None) -> tuple[list[Receipt], str | None]:
+    def some_receipts(
+        self, turn_id: str, first: str | None, most: int | None = None
+    ) -> tuple[list[Receipt], str | None]:
         """About a mebibyte of them, from `first` or from the start, and the id of the next."""
-        following, rows = self._on_turn(_READ_RECEIPTS, turn_id, first=first)
+        following, rows = self._on_turn(_READ_RECEIPTS, turn_id, first=first, most=most)
         receipts = [
             receipt_from(id.decode(), loads(record), loads(call or b"{}"), loads(outcome or b"{}"), *rest)
             for id, record, call, outcome, *rest in rows
@@ -80,7 +82,9 @@ class TurnStore:
 
     def receipt(self, turn_id: str, receipt_id: str) -> Receipt:
         """The turn's own, or one of its sub-agents'."""
-        found = self.some_receipts(turn_id, receipt_id if _RECEIPT_ID.fullmatch(receipt_id) else None)[0]
+        found = self.some_receipts(
+            turn_id, receipt_id if _RECEIPT_ID.fullmatch(receipt_id) else None, most=1
+        )[0]
         if not found or found[0].id != receipt_id:
             raise _no_such_receipt(turn_id, receipt_id)
         return found[0]

@@ -18,6 +18,8 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 #: The receipt that this thread or coroutine is working on. Whatever it logs, a tool included, carries the id.
 current_receipt: ContextVar[str | None] = ContextVar("turnwheel_receipt", default=None)
+#: Whom that work, or the gateway's request, is for.
+current_tenant: ContextVar[str | None] = ContextVar("turnwheel_tenant", default=None)
 
 
 def printable(text: str) -> str:
@@ -77,6 +79,8 @@ class JsonFormatter(logging.Formatter):
         }
         if receipt_id := _receipt_of(record):
             line |= {"turn_id": turn_of(receipt_id), "receipt_id": receipt_id}
+        if tenant := current_tenant.get():
+            line["tenant"] = tenant
         if record.exc_info:
             line["traceback"] = redacted(record.exc_text or self.formatException(record.exc_info))
         return json.dumps(line)
@@ -87,8 +91,8 @@ class TextFormatter(logging.Formatter):
         super().__init__("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S")
 
     def formatMessage(self, record: logging.LogRecord) -> str:
-        receipt_id = _receipt_of(record)
-        return super().formatMessage(record) + (f" [{receipt_id}]" if receipt_id else "")
+        subjects = filter(None, (_receipt_of(record), current_tenant.get()))
+        return super().formatMessage(record) + "".join(f" [{subject}]" for subject in subjects)
 
     def format(self, record: logging.LogRecord) -> str:
         return printable(_shown(super().format(record), record))

@@ -94,13 +94,14 @@ class Fleet:
     ) -> Child:
         return self.start_workers(target, 1, *arguments, environ=environ, cwd=cwd)[0]
 
-    def submit(self, input: SubmitInput, script: Script | None = None, **options: Any) -> Turn:
-        """Submit a turn, after giving the model its `script`."""
+    def submit(
+        self, input: SubmitInput, script: Script | None = None, *, tenant: str | None = None, **options: Any
+    ) -> Turn:
+        """Submit a turn, for a `tenant` if one is named, after giving the model its `script`."""
         if script is not None:
             self.model.script = script
-        return self.client.submit(
-            input, **{"model": None if options.get("agent") else DEFAULT_MODEL, **options}
-        )
+        client = self.client if tenant is None else self.client.for_tenant(tenant)
+        return client.submit(input, **{"model": None if options.get("agent") else DEFAULT_MODEL, **options})
 
     def close(self) -> None:
         self.model.stop()

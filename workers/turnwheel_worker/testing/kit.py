@@ -92,7 +92,7 @@ class Kit:
             self._start_processes(self._target, times)
 
     def run(self, input: SubmitInput, script: Script | None = None, **options: Any) -> Run:
-        """Submit a turn and `follow` it. `options` are those of `Client.submit`."""
+        """Submit a turn and `follow` it. `options` are those of `Client.submit`, and `tenant`."""
         __tracebackhide__ = True
         return self.follow(self.submit(input, script, **options))
 

@@ -28,7 +28,7 @@ local refusal, is_checked = admission.check_offers()
 if refusal then return refusal end
 state.scope = state.session and call('GET', turns.session_key(state.tenant, state.session)) or args.turn
 if args.if_busy == 'reject' and call('EXISTS', key.pending .. state.scope) == 1 then return {'session_busy'} end
-refusal = admission.check_budget(state.tenant)
+refusal = admission.check_tenant(state.tenant)
 if refusal then return refusal end
 
 local running = args.if_busy == 'steer' and steering.target(state, payload(args.input))

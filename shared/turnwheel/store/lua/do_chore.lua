@@ -1,14 +1,20 @@
 -- Does one batch of the chore with `args.kind` and `args.subject`, or else of the one that has waited longest.
 -- Replies 1 while that one, or else any, is unfinished.
 local chores = require('chores')
+local indexes = require('indexes')
 local retention = require('retention')
 local saving = require('saving')
 local sessions = require('sessions')
+local tenants = require('tenants')
 local turns = require('turns')
 
 local BATCHES = {
-  delete = sessions.delete_some, supersede = sessions.supersede_some, expire = retention.expire_some,
+  delete = sessions.delete_some,
+  supersede = sessions.supersede_some,
+  expire = retention.expire_some,
   abandon = turns.cancel_abandoned,
+  forget = indexes.forget_expired,
+  tenant = tenants.delete_some,
 }
 
 local kind, subject = args.kind, args.subject

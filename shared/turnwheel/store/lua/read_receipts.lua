@@ -33,7 +33,7 @@ local function event_at(cursor)
 end
 
 local found, size, id = {}, 0, args.first or following(turn.id)
-while id and #found < MOST_RECEIPTS and size < MOST_BYTES do
+while id and #found < (args.most or MOST_RECEIPTS) and size < MOST_BYTES do
   local record = field('receipt', id)
   if not record then return {false, found} end
   local receipt = cjson.decode(record)

@@ -32,7 +32,7 @@ end
 if before.session and session_has_gone_on() then return {'session_moved_on'} end
 
 local refusal, is_checked = admission.check_offers()
-refusal = refusal or admission.check_budget(before.tenant) or admission.check_room(before.scope, before.tenant)
+refusal = refusal or admission.check_tenant(before.tenant) or admission.check_room(before.scope, before.tenant)
 if refusal then return refusal end
 -- There is room now, and an older reading must not stop this turn as it did the last.
 memory.forget_record()

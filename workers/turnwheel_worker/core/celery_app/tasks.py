@@ -13,7 +13,7 @@ from turnwheel.errors import TurnwheelError
 from turnwheel.store.keys import CALL_TASK, STEP_TASK
 from turnwheel.transcript import prose
 from turnwheel_worker.core.engine.claims import Stopped, TaskResult
-from turnwheel_worker.plumbing.logs import current_receipt, withhold_exception_text
+from turnwheel_worker.plumbing.logs import current_receipt, current_tenant, withhold_exception_text
 
 log = logging.getLogger("turnwheel.worker")
 log.addFilter(withhold_exception_text)
@@ -95,6 +95,7 @@ class _ReceiptTask(Task):
             raise Unsuccessful("unknown") from None
         finally:
             current_receipt.reset(entered)
+            current_tenant.set(None)
         return result
 
 

@@ -22,6 +22,7 @@ from turnwheel_worker.core.engine.liveness.vitals import Vitals
 from turnwheel_worker.core.engine.outcomes import Caller, failure
 from turnwheel_worker.core.engine.services import Services
 from turnwheel_worker.core.turn.toolset import TOOL_SEARCH
+from turnwheel_worker.plumbing.logs import current_tenant
 from turnwheel_worker.store.grants import CallEnding, CallGrant, NotGranted
 from turnwheel_worker.tools import (
     Exposure,
@@ -77,9 +78,11 @@ class CallRunner:
             self._note_refusal(claim, grant)
             return self._services.put_off(grant)
         claim.granted, claim.is_retry = True, grant.attempt > 1
+        current_tenant.set(grant.tenant)
         self._services.metrics.dequeued("tool", grant.waited)
         with tracing.span("execute_tool", grant.name, grant.context.get("trace")) as span:
             span.describe({"gen_ai.tool.name": grant.name, "gen_ai.tool.call.id": claim.receipt_id})
+            span.describe({"turnwheel.tenant": grant.tenant})
             began = time.monotonic()
             result = self._dispatch(claim, grant, span)
             if result and result.status in ("completed", "failed"):

@@ -22,6 +22,7 @@ from turnwheel_worker.core.turn.progress import Progress
 from turnwheel_worker.core.turn.rules import TurnRules
 from turnwheel_worker.core.view import View
 from turnwheel_worker.outbound.providers import Providers
+from turnwheel_worker.plumbing.logs import current_tenant
 from turnwheel_worker.store.grants import Attempt, NotGranted, StepGrant
 
 _UNREADABLE = "The turn has an option that no running worker knows. Upgrade the workers, and resume it."
@@ -56,6 +57,7 @@ class StepRunner:
         if isinstance(grant, NotGranted):
             return self._services.put_off(grant)
         claim.granted = True
+        current_tenant.set(grant.tenant)
         self._services.metrics.dequeued("model", grant.waited)
 
         stored = Progress.decode(grant.progress) if grant.progress else None
@@ -128,7 +130,7 @@ class StepRunner:
         if grant.has_budget and (ending := decide.under_budget(turn.rules, progress, spend)):
             return Conclusion(Attempt(), "failed", ending=ending)
         with tracing.span("chat", model.id, grant.context.get("trace")) as span:
-            span.describe({"turnwheel.receipt.id": claim.receipt_id})
+            span.describe({"turnwheel.receipt.id": claim.receipt_id, "turnwheel.tenant": grant.tenant})
             span.describe(tracing.model_attributes(model.name, grant.session))
             asking = Asking(self._providers, self._flusher, services.metrics, rules, claim, span)
             try:

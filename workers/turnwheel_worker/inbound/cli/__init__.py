@@ -31,6 +31,10 @@ _MODULES = {
     "models": "models",
     "status": "status",
     "turns": "turns",
+    "calls": "turns",
+    "spend": "tenants",
+    "quota": "tenants",
+    "delete-tenant": "tenants",
     "doctor": "doctor",
     "webhooks": "webhooks",
 }
@@ -44,7 +48,9 @@ class _Commands(click.Group):
         if cmd_name not in _MODULES:
             return None
         module = import_module(f"{__name__}.{_MODULES[cmd_name]}")
-        command: click.Command = getattr(module, f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name)
+        command: click.Command = getattr(
+            module, f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name.replace("-", "_")
+        )
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

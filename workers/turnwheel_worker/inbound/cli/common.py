@@ -1,7 +1,8 @@
 """What the commands share: options, exit codes and output that is safe for a terminal."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from enum import IntEnum
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ import click
 from pydantic_core import to_jsonable_python
 
 from turnwheel import errors
+from turnwheel.client.core import Core
 from turnwheel.report import TurnStatus
 from turnwheel_worker.plumbing.logs import printable
 
@@ -78,12 +80,20 @@ def redis_option(command: _Command) -> _Command:
     return click.option("--redis-url", metavar="URL", help=text)(command)
 
 
+tenant_option = click.option("--tenant", metavar="NAME", help="Act for this tenant, and not as the operator.")
+label_option = click.option("--label", "labels", metavar="NAME=VALUE", multiple=True, help="May be repeated.")
 log_level_option = click.option(
     "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info"
 )
 log_format_option = click.option(
     "--log-format", type=click.Choice(["json", "text"]), help="[default: text on a terminal]"
 )
+
+
+@contextmanager
+def acting_for(tenant: str | None, redis_url: str | None) -> Iterator[Core]:
+    with closing(Core(redis_url, None)) as core:
+        yield core if tenant is None else core.for_tenant(tenant)
 
 
 def wants_json(ctx: click.Context) -> bool:

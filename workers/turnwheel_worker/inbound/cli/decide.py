@@ -6,11 +6,18 @@ from contextlib import contextmanager
 
 import click
 
-from turnwheel import Client, Receipt, Turn
+from turnwheel import Receipt, Turn
 from turnwheel.errors import TurnwheelError
 from turnwheel.store.keys import turn_of
 from turnwheel_worker.inbound.cli import wording
-from turnwheel_worker.inbound.cli.common import json_option, print_json, print_line, redis_option
+from turnwheel_worker.inbound.cli.common import (
+    acting_for,
+    json_option,
+    print_json,
+    print_line,
+    redis_option,
+    tenant_option,
+)
 from turnwheel_worker.inbound.cli.reading import parse_json, read_text
 
 _by_option = click.option("--by", metavar="NAME", envvar="USER", help="Who decided.  [default: $USER]")
@@ -19,11 +26,14 @@ _by_option = click.option("--by", metavar="NAME", envvar="USER", help="Who decid
 @click.command()
 @click.argument("receipt_id")
 @_by_option
+@tenant_option
 @json_option
 @redis_option
-def approve(receipt_id: str, by: str | None, as_json: bool, redis_url: str | None) -> None:
+def approve(
+    receipt_id: str, by: str | None, tenant: str | None, as_json: bool, redis_url: str | None
+) -> None:
     """Let a call that waits for approval run."""
-    with _deciding(receipt_id, "approved", as_json, redis_url) as turn:
+    with _deciding(receipt_id, "approved", tenant, as_json, redis_url) as turn:
         turn.approve(receipt_id, by=by)
 
 
@@ -31,11 +41,19 @@ def approve(receipt_id: str, by: str | None, as_json: bool, redis_url: str | Non
 @click.argument("receipt_id")
 @click.argument("reason", required=False)
 @_by_option
+@tenant_option
 @json_option
 @redis_option
-def deny(receipt_id: str, reason: str | None, by: str | None, as_json: bool, redis_url: str | None) -> None:
+def deny(
+    receipt_id: str,
+    reason: str | None,
+    by: str | None,
+    tenant: str | None,
+    as_json: bool,
+    redis_url: str | None,
+) -> None:
     """Refuse a waiting call. The model reads REASON."""
-    with _deciding(receipt_id, "denied", as_json, redis_url) as turn:
+    with _deciding(receipt_id, "denied", tenant, as_json, redis_url) as turn:
         turn.deny(receipt_id, reason, by=by)
 
 
@@ -44,16 +62,23 @@ def deny(receipt_id: str, reason: str | None, by: str | None, as_json: bool, red
 @click.argument("result", required=False, metavar="RESULT")
 @click.option("--text", "is_text", is_flag=True, help="RESULT is plain text.")
 @_by_option
+@tenant_option
 @json_option
 @redis_option
 def answer(
-    receipt_id: str, result: str | None, is_text: bool, by: str | None, as_json: bool, redis_url: str | None
+    receipt_id: str,
+    result: str | None,
+    is_text: bool,
+    by: str | None,
+    tenant: str | None,
+    as_json: bool,
+    redis_url: str | None,
 ) -> None:
     """Give the result of a call to a client tool.
 
     RESULT is JSON, or - to read it from standard input.
     """
-    with _deciding(receipt_id, "answered", as_json, redis_url) as turn:
+    with _deciding(receipt_id, "answered", tenant, as_json, redis_url) as turn:
         if result is None:
             raise click.MissingParameter(param_hint="'RESULT'", param_type="argument")
         text = read_text(sys.stdin.buffer) if result == "-" else result
@@ -86,9 +111,11 @@ def reconcile(
 
 
 @contextmanager
-def _deciding(receipt_id: str, verdict: str, as_json: bool, redis_url: str | None) -> Iterator[Turn]:
-    with Client(redis_url) as client:
-        turn = client.turn(turn_of(receipt_id))
+def _deciding(
+    receipt_id: str, verdict: str, tenant: str | None, as_json: bool, redis_url: str | None
+) -> Iterator[Turn]:
+    with acting_for(tenant, redis_url) as core:
+        turn = Turn(core.turn(turn_of(receipt_id)))
         if receipt_id == turn.id:
             raise TurnwheelError(_waiting_calls(turn), code="invalid_value")
         yield turn

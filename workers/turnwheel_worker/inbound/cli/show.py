@@ -1,16 +1,22 @@
 """`turnwheel show`."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 
 import click
 
 from turnwheel import Receipt, Turn, TurnReport
-from turnwheel.client.core import Core
 from turnwheel_worker.inbound.cli import wording
-from turnwheel_worker.inbound.cli.common import json_option, one_line, print_json, print_line, redis_option
+from turnwheel_worker.inbound.cli.common import (
+    acting_for,
+    json_option,
+    one_line,
+    print_json,
+    print_line,
+    redis_option,
+    tenant_option,
+)
 from turnwheel_worker.inbound.cli.watching import Watcher
 
 _INDENT = "  "
@@ -20,11 +26,14 @@ _INDENT = "  "
 @click.argument("turn_id")
 @click.option("--full", is_flag=True, help="Do not shorten inputs and results.")
 @click.option("--follow", is_flag=True, help="Watch the turn to its end, as `submit` does.")
+@tenant_option
 @json_option
 @redis_option
-def show(turn_id: str, full: bool, follow: bool, as_json: bool, redis_url: str | None) -> None:
+def show(
+    turn_id: str, full: bool, follow: bool, tenant: str | None, as_json: bool, redis_url: str | None
+) -> None:
     """Print a turn's timeline of model steps and tool calls, its sub-agents' included."""
-    with closing(Core(redis_url, None)) as core:
+    with acting_for(tenant, redis_url) as core:
         turn = Turn(core.turn(turn_id))
         if follow:
             Watcher(turn, core.link, as_json=as_json).watch()
@@ -61,6 +70,7 @@ def _timeline(tree: _Tree, width: int | None) -> Iterator[str]:
         "parent": report.parent_id,
         "model": report.model,
         "tenant": report.tenant,
+        "labels": " ".join(map("=".join, report.labels.items())),
         "session": report.session,
         "request id": report.request_id,
         "submitted": f"{report.created_at:%Y-%m-%d %H:%M:%S} UTC",

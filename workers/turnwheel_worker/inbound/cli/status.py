@@ -4,6 +4,7 @@ import time
 
 import click
 
+from turnwheel.store.listing import Listing
 from turnwheel_worker.inbound.cli.common import (
     json_option,
     one_line,
@@ -12,8 +13,7 @@ from turnwheel_worker.inbound.cli.common import (
     print_table,
     redis_option,
 )
-from turnwheel_worker.inbound.cli.inspecting import age, connected, print_turns
-from turnwheel_worker.store.listing import Listing
+from turnwheel_worker.inbound.cli.inspecting import age, connected, print_turns, summary
 from turnwheel_worker.store.overview import Overview, Policy, Snapshot
 
 _OLDEST_SHOWN = 5
@@ -33,7 +33,7 @@ def status(redis_url: str | None, as_json: bool) -> None:
     with connected(redis_url) as link:
         fleet, oldest = Overview(link).snapshot(), Listing(link).oldest(_OLDEST_SHOWN)
     if as_json:
-        print_json({**vars(fleet), "oldest_turns": oldest})
+        print_json({**vars(fleet), "oldest_turns": list(map(summary, oldest))})
         return
     _print_workers(fleet)
     print_line()

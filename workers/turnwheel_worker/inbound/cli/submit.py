@@ -3,16 +3,24 @@
 import os
 import re
 import sys
-from contextlib import closing
 from typing import Any, BinaryIO, cast, get_args
 
 import click
 
 from turnwheel import Turn, media_block
-from turnwheel.client.core import Core
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.request import Compaction, Effort, IfBusy, Priority
-from turnwheel_worker.inbound.cli.common import json_option, print_json, print_line, print_note, redis_option
+from turnwheel.store.listing import labels_in
+from turnwheel_worker.inbound.cli.common import (
+    acting_for,
+    json_option,
+    label_option,
+    print_json,
+    print_line,
+    print_note,
+    redis_option,
+    tenant_option,
+)
 from turnwheel_worker.inbound.cli.reading import read_object, read_text
 from turnwheel_worker.inbound.cli.watching import Watcher, obstacle
 
@@ -34,6 +42,7 @@ from turnwheel_worker.inbound.cli.watching import Watcher, obstacle
     "--if-busy", type=click.Choice(get_args(IfBusy)), help="When the session has an unfinished turn."
 )
 @click.option("--request-id", metavar="ID", help="The same id and request give the same turn again.")
+@label_option
 @click.option("--instructions", metavar="TEXT", help="The system prompt.")
 @click.option("--attach", metavar="PATH", multiple=True, help="An image or PDF. May be repeated.")
 @click.option("--tool", "tools", metavar="NAME", multiple=True, help="Offer only this tool. May be repeated.")
@@ -55,17 +64,24 @@ from turnwheel_worker.inbound.cli.watching import Watcher, obstacle
     help="Stop waiting after this long. The turn goes on.",
 )
 @click.option("-q", "--quiet", is_flag=True, help="Print no progress.")
+@tenant_option
 @json_option
 @redis_option
 def submit(
-    no_wait: bool, timeout: float | None, quiet: bool, as_json: bool, redis_url: str | None, **given: Any
+    no_wait: bool,
+    timeout: float | None,
+    quiet: bool,
+    tenant: str | None,
+    as_json: bool,
+    redis_url: str | None,
+    **given: Any,
 ) -> None:
     """Run a turn and print its answer.
 
     PROMPT is the text to send, - to read it from standard input, or a request's .json file.
     """
     request = _request(**given)
-    with closing(Core(redis_url, None)) as core:
+    with acting_for(tenant, redis_url) as core:
         try:
             turn = Turn(core.submit(request))
         except KeyboardInterrupt:
@@ -87,6 +103,7 @@ def _request(
     attach: tuple[str, ...],
     tools: tuple[str, ...],
     fallbacks: tuple[str, ...],
+    labels: tuple[str, ...],
     effort: str | None,
     schema: BinaryIO | None,
     max_cost: str | None,
@@ -113,9 +130,11 @@ def _request(
         raise click.UsageError(
             "Give --model PROVIDER/ID or --agent NAME. `turnwheel models` and `turnwheel agents` list them."
         )
-    # A `limits` or an `input` of the wrong type is left as it is, for admission to explain.
+    # A field of the wrong type is left as it is, for admission to explain.
     if max_cost is not None and isinstance(limits := request.get("limits") or {}, dict):
         request["limits"] = limits | {"max_estimated_cost_usd": max_cost}
+    if labels and isinstance(own_labels := request.get("labels") or {}, dict):
+        request["labels"] = own_labels | labels_in(labels)
     if attach and isinstance(blocks := _as_blocks(request.get("input")), list):
         request["input"] = [*map(media_block, attach), *blocks]
     return request

@@ -2,6 +2,7 @@
 
 import json
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
 from turnwheel import TurnReport, Usage
@@ -24,6 +25,10 @@ def duration(span: timedelta) -> str:
 
 def tokens(usage: Usage) -> str:
     return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+
+
+def dollars(amount: Decimal | None) -> str | None:
+    return None if amount is None else f"${amount:,.4f}"
 
 
 def standing(report: TurnReport) -> str:

@@ -7,6 +7,7 @@ from fastapi import FastAPI, Response
 from starlette.types import ASGIApp
 
 from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.quota import Quota
 from turnwheel.request import ResumeRequest, TurnRequest
 from turnwheel_worker.inbound.gateway import openapi
 from turnwheel_worker.inbound.gateway.access import Authenticate
@@ -15,7 +16,16 @@ from turnwheel_worker.inbound.gateway.memory import BoundMemory
 from turnwheel_worker.inbound.gateway.paths import RouteEncodedPaths
 from turnwheel_worker.inbound.gateway.problems import answer_errors_with_problems
 from turnwheel_worker.inbound.gateway.replies import json_reply
-from turnwheel_worker.inbound.gateway.routes import agents, decisions, health, models, sessions, turns
+from turnwheel_worker.inbound.gateway.routes import (
+    agents,
+    decisions,
+    health,
+    listings,
+    models,
+    sessions,
+    tenants,
+    turns,
+)
 from turnwheel_worker.inbound.gateway.settings import GatewaySettings
 
 
@@ -31,12 +41,12 @@ def create_app(settings: GatewaySettings, backend: Backend) -> ASGIApp:
     )
     app.state.settings, app.state.backend = settings, backend
     answer_errors_with_problems(app)
-    for routes in (turns, decisions, sessions, agents, models, health):
+    for routes in (turns, listings, decisions, sessions, tenants, agents, models, health):
         app.include_router(routes.router)
 
     @cache
     def document() -> JsonObject:
-        return openapi.document(app, TurnRequest, ResumeRequest, *decisions.BODIES, *sessions.BODIES)
+        return openapi.document(app, TurnRequest, ResumeRequest, Quota, *decisions.BODIES, *sessions.BODIES)
 
     @app.get("/openapi.json", include_in_schema=False)
     async def get_document() -> Response:

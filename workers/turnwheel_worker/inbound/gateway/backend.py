@@ -1,6 +1,7 @@
 """`AsyncClient` as a server needs it: quick to report an outage, and sparing with round trips."""
 
 import asyncio
+import copy
 import logging
 from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias, TypeVar
@@ -14,6 +15,7 @@ from turnwheel.client.following import EventFollower
 from turnwheel.errors import OverloadedError, UnavailableError
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.settings import Settings
+from turnwheel_worker.inbound.gateway.access import tenant_of
 from turnwheel_worker.inbound.gateway.budget import MIB, Share
 from turnwheel_worker.inbound.gateway.holds import Holds
 from turnwheel_worker.inbound.gateway.memory import shares_of
@@ -94,13 +96,22 @@ class EventBatches:
 class Backend:
     def __init__(self, settings: Settings) -> None:
         # Callers are told when to retry, so no request sits out an outage here.
-        self._core = Core(settings.redis_url, settings.prefix, patience=0)
+        core = Core(settings.redis_url, settings.prefix, patience=0)
         self.holds = Holds()
         self._offload = _BoundedOffload()
-        self.client = AsyncClient.over(self._core, self._offload)
-        self.store = self._core.store
+        self._use(core)
         # Loaded now, so that a bad catalog file stops the start.
-        self.catalog = self._core.catalog
+        self.catalog = core.catalog
+
+    def _use(self, core: Core) -> None:
+        self._core = core
+        self.client = AsyncClient.over(core, self._offload)
+        self.store, self.listing, self.administer = core.store, core.listing, core.administer
+
+    def for_tenant(self, name: str) -> "Backend":
+        backend = copy.copy(self)
+        backend._use(self._core.for_tenant(name))
+        return backend
 
     async def submit_request(self, request: JsonObject) -> str:
         """`submit`, for fields that may have any name. Gives the turn's id."""
@@ -118,8 +129,10 @@ class Backend:
 
 
 async def _backend_of(request: Request) -> Backend:
+    """Routes reach the store through this alone, so none can forget whom it acts for."""
     backend: Backend = request.app.state.backend
-    return backend
+    tenant = tenant_of(request)
+    return backend if tenant is None else backend.for_tenant(tenant)
 
 
 UsesBackend: TypeAlias = Annotated[Backend, Depends(_backend_of)]

@@ -30,6 +30,7 @@ class ListReply(Response, Generic[P]):
         self._read = read
         self._fetch = fetch
         self._lead = dumps({**fields, name: []}).removesuffix(b"]}")
+        self._comma = b""
         self._part = b""
         self._next: P | None = None
 
@@ -54,4 +55,7 @@ class ListReply(Response, Generic[P]):
     def _load(self, position: P) -> None:
         items, self._next = self._fetch(position)
         end = b"]}" if self._next is None else b""
-        self._part, self._lead = b"".join((self._lead, memoryview(dumps(items))[1:-1], end)), b","
+        self._part = b"".join(
+            (self._lead, self._comma if items else b"", memoryview(dumps(items))[1:-1], end)
+        )
+        self._lead, self._comma = b"", b"," if items else self._comma

@@ -9,13 +9,13 @@ from pydantic import BaseModel, TypeAdapter
 from turnwheel.blocks import MediaType
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel_worker.inbound.gateway import problems
-from turnwheel_worker.inbound.gateway.access import Role
+from turnwheel_worker.inbound.gateway.access import TENANT_HEADER, Role
 
 _SCHEMAS = "#/components/schemas/{model}"
 _MEANINGS = {
     400: "The body is not JSON.",
     401: "The token is missing or unknown.",
-    403: "The token is of the other kind.",
+    403: "The token is of the other kind, or may not act for this tenant.",
     404: "There is no such thing. It may have expired.",
     408: "The body came too slowly while others were waiting.",
     409: "This contradicts what has already happened.",
@@ -25,6 +25,12 @@ _MEANINGS = {
     503: "Redis is unavailable, or the gateway is busy.",
 }
 _RETRY_AFTER = {"description": "Seconds to wait.", "required": True, "schema": {"type": "integer"}}
+_TENANT = {
+    "name": TENANT_HEADER,
+    "in": "header",
+    "description": "The tenant to act for, in UTF-8. Without it: the token's own, or else the operator.",
+    "schema": {"type": "string", "minLength": 1, "maxLength": 256},
+}
 
 STORED_MEDIA = {
     "description": "The file, as an attachment.",
@@ -40,8 +46,9 @@ def operation(
     successes: Mapping[int, JsonObject] | None = None,
 ) -> dict[str, Any]:
     """Arguments for a route that takes a token: one of `role`, or else any. They enforce that too."""
-    statuses = {401, 503, *failures, *((403,) if role else ()), *((400, 408, 413, 422) if body else ())}
+    statuses = {401, 403, 422, 503, *failures, *((400, 408, 413) if body else ())}
     extra: JsonObject = {"security": [{each.value: []} for each in Role if role in (None, each)]}
+    extra["parameters"] = [_TENANT]
     if body:
         extra["requestBody"] = {
             "required": any(field.is_required() for field in body.model_fields.values()),

@@ -7,6 +7,7 @@ from fastapi import Response
 
 from turnwheel.plumbing.jsontext import dumps
 from turnwheel.report import StoredMedia, TurnReport
+from turnwheel.spend import DailySpend
 
 # Users and tools supply these bytes, so a browser must neither guess their type nor run them.
 _INERT = {
@@ -24,9 +25,13 @@ def json_reply(value: Any, status: int = 200, headers: Mapping[str, str] | None 
 
 
 def report_reply(report: TurnReport) -> Response:
+    return json_reply(with_plain_cost(report))
+
+
+def with_plain_cost(record: TurnReport | DailySpend) -> dict[str, Any]:
     # A small Decimal would otherwise be written with an exponent.
-    cost = report.estimated_cost_usd
-    return json_reply({**vars(report), "estimated_cost_usd": None if cost is None else f"{cost:f}"})
+    cost = record.estimated_cost_usd
+    return {**vars(record), "estimated_cost_usd": None if cost is None else f"{cost:f}"}
 
 
 def media_reply(media: StoredMedia) -> Response:

@@ -2,6 +2,7 @@
 local fleet = require('fleet')
 local memory = require('memory')
 local queues = require('queues')
+local records = require('records')
 local spend = require('spend')
 local tenancy = require('tenancy')
 
@@ -36,7 +37,8 @@ function admission.check_offers()
 end
 
 -- `args.unpriced` is the field that names a model with no price, if one does.
-function admission.check_budget(tenant)
+function admission.check_tenant(tenant)
+  if records.is_being_deleted(tenant) then return {'tenant_being_deleted'} end
   local left = spend.left_today(tenant)
   if left and args.unpriced then return {'unpriced', args.unpriced} end
   if left and left <= 0 then return {'quota_exceeded'} end

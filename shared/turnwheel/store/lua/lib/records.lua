@@ -26,9 +26,13 @@ local function open_turn(id)
 end
 records.turn = open_turn
 
--- Whether a turn's session has been deleted, and the turn has yet to be erased.
+function records.is_being_deleted(tenant)
+  return tenant and chores.note('tenant', tenant)
+end
+
+-- Whether a turn's session or tenant has been deleted, and the turn has yet to be erased.
 function records.is_deleted(state)
-  return state.session and chores.note('delete', state.scope)
+  return state.session and chores.note('delete', state.scope) or records.is_being_deleted(state.tenant)
 end
 
 -- For a client. One that acts for a tenant finds that tenant's turns only.

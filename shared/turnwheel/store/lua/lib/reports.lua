@@ -30,14 +30,15 @@ local function blocker(turn, receipt)
   return found or nil
 end
 
-function reports.of(turn)
+-- A brief one lacks what the model has said.
+function reports.of(turn, is_brief)
   local state = turn.state
   local step = not state.ended and records.latest_step(turn)
   local blocked_by = step and blocker(turn, step)
   if not (step or state.ended) then blocked_by = state.due and 'schedule' or 'session' end
   return '{"turn":"' .. turn.id .. '","state":' .. encode(state)
     .. (blocked_by and ',"blocked_by":"' .. blocked_by .. '"' or '')
-    .. ',"progress":' .. (call('HGET', turn.key, 'progress') or '{}') .. '}'
+    .. ',"progress":' .. (not is_brief and call('HGET', turn.key, 'progress') or '{}') .. '}'
 end
 
 return reports

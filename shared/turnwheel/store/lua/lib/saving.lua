@@ -1,5 +1,6 @@
 -- The last thing that a transition does: its messages, its records and its news all go out here.
 local events = require('events')
+local indexes = require('indexes')
 local news = require('news')
 local queues = require('queues')
 local records = require('records')
@@ -14,6 +15,7 @@ function saving.save()
     events.save_draft(turn)
     local waiters = turn.state.ended and turn.state.waiters
     if turn.state.ended then turn.state.waiters, turn.state.readers, turn.state.streamed = nil, nil, nil end
+    indexes.update(turn)
     records.write(turn)
     if waiters then
       local report = reports.of(turn)

@@ -1,6 +1,7 @@
 -- What is done to all of a session's turns. It takes effect at once, and a chore brings the turns into line.
 local budget = require('budget')
 local chores = require('chores')
+local indexes = require('indexes')
 local records = require('records')
 local tree = require('tree')
 local turns = require('turns')
@@ -62,11 +63,11 @@ local function erase(turn)
   for _, name in ipairs(turns.own_keys(turn)) do
     if name:sub(1, #key.request) ~= key.request or call('GET', name) == turn.id then call('UNLINK', name) end
   end
-  call('ZREM', key.turns .. 'ended', turn.id)
+  indexes.forget({turn.id})
 end
 
 -- An unfinished turn is cancelled first, so that its tasks are revoked and its followers hear of its ending.
-local function delete(turn)
+function sessions.delete_turn(turn)
   if not turn.state.ended then
     turns.close(turn, {status = 'cancelled', stop_reason = 'cancelled'}, prose.TURN_WAS:format('cancelled'))
   end
@@ -80,7 +81,7 @@ function sessions.delete_some(scope)
     if not id then return true end
     call('ZREM', key.members .. scope, id)
     local turn = records.turn(id)
-    if turn then delete(turn) else budget.charge(0.25) end
+    if turn then sessions.delete_turn(turn) else budget.charge(0.25) end
     for _, child in ipairs(turn and tree.children_of(turn) or {}) do call('ZADD', key.members .. scope, 0, child) end
   until budget.is_spent()
   return false

@@ -1,5 +1,6 @@
 -- A turn's status, and the clock of its time limit, which stands still while it waits for a decision.
 local fleet = require('fleet')
+local indexes = require('indexes')
 local tenancy = require('tenancy')
 local tree = require('tree')
 
@@ -12,7 +13,7 @@ function status.set(turn, new)
   if state.ended then
     call('ZADD', key.turns .. 'ended', now, turn.id)
   else
-    call('ZADD', key.turns .. new, state.created, turn.id)
+    call('ZADD', key.turns .. new, indexes.place(state), turn.id)
   end
 
   tenancy.recount(turn)

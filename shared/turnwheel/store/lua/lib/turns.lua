@@ -97,7 +97,7 @@ end
 -- `state` names its scope. `fields` are the JSON that it keeps beside the state: options, input and so on.
 function turns.create(id, state, fields)
   local turn = records.add_turn(id, state)
-  state.created, state.step, state.calls = now, 0, 0
+  state.created, state.micros, state.step, state.calls = now, microseconds % 1000, 0, 0
   for name, value in pairs(fields) do records.set_field(turn, name, value) end
   status.set(turn, 'queued')
   if state.request_id then call('SET', turns.request_key(state), id) end

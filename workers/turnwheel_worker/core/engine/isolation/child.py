@@ -17,7 +17,7 @@ from turnwheel_worker.core.engine.isolation.messages import CONTEXT_FUNCTIONS, E
 from turnwheel_worker.core.engine.isolation.source import Code
 from turnwheel_worker.core.engine.loop import SharedLoop
 from turnwheel_worker.core.engine.outcomes import Caller, failure
-from turnwheel_worker.plumbing.logs import current_receipt
+from turnwheel_worker.plumbing.logs import current_receipt, current_tenant
 from turnwheel_worker.store.grants import CallEnding
 from turnwheel_worker.tools import ToolContext, ToolError
 
@@ -61,6 +61,7 @@ class _Call:
     def run(self, code: Code, caller: Caller, deps: Any) -> CallEnding | Stopped:
         grant, context, trace = self._order
         current_receipt.set(context["receipt_id"])
+        current_tenant.set(context["tenant"])
         # The files may have changed since the worker imported them.
         if (tool := code.tools.get(grant.name)) is None:
             return failure(prose.TOOL_GONE % grant.name)

@@ -17,6 +17,8 @@ local updates = require('updates')
 -- A worker that is further behind reads the transcript itself, in pieces.
 local MOST_ENTRIES, MOST_BYTES = 64, 1024 * 1024
 local ABANDONING_TIME = 100
+-- A deleted tenant's work starts no more, and waits for the chore that will cancel it.
+local DELETION_PAUSE = 5000
 local claims = {}
 
 -- A round's time is fixed by its first claim, so that every attempt and every replay sees the same one.
@@ -98,6 +100,10 @@ end
 -- If not, the receipt has been sent on to other workers, put off or closed.
 local function may_start(turn, receipt)
   local state = turn.state
+  if records.is_being_deleted(state.tenant) then
+    queues.send_at(receipt, now + DELETION_PAUSE)
+    return false
+  end
   if state.parent and tree.is_abandoned(turn) then
     turns.stop_before(turn, receipt, {status = 'cancelled', stop_reason = 'cancelled'})
     return false

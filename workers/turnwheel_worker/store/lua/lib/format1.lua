@@ -131,6 +131,17 @@ local function convert_unknown_calls(turn)
   records.expire_with(key.unknown .. scope, call('EXISTS', moved) == 1 and moved or args.old .. 'transcript:' .. scope)
 end
 
+-- A receipt that has been opened is indexed when it is saved.
+local function list_unknown_calls(turn)
+  local fields = call('HKEYS', turn.key)
+  format1.charge(0, #fields)
+  for _, field in ipairs(fields) do
+    if field:find('^receipt%-%d+%-') and call('HGET', turn.key, field):find('"status":"unknown"', 1, true) then
+      records.locate(turn.id .. field:sub(#'receipt' + 1))
+    end
+  end
+end
+
 -- Moves a turn with its events, unless that has been done. The caller saves it.
 function format1.move_turn(id)
   if call('EXISTS', args.old .. 'turn:' .. id) == 0 then return end
@@ -143,6 +154,7 @@ function format1.move_turn(id)
   convert_progress(turn)
   if input then records.set_field(turn, 'input', format1.entry(input)) end
   if state.has_unknown then convert_unknown_calls(turn) end
+  if state.calls > 0 then list_unknown_calls(turn) end
   state.has_unknown, state.history_from, state.readers, state.waiters = nil, nil, nil, nil
   if not state.ended then set_going(turn) end
 end

@@ -1,9 +1,10 @@
 -- Looking through the queues for work that no message will bring to a worker. What is found becomes a timer.
+local chores = require('chores')
+local indexes = require('indexes')
 local queues = require('queues')
 
 -- For one queue, and for all together.
 local BATCH, MOST_FOUND = 500, 2000
-local MOST_FORGOTTEN = 5000
 local CLAIM_TIME = 1000
 local FORGOTTEN_QUEUE_TIME = 15000
 local FORGOTTEN_DETOUR_TIME = 5000
@@ -45,17 +46,11 @@ local function sweep(index, patience, kept_idle, trusted_until)
   end
 end
 
-local function forget_expired_turns()
-  local retention = call('HGET', key.meta, 'turn_retention')
-  local count = retention and call('ZCOUNT', key.turns .. 'ended', '-inf', now - retention) or 0
-  if count > 0 then call('ZREMRANGEBYRANK', key.turns .. 'ended', 0, math.min(count, MOST_FORGOTTEN) - 1) end
-end
-
 -- No queue is given up before `trusted_until`.
 function sweeps.run(trusted_until)
   sweep(key.queues, FORGOTTEN_QUEUE_TIME, 0, trusted_until)
   sweep(key.detours, FORGOTTEN_DETOUR_TIME, IDLE_DETOUR_TIME, trusted_until)
-  forget_expired_turns()
+  chores.advance('forget', 'expired', {}, indexes.forget_expired)
 end
 
 return sweeps

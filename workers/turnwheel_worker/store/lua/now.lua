@@ -1,2 +1,0 @@
--- Replies with Redis's time, in milliseconds.
-return now
