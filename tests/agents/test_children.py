@@ -267,3 +267,30 @@ def test_a_root_has_at_most_256_children_and_a_cancel_stops_them_all(turnwheel):
     assert {turn.report().status for turn in (*middles, *leaves)} == {"cancelled"}
     refused = [call for middle in middles for call in middle.receipts() if "only 256" in str(call.result)]
     assert (len(leaves), len(refused)) == (254, 6)
+
+
+def test_children_are_listed_and_stopped_by_a_budget_and_deleted_with_their_tenant(turnwheel, raw_redis):
+    turnwheel.start(chain())
+    operator, client = turnwheel.client, turnwheel.client.for_tenant("acme")
+    script = by_agent(**DOWN, leaf=[Reply(calls=[Call("wire")]), "Sent."])
+    first = turnwheel.run("Go.", script, agent="boss", tenant="acme", session="s", labels={"k": "v"})
+    assert [report.agent for report in client.turns(labels={"k": "v"})] == ["leaf", "middle", "boss"]
+    [leaf], [call] = client.turns(agent="leaf"), client.calls(session="s", agent="leaf")
+    assert (call.turn_id, call.name) == (leaf.id, "wire")
+
+    for session in (None, "t"):
+        turnwheel.run("Go.", agent="boss", tenant="acme", session=session)
+    operator.set_quota("acme", usd_per_day=sum(row.estimated_cost_usd for row in client.spend("acme")))
+    asked = len(turnwheel.model.requests)
+    first.turn.approve(call.id)
+    assert (
+        first.turn.wait(timeout=30).stop_reason
+        == client.turn(leaf.id).report().stop_reason
+        == "quota_exceeded"
+    )
+    assert len(turnwheel.model.requests) == asked
+
+    ids = [report.id for report in client.turns()]
+    operator.delete_tenant("acme")
+    left = " ".join(raw_redis.scan_iter(f"{turnwheel.fleet.prefix}:*", count=1000))
+    assert (len(ids), [each for each in (*ids, "acme", "index", "tenancy") if each in left]) == (9, [])

@@ -139,6 +139,9 @@ def test_deleting_a_tenant_leaves_nothing_of_it_and_all_of_the_others(fleet, raw
     until(lambda: list(fleet.client.calls("waiting")))
     fleet.submit("Go.", [Reply(calls=[Call("hold", {"key": "k"})])], tenant=name, session="s")
     fleet.effects.wait_for("start", "k")
+    client = fleet.client.for_tenant(name)
+    client.import_session("imported", [{"role": "user", "content": "private"}])
+    client.fork_session("s", "forked")
     # More than one script can take.
     for number in range(300):
         fleet.submit("Go.", tenant=name, session="s" if number % 2 else None)
@@ -162,6 +165,8 @@ def test_a_tenant_is_gone_at_once_and_workers_finish_for_a_caller_that_died(flee
         turn.report()
     with pytest.raises(ConflictError, match="being deleted"):
         fleet.submit("Go.", tenant="a")
+    with pytest.raises(ConflictError, match="being deleted"):
+        client.import_session("t", [{"role": "user", "content": "Hi."}])
 
     fleet.start_worker(SHOP)
     until(lambda: not traces(fleet, raw_redis))

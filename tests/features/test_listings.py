@@ -65,6 +65,8 @@ def test_calls_are_listed_while_they_wait_and_once_they_are_unknown(shop):
     assert ids(client.calls("waiting")) == [second.id]
     turn.cancel()
     assert ids(client.calls()) == [unknown.id]
+    turn.reconcile(unknown.id, happened=True)
+    assert ids(client.calls()) == []
     shop.effects.open(tenant)
 
 

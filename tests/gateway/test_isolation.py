@@ -22,6 +22,7 @@ from turnwheel_worker.testing import Call, Reply
 MODEL, SECRET = "anthropic/claude-sonnet-5", "our secret"
 #: Arguments that name nothing of a tenant's.
 NEUTRAL = {"provider": "anthropic", "id": "claude-sonnet-5", "input": "Go.", "model": MODEL, "result": 1}
+NEUTRAL |= {"happened": False, "messages": [{"role": "user", "content": "Hi."}], "new_session": "copy"}
 
 
 @dataclass
@@ -75,7 +76,9 @@ def victim(gateway):
 
 
 def methods_of(target):
-    return [name for name in dir(type(target)) if not name.startswith("_") and name != "over"]
+    names = [name for name in dir(type(target)) if not name.startswith("_") and name != "over"]
+    # Those that give the intruder a session of the same name go last, or they would hide a leak elsewhere.
+    return sorted(names, key=lambda name: name in ("import_session", "submit"))
 
 
 def attempt(target, name, values):
@@ -120,8 +123,9 @@ def test_no_method_reaches_another_tenants_data(gateway, victim, kind):
                 assert answer == "turn_not_found", name
             if "tenant" in needs or name == "for_tenant":
                 assert answer == "invalid_value", name
-            if name == "media":
-                assert answer in ("session_not_found", "media_not_found")
+            if name in ("media", "transcript", "fork_session"):
+                assert answer == "session_not_found", name
+        gateway.fleet.client.for_tenant("theirs").delete_session(values["session"])
     attempt(operator, "close", {})
 
 
@@ -160,6 +164,7 @@ def test_no_route_reaches_another_tenants_data(gateway, victim, way):
                     reply = gateway.api.request(
                         method, path, params=query, json=body, headers=CREDENTIALS[way][scheme]
                     )
+                    gateway.fleet.client.for_tenant("theirs").delete_session(values["session"])
                     code = reply.json()["code"] if reply.is_error else None
                     if "{turn_id}" in template:
                         assert (reply.status_code, code) == (404, "turn_not_found"), (method, template)
@@ -167,7 +172,7 @@ def test_no_route_reaches_another_tenants_data(gateway, victim, way):
                         assert code == "forbidden", (method, template)
                     elif reply.is_error:
                         # Any other refusal would mean that the request was never really tried.
-                        assert reply.status_code in (404, 409), (method, template, reply.text)
+                        assert code == "session_not_found", (method, template, reply.text)
                     else:
                         victim.check_unseen_in(reply.text)
                         assert reply.headers.get("content-type", "application/json") == "application/json"

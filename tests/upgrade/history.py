@@ -59,6 +59,17 @@ class History:
         assert {
             name: _as_far_as(before, after[name]) for name, before in self._before.items()
         } == self._before
+        self._check_listings(after)
+
+    def _check_listings(self, read):
+        client = self._fleet.client
+        assert {report.id: report.status for report in client.turns()} == {
+            id: read[name, "report"]["status"] for name, id in self.ids.items()
+        }
+        calls = [each for name in self.ids for each in read[name, "receipts"] if each["kind"] == "tool"]
+        for status in ("waiting", "unknown"):
+            expected = {call["id"] for call in calls if call["status"] == status}
+            assert {call.id for call in client.calls(status)} == expected != set()
 
     def check_that_all_goes_on(self):
         self._check_unfinished_turns()

@@ -13,6 +13,7 @@ from turnwheel.store.link import Link
 from turnwheel.store.records import media_record
 from turnwheel.store.scripts import Script
 from turnwheel.store.submitting import new_turn_id
+from turnwheel.store.tenants import being_deleted
 from turnwheel.store.turns import TurnStore, no_such_session
 
 # Each has a twin that runs on a full Redis, only to know a repeat or to remove what was staged.
@@ -56,6 +57,8 @@ class Branches:
         if outcome == "session_exists":
             message = f"There is a session {brief(session)} already. Choose another name, or delete it."
             raise ConflictError(message, code="session_exists")
+        if outcome == "tenant_being_deleted":
+            raise being_deleted()
         if outcome == "memory_full":
             raise OverloadedError("Redis is near its memory limit.")
         if outcome == "expired":

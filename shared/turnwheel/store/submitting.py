@@ -18,6 +18,7 @@ from turnwheel.store.link import Link
 from turnwheel.store.needs import Need
 from turnwheel.store.records import media_record
 from turnwheel.store.scripts import Script
+from turnwheel.store.tenants import being_deleted
 from turnwheel.store.turns import no_such_turn
 from turnwheel.transcript import entries
 
@@ -193,8 +194,7 @@ def _refusal(outcome: str, details: list[Any], paths: dict[str, str], stopped_id
             message = "The tenant has spent today's budget. The next day begins at 00:00 UTC."
             return AdmissionError("quota_exceeded", "", message)
         case "tenant_being_deleted":
-            message = "The tenant is being deleted. Its name can be used again when that is over."
-            return ConflictError(message, code="tenant_being_deleted")
+            return being_deleted()
         case "not_found":
             return no_such_turn(stopped_id)
         case "not_resumable":

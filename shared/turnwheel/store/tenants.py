@@ -4,6 +4,7 @@ import math
 from datetime import date
 from decimal import Decimal
 
+from turnwheel.errors import ConflictError
 from turnwheel.quota import Quota
 from turnwheel.spend import DailySpend
 from turnwheel.store.chores import do_batch
@@ -56,3 +57,8 @@ class TenantStore:
     def erase_some(self) -> bool:
         """Says whether more is left."""
         return do_batch(self._link, "tenant", self._tenant)
+
+
+def being_deleted() -> ConflictError:
+    message = "The tenant is being deleted. Its name can be used again when that is over."
+    return ConflictError(message, code="tenant_being_deleted")

@@ -91,6 +91,7 @@ def answer(
 @click.option("--happened/--did-not-happen", default=None, help="Whether the call took effect.")
 @click.option("--note", help="The model reads it.")
 @_by_option
+@tenant_option
 @json_option
 @redis_option
 def reconcile(
@@ -98,6 +99,7 @@ def reconcile(
     happened: bool | None,
     note: str | None,
     by: str | None,
+    tenant: str | None,
     as_json: bool,
     redis_url: str | None,
 ) -> None:
@@ -106,7 +108,7 @@ def reconcile(
         raise click.UsageError("Give --happened or --did-not-happen.")
     if receipt_id == turn_of(receipt_id):
         raise click.UsageError("Give a call's receipt id. `turnwheel show` lists those of a turn.")
-    with _deciding(receipt_id, "reconciled", as_json, redis_url) as turn:
+    with _deciding(receipt_id, "reconciled", tenant, as_json, redis_url) as turn:
         turn.reconcile(receipt_id, happened, note, by)
 
 

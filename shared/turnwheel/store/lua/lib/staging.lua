@@ -2,6 +2,7 @@
 -- Until then nobody can see it, and it expires soon if its builder is lost.
 local fleet = require('fleet')
 local memory = require('memory')
+local records = require('records')
 local turns = require('turns')
 
 local PATIENCE = 600000
@@ -18,6 +19,7 @@ end
 
 -- Gives the reply that ends the building, if the name is taken or Redis has no room for `size` more bytes.
 function staging.obstacle(origin, size)
+  if records.is_being_deleted(args.tenant) then return staging.give_up('tenant_being_deleted') end
   local named = call('GET', session_key)
   if named then
     call('PUBLISH', key.inbox, '') -- A write, so that the WAIT behind a repeat covers the original.
