@@ -92,18 +92,20 @@ def test_async_readers_whose_pushes_were_dropped_read_the_store(shop, monkeypatc
 
 @pytest.mark.parametrize("model", MODELS)
 def test_texts_and_results_are_stored_once(shop, raw_redis, model):
-    preamble, result = os.urandom(10_000).hex(), os.urandom(10_000).hex()
-    turn = shop.submit("Go.", [Reply(preamble, [Call("echo", {"value": result})]), "Done."], model=model)
-    turn.result(timeout=30)
+    preamble, result, answer = (os.urandom(10_000).hex() for _ in range(3))
+    turn = shop.submit("Go.", [Reply(preamble, [Call("echo", {"value": result})]), answer], model=model)
+    assert turn.result(timeout=30).text == turn.report().text == answer
     assert (
-        events_of(turn, "assistant.message")[0]["text"] + "Done."
+        events_of(turn, "assistant.message")[0]["text"] + answer
         == text_of(turn.events())
-        == preamble + "Done."
+        == preamble + answer
     )
     assert events_of(turn, "tool.result")[0]["result"] == turn.receipts()[1].result == result
     assert preamble in str(shop.model.requests[-1].body)
 
-    [events], [transcript] = (raw_redis.keys(f"*:{kind}:{turn.id}") for kind in ("events", "transcript"))
-    stored = str([raw_redis.xrange(events), raw_redis.lrange(transcript, 0, -1)])
-    # The call's input is in the response and in `tool.call`.
-    assert (stored.count(preamble), stored.count(result)) == (1, 1 + 2)
+    [events], [transcript], [record] = (
+        raw_redis.keys(f"*:{kind}:{turn.id}") for kind in ("events", "transcript", "turn")
+    )
+    stored = str([raw_redis.xrange(events), raw_redis.lrange(transcript, 0, -1), raw_redis.hgetall(record)])
+    # The result is also the call's input, which `tool.call` holds.
+    assert [stored.count(text) for text in (preamble, answer, result)] == [1, 1, 2]

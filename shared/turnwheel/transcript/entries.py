@@ -157,27 +157,27 @@ class Refusal:
 Entry: TypeAlias = Input | Steering | Resumption | Note | Response | Result | Update | Omission | Refusal
 
 _CLASSES = {each.kind: each for each in get_args(Entry)}
-#: From this many characters of text, a response's `native` is stored deflated, as a string in base64.
-_WORTH_PACKING = 500
+#: From this many characters of text, these fields of a response are stored deflated, in base64.
+_WORTH_PACKING, _PACKED = 500, ("calls", "native")
 
 
 def encode(entry: Entry) -> bytes:
     fields = _fields(entry)
     if isinstance(entry, Response) and len(entry.text) >= _WORTH_PACKING:
-        # It repeats the text, so with that as the dictionary it shrinks to almost nothing.
-        packer = zlib.compressobj(1, zdict=entry.text.encode())
-        fields["native"] = b64encode(packer.compress(dumps(entry.native)) + packer.flush()).decode()
+        # They repeat the text and each other, so with that as the dictionary they shrink to almost nothing.
+        packer = zlib.compressobj(memLevel=4, zdict=entry.text.encode())
+        lines = b"\n".join(dumps(fields.pop(name)) for name in _PACKED)
+        fields["packed"] = b64encode(packer.compress(lines) + packer.flush()).decode()
     return dumps({"kind": entry.kind, **fields})
 
 
 def decode(stored: bytes) -> Entry:
     fields = loads(stored)
+    if packed := fields.pop("packed", None):
+        lines = zlib.decompressobj(zdict=fields["text"].encode()).decompress(b64decode(packed))
+        fields.update(zip(_PACKED, map(loads, lines.split(b"\n")), strict=True))
     if "calls" in fields:
         fields["calls"] = [Call(**call) for call in fields["calls"]]
-    if isinstance(packed := fields.get("native"), str):
-        fields["native"] = loads(
-            zlib.decompressobj(zdict=fields["text"].encode()).decompress(b64decode(packed))
-        )
     entry: Entry = _CLASSES[fields.pop("kind")](**fields)
     return entry
 

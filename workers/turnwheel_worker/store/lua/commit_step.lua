@@ -5,6 +5,8 @@ local flow = require('flow')
 local outages = require('outages')
 local pace = require('pace')
 local receipts = require('receipts')
+local records = require('records')
+local transcript = require('transcript')
 local turns = require('turns')
 
 local turn, step = commits.fence(args)
@@ -26,4 +28,10 @@ receipts.close(turn, step, args.status)
 turn.answer, turn.whole_answer = payload(args.answer), payload(args.whole_answer)
 flow.add_calls(turn, step, args.calls)
 if ending then turns.finish(turn, ending) else flow.advance(turn, step) end
+-- Only reports read a completed turn's progress, and without a session its transcript expires with it.
+if turn.state.status == 'completed' and not turn.state.session and turn.shared and args.attempt.progress then
+  local progress, from = transcript.without_shared(turn, payload(args.attempt.progress))
+  records.set_field(turn, 'progress', progress)
+  turn.state.text_from = from
+end
 return commits.conclude(1)

@@ -8,10 +8,9 @@
 -- A long text or result that the transcript holds too is stored as null, and `from` says where it is found.
 local news = require('news')
 local records = require('records')
+local transcript = require('transcript')
 
 local DELTA_OPENING = '{"text":"'
--- What an event shares with the transcript begins within this many bytes of its start.
-local LONGEST_OPENING = 256
 local ENTRIES_PER_READ = 16
 local DRAFT_DELTA = '([^\n]*)\n(%d+)\n'
 local events = {}
@@ -27,21 +26,13 @@ end
 
 -- `...` are more fields, and their values.
 local function store(turn, cursor, kind, data, ...)
-  local stream, shared = key.events .. turn.id, turn.shared
-  local at = shared and data:sub(1, LONGEST_OPENING + #shared.value):find(shared.value, 1, true)
-  if not at then return call('XADD', stream, cursor, 'type', kind, 'data', data, ...) end
-  data = data:sub(1, at - 1) .. 'null' .. data:sub(at + #shared.value)
-  return call('XADD', stream, cursor, 'type', kind, 'data', data, 'from', at .. ' ' .. shared.place, ...)
+  local stream, shorter, from = key.events .. turn.id, transcript.without_shared(turn, data)
+  if not from then return call('XADD', stream, cursor, 'type', kind, 'data', data, ...) end
+  return call('XADD', stream, cursor, 'type', kind, 'data', shorter, 'from', from, ...)
 end
 
 local function data_of(turn, fields)
-  local data, from = fields[4], fields[5] == 'from' and fields[6]
-  if not from then return data end
-  local at, position, first, last = from:match('(%d+) (%d+) (%d+) (%d+)')
-  local entry = call('LINDEX', key.transcript .. turn.state.scope, position)
-  -- The session can have gone first only if its retention has been lowered since.
-  local value = entry and entry:sub(first, last) or '""'
-  return data:sub(1, at - 1) .. value .. data:sub(at + #'null')
+  return transcript.with_shared(turn, fields[4], fields[5] == 'from' and fields[6])
 end
 
 -- The bytes of the draft's text. What this script has added to it is `unsaved`.
@@ -71,7 +62,7 @@ function events.extend_draft(turn, step, kind, text)
   local before = draft and draft.at .. '-' .. size or latest_stored(turn)
   if not draft then
     local at = math.max(now, before:match('%d+') + 1)
-    draft = {at = at, kind = kind, receipt = step.id, attempt = step.attempt}
+    draft = {at = tostring(at), kind = kind, receipt = step.id, attempt = step.attempt}
     turn.state.draft = draft
   end
   turn.draft_size = size + #text
@@ -96,8 +87,10 @@ end
 
 function events.emit_with_webhook(turn, kind, data)
   -- The outbox reads its events as they are stored.
+  local shared = turn.shared
   turn.shared = nil
   local cursor = events.emit(turn, kind, data)
+  turn.shared = shared
   -- A sub-agent's news reaches its root's.
   if not turn.state.parent and call('HEXISTS', key.meta, 'webhooks') == 1 then
     call('ZADD', key.outbox, now, turn.id .. ' ' .. cursor)
@@ -149,7 +142,7 @@ function events.read(turn, after, most_events, most_bytes)
 
   local draft = turn.state.draft
   for text, so_far in (draft and call('GET', key.draft .. turn.id) or ''):gmatch(DRAFT_DELTA) do
-    add(draft.at, tonumber(so_far), draft.kind, delta(draft, text))
+    add(tonumber(draft.at), tonumber(so_far), draft.kind, delta(draft, text))
   end
   return found, has_more
 end

@@ -40,6 +40,8 @@ function receipts.close(turn, receipt, outcome)
   local by_its_task = receipt.phase == 'claimed' and receipt.committed == receipt.token
   receipts.leave_phase(turn, receipt)
   receipt.status, receipt.ended = outcome, now
+  -- `committed` says the same. Only an unknown call can still be sent a late result.
+  if by_its_task and outcome ~= 'unknown' then receipt.token = nil end
   if receipt.worker then celery.announce_ending(turn, receipt) end
   if receipt.kind ~= 'step' and not by_its_task then
     -- Only a registered tool has a queue, so no invented name becomes a metric's label.

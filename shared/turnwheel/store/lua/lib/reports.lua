@@ -1,6 +1,7 @@
 -- What a caller is told of a turn.
 local budget = require('budget')
 local records = require('records')
+local transcript = require('transcript')
 
 local reports = {}
 
@@ -36,9 +37,11 @@ function reports.of(turn, is_brief)
   local step = not state.ended and records.latest_step(turn)
   local blocked_by = step and blocker(turn, step)
   if not (step or state.ended) then blocked_by = state.due and 'schedule' or 'session' end
+  local progress = is_brief and '{}'
+    or transcript.with_shared(turn, call('HGET', turn.key, 'progress') or '{}', state.text_from)
   return '{"turn":"' .. turn.id .. '","state":' .. encode(state)
     .. (blocked_by and ',"blocked_by":"' .. blocked_by .. '"' or '')
-    .. ',"progress":' .. (not is_brief and call('HGET', turn.key, 'progress') or '{}') .. '}'
+    .. ',"progress":' .. progress .. '}'
 end
 
 return reports

@@ -1,8 +1,12 @@
 -- Adding to a transcript, and to the media that it names. turnwheel/transcript/entries.py defines the entries.
 local SHORTEST_SHARED = 100
--- What an entry shares with events begins within this many bytes of its start.
+-- What an entry shares with other records begins within this many bytes of its start.
 local LONGEST_OPENING = 512
 local transcript = {}
+
+local function find_near_start(json, value)
+  return (json:sub(1, LONGEST_OPENING + #value):find(value, 1, true))
+end
 
 local function outlasts(turn)
   if not turn.state.session then return true end
@@ -10,14 +14,32 @@ local function outlasts(turn)
   return tonumber(session_retention) >= tonumber(turn_retention)
 end
 
--- Gives the entry's position. `value` is JSON that it holds, and that the next events need not store again.
+-- Gives the entry's position. `value` is JSON that it holds, and that the script's next records need not store again.
 function transcript.append(turn, entry, value)
   local position = call('RPUSH', key.transcript .. turn.state.scope, entry) - 1
-  local at = value and #value >= SHORTEST_SHARED and entry:sub(1, LONGEST_OPENING + #value):find(value, 1, true)
+  local at = value and #value >= SHORTEST_SHARED and find_near_start(entry, value)
   if at and outlasts(turn) then
     turn.shared = {value = value, place = position .. ' ' .. at .. ' ' .. at + #value - 1}
   end
   return position
+end
+
+-- Gives `json` with null in place of the value that was just appended, and where to find that; or `json` alone.
+function transcript.without_shared(turn, json)
+  local shared = turn.shared
+  local at = shared and find_near_start(json, shared.value)
+  if not at then return json end
+  return json:sub(1, at - 1) .. 'null' .. json:sub(at + #shared.value), at .. ' ' .. shared.place
+end
+
+-- The reverse.
+function transcript.with_shared(turn, json, from)
+  if not from then return json end
+  local at, position, first, last = from:match('(%d+) (%d+) (%d+) (%d+)')
+  local entry = call('LINDEX', key.transcript .. turn.state.scope, position)
+  -- The session can have gone first only if its retention has been lowered since.
+  local value = entry and entry:sub(first, last) or '""'
+  return json:sub(1, at - 1) .. value .. json:sub(at + #'null')
 end
 
 -- A turn's input waits in its own record until the turns before it have said all they will.
