@@ -19,6 +19,7 @@ MEASUREMENTS = {
     **dict.fromkeys(("short", "lone", "growth", "crowd"), "compare"),
     **dict.fromkeys(("startup", "workers"), "fleet"),
     **dict.fromkeys(("priority", "tenants"), "shares"),
+    **dict.fromkeys(("subagents", "trees"), "subagents"),
     "sizes": "sizes",
     "isolated": "isolation",
 }

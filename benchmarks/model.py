@@ -19,7 +19,8 @@ from turnwheel_worker.testing import Call, Reply, ScriptedProvider, ScriptedRequ
 def follow_plan(request: ScriptedRequest) -> Reply:
     plan, done = Plan(**json.loads(request.prompt.partition("\n")[0])), len(request.results)
     if plan.input is not None:
-        return Reply(request.results[0].text[:1000]) if done else Reply(calls=[Call(plan.tool, plan.input)])
+        calls = [Call(plan.tool, plan.input)] * plan.copies
+        return Reply(request.results[0].text[:1000]) if done else Reply(calls=calls)
     text, reasoning = plan.prose(done // plan.width, plan.tokens), plan.prose(-done, plan.reasoning_tokens)
     if done < plan.rounds * plan.width:
         calls = [Call(plan.tool, {"key": plan.key(done + offset)}) for offset in range(plan.width)]

@@ -56,8 +56,9 @@ class Plan:
     argument_tokens: int = 0
     #: Each token is replaced by the time at which it was sent.
     stamped: bool = False
-    #: Instead of the rounds, one call of `tool` with this input. The answer is its result.
+    #: Instead of the rounds, `copies` calls of `tool` with this input. The answer is the first result.
     input: dict[str, Any] | None = None
+    copies: int = 1
     id: str = field(default_factory=lambda: os.urandom(6).hex())
 
     @property

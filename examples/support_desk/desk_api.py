@@ -10,8 +10,6 @@ from pydantic import BaseModel
 
 from turnwheel import AdmissionError, AsyncClient, ConflictError, NotFoundError, TurnwheelError
 
-MODEL = "anthropic/claude-sonnet-5"
-INSTRUCTIONS = "You answer for a kitchenware shop. Look an order up first, and refund only faulty goods."
 MANAGER_TOKEN = os.environ["MANAGER_TOKEN"]
 STATUSES = {AdmissionError: 422, NotFoundError: 404, ConflictError: 409}
 
@@ -46,8 +44,7 @@ async def explain(request: Request, error: TurnwheelError) -> JSONResponse:
 async def open_ticket(ticket: Ticket) -> dict[str, str]:
     turn = await client.submit(
         ticket.text,
-        model=MODEL,
-        instructions=INSTRUCTIONS,
+        agent="desk",
         session=ticket.customer,
         request_id=f"{ticket.customer}/{ticket.key}",
         metadata={"customer": ticket.customer},

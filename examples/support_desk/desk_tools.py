@@ -3,7 +3,7 @@
 import sqlite3
 from contextlib import closing
 
-from turnwheel_worker import Runtime, ToolContext, ToolError, Tools, tool
+from turnwheel_worker import Agent, Runtime, ToolContext, ToolError, tool
 
 ORDERS = {
     "42": {"customer": "customer-7", "item": "kettle", "total": "39.00"},
@@ -33,4 +33,11 @@ def refund(order_id: str, reason: str, ctx: ToolContext) -> str:
     return f"Refunded {total}."
 
 
-runtime = Runtime(tools=Tools([lookup_order, refund]))
+desk = Agent(
+    "desk",
+    model="anthropic/claude-sonnet-5",
+    instructions="You answer for a kitchenware shop. Look an order up first, and refund only faulty goods.",
+    tools=[lookup_order, refund],
+    limits={"max_estimated_cost_usd": "0.50"},
+)
+runtime = Runtime(agents=[desk])

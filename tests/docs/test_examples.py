@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from tests.support.fleets import ROOT
+from turnwheel import Usage
 from turnwheel_worker.plumbing.local.process import free_port, until
 from turnwheel_worker.testing import Call, Failure, Reply
 
@@ -74,6 +75,27 @@ def test_support_desk(turnwheel, example, monkeypatch):
         assert desk.get("/tickets/none").status_code == 404
     with closing(sqlite3.connect("refunds.sqlite3")) as ledger:
         assert ledger.execute("SELECT * FROM refunds").fetchall() == [("42", "39.00", "It leaks.")]
+
+
+def test_research(turnwheel, example):
+    example("research")
+    turnwheel.start(import_module("team").runtime)
+    spent = Usage(output_tokens=100)
+
+    def script(request):
+        if "researcher" in request.tools:
+            parts = [Call("researcher", {"task": word}) for word in ("quote", "roof", "exports")]
+            sources = [name for result in request.results for name in result.json["sources"]]
+            return f"See {', '.join(sources)}." if request.step else Reply(calls=parts)
+        if request.step == 0:
+            return Reply(calls=[Call("search", {"words": [request.prompt]})], usage=spent)
+        sources = ["invented"] if request.step == 1 else list(request.results[0].json)
+        return Reply(calls=[Call("submit_output", {"answer": "Found.", "sources": sources})])
+
+    turnwheel.model.script = script
+    assert "See quotes, solar, tariffs.\ncompleted" in run(sys.executable, "ask.py", "Is it worth it?").stdout
+    spent = Usage(output_tokens=20_000)
+    assert "incomplete, $0.3" in run(sys.executable, "ask.py", "And now?", check=False).stdout
 
 
 def test_django_shop(turnwheel, example, monkeypatch, redis_server):

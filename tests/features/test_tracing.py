@@ -129,3 +129,20 @@ def test_nothing_is_imported_or_stored_while_tracing_is_off(fleet, raw_redis):
     fields = raw_redis.hgetall(f"{fleet.prefix}:{{0}}:turn:{turn_id}")
     assert "options" in fields
     assert "trace" not in str(fields)
+
+
+def test_a_sub_agents_spans_are_under_the_step_that_asked_for_it(fleet, collector):
+    asking = Reply(calls=[Call("helper", {"task": SECRET})])
+    fleet.model.script = in_order(asking, Reply(calls=[Call("look_up", {"key": "k"})]), "Found.", "Done.")
+    worker = start_instrumented(fleet)
+    assert fleet.spawn(str(INSTRUMENT), sys.executable, "-c", SUBMIT, "sync").wait() == 0
+    fleet.client.turn(*fleet.client.session_turn_ids("s")).result(timeout=60)
+    assert worker.stop() == 0
+
+    names = {span.span_id: span.name for span in collector.spans}
+    assert len({span.trace_id for span in collector.spans}) == 1
+    assert {(names.get(span.parent_span_id), span.name) for span in collector.spans} >= {
+        ("chat claude-sonnet-5", "invoke_agent helper"),
+        ("invoke_agent helper", "chat claude-haiku-4-5"),
+        ("invoke_agent helper", "execute_tool look_up"),
+    }

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.support.features import in_order
 from tests.support.fleets import SHOP, calls_of, make_fleet
 from tests.support.monitoring import get_if_listening, http
 from turnwheel_worker import Tools
@@ -94,6 +95,17 @@ def test_each_step_and_call_shows_under_its_receipt_id_without_its_content(flowe
         assert task["worker"] == receipt.worker
         assert task["runtime"] == pytest.approx((receipt.ended_at - receipt.started_at).total_seconds())
         assert "SECRET" not in json.dumps(flower.get(f"task/info/{receipt.id}"))
+
+
+def test_a_sub_agents_tasks_are_in_its_roots_tree(flower):
+    worker = flower.fleet.start_worker("tests.support.apps.teams:runtime", "--name", "team@test")
+    flower.fleet.celery.control.enable_events(destination=["team@test"], reply=True, timeout=30)
+    asking = Reply(calls=[Call("leaf", {"task": "Help."})])
+    turn = flower.fleet.submit("Go.", in_order(asking, "Helped.", "Done."), agent="boss")
+    turn.result(timeout=30)
+    task = flower.task(f"{turn.children()[0].id}-1", "SUCCESS")
+    assert task["parent_id"] == task["root_id"] == f"{turn.id}-1"
+    worker.stop()
 
 
 def test_failed_and_unknown_work_shows_as_failure(flower):

@@ -2,7 +2,7 @@
 
 from opentelemetry import trace
 
-from turnwheel_worker import Runtime, Tools, tool
+from turnwheel_worker import Agent, Runtime, Tools, tool
 
 tracer = trace.get_tracer("shop")
 
@@ -24,4 +24,5 @@ def fail(key: str) -> str:
     raise ValueError(key)
 
 
-runtime = Runtime(Tools([look_up, look_up_async, fail]))
+helper = Agent("helper", model="anthropic/claude-haiku-4-5", tools=[look_up])
+runtime = Runtime(Tools([look_up, look_up_async, fail, helper]))
