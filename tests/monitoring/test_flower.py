@@ -9,7 +9,7 @@ import pytest
 from tests.support.features import in_order
 from tests.support.fleets import SHOP, calls_of, make_fleet
 from tests.support.monitoring import get_if_listening, http
-from turnwheel_worker import Tools
+from turnwheel_worker import Runtime
 from turnwheel_worker.core.celery_app.app import App
 from turnwheel_worker.core.settings import WorkerSettings
 from turnwheel_worker.plumbing.local.process import free_port, until
@@ -57,7 +57,7 @@ class Flower:
 def watcher(redis_server, tmp_path_factory):
     with (
         make_fleet(redis_server.url, tmp_path_factory.mktemp("flower")) as fleet,
-        App(WorkerSettings.from_environ(fleet.environ), Tools(), None, None) as fleet.celery,
+        App(WorkerSettings.from_environ(fleet.environ), Runtime()) as fleet.celery,
     ):
         flower = Flower(fleet)
         flower.start_worker("models@test", "--queues", "model")
