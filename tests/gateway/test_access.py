@@ -61,13 +61,15 @@ def test_each_kind_of_token_may_do_only_its_part(gateway):
             elif path not in PROBES:
                 assert {scheme: []} in operation["security"]
     assert forbidden == {
-        "apiToken": {"approve_call"},
+        "apiToken": {"approve_call", "reconcile_call"},
         "approverToken": {
             "submit_turn",
             "cancel_turn",
             "resume_turn",
             "answer_call",
             "delete_session",
+            "import_session",
+            "fork_session",
             "set_quota",
             "delete_tenant",
         },

@@ -73,10 +73,17 @@ class Core:
     def submit(self, arguments: JsonObject) -> "TurnHandle":
         return self.publications.relying(lambda reading: self._submit(arguments, reading))
 
-    def _submit(self, arguments: JsonObject, reading: Reading) -> "TurnHandle":
-        request = _relying_on(
+    def try_out(self, arguments: JsonObject) -> None:
+        """Check a request as `submit` would, the fleet's tools and keys included, and store nothing."""
+        self.publications.relying(lambda reading: self._submissions.try_out(self._admit(arguments, reading)))
+
+    def _admit(self, arguments: JsonObject, reading: Reading) -> Admitted:
+        return _relying_on(
             reading, admit(arguments, self.catalog, partial(find_agent, self.publications, reading))
         )
+
+    def _submit(self, arguments: JsonObject, reading: Reading) -> "TurnHandle":
+        request = self._admit(arguments, reading)
         options = request.options
         with tracing.span("invoke_agent", options.agent or "") as span:
             span.describe({"gen_ai.agent.name": options.agent})

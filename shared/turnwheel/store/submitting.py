@@ -83,6 +83,10 @@ class Submissions:
             media={digest: media_record(types[digest], data) for digest, data in request.media.items()},
         )
 
+    def try_out(self, request: Admitted) -> None:
+        """Raise what `admit` would, short of a lack of room, and store nothing."""
+        self._store(_ADMIT, entries.Input(new_turn_id(), []), request, is_trial=True)
+
     def resume(self, turn_id: str, stopped_id: str, request: Admitted, inbox: str | None) -> StoredTurn:
         return self._store(_RESUME, entries.Resumption(turn_id), request, inbox=inbox, resumes=stopped_id)
 

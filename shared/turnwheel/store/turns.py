@@ -92,6 +92,11 @@ class TurnStore:
     def children(self, turn_id: str) -> list[str]:
         return [id.decode() for id in self._on_turn(_READ_CHILDREN, turn_id)]
 
+    def resumption(self, turn_id: str) -> str | None:
+        """The turn that this one has been resumed as, if any."""
+        resumed_by: str | None = loads(self._on_turn(_FOLLOW, turn_id)[0])["state"].get("resumed_by")
+        return resumed_by
+
     def options(self, turn_id: str) -> bytes:
         return bytes(self._on_turn(_READ_OPTIONS, turn_id))
 

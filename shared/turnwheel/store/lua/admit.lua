@@ -30,6 +30,7 @@ state.scope = state.session and call('GET', turns.session_key(state.tenant, stat
 if args.if_busy == 'reject' and call('EXISTS', key.pending .. state.scope) == 1 then return {'session_busy'} end
 refusal = admission.check_tenant(state.tenant)
 if refusal then return refusal end
+if args.is_trial then return {'known', args.turn, 0} end
 
 local running = args.if_busy == 'steer' and steering.target(state, payload(args.input))
 if running then

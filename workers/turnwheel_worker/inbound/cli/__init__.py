@@ -18,6 +18,7 @@ _MODULES = {
     "demo": "demo",
     "serve": "serve",
     "submit": "submit",
+    "batch": "batch",
     "show": "show",
     "cancel": "cancel",
     "resume": "resume",

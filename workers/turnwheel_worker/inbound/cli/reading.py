@@ -1,7 +1,9 @@
 """Prompts and JSON from files and standard input."""
 
 import json
+import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, BinaryIO, NoReturn
 
 from turnwheel.errors import TurnwheelError
@@ -10,6 +12,8 @@ from turnwheel.schemas.fields import brief
 
 # Room for the largest request that admission takes, even saved as UTF-16.
 MAX_FILE_BYTES = 64 * 2**20
+# Files that were joined have a byte order mark before each.
+_START_OF_A_VALUE = re.compile(r"[^\s,\[\]\ufeff]")
 
 
 def read_bytes(file: BinaryIO) -> bytes:
@@ -31,6 +35,22 @@ def read_object(file: BinaryIO) -> JsonObject:
     if not isinstance(value, dict):
         raise TurnwheelError(f"{file.name} must hold one JSON object.", code="invalid_json")
     return value
+
+
+def json_values(text: str, source: str) -> Iterator[tuple[int, Any]]:
+    """Each value in JSON Lines, with the line that it starts on. They may span lines, or be in one array."""
+    decoder = json.JSONDecoder(object_pairs_hook=_without_duplicates, parse_constant=_refuse_constant)
+    line, start, end = 1, 0, 0
+    while found := _START_OF_A_VALUE.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
+            raise TurnwheelError(
+                f"{source}, line {line}, is not valid JSON: {reason}.", code="invalid_json"
+            ) from None
+        yield line, value
 
 
 def parse_json(text: bytes | str, source: str) -> Any:
