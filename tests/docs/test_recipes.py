@@ -114,6 +114,12 @@ def test_stop_on_cancel(turnwheel, serve, service, folder):
     assert until(lambda: turn.receipts()[1].late_result)["result"] == "stopped before the export was ready"
 
 
+def test_isolate_a_tool(serve, call):
+    serve(recipe("tools.md", "Isolate a tool", {"timeout=5": "timeout=1"})["find"])
+    stuck, found = call(*(Call("find", {"pattern": each, "text": "a" * 99}) for each in ("(a+)+b", "^a")))
+    assert (stuck.status, found.result) == ("unknown", ["a"])
+
+
 def test_declare_at_run_time(serve, call):
     serve(recipe("tools.md", "Declare at run time")["inventory"])
     good, bad = call(Call("inventory", {"sku": "A-1"}), Call("inventory", {"sku": 1}))
