@@ -96,8 +96,8 @@ class Model:
     def __call__(self, request):
         if request.prompt.startswith(ORDER):
             return "Done." if request.step else Reply(calls=[Call(*json.loads(request.prompt[len(ORDER) :]))])
-        # The inputs of turns that were cancelled before any response may share a message with this one.
-        plan = plan_for(self._seed, int(re.findall(r"\d+", request.prompt)[-1]))
+        # The inputs of turns that were cancelled, and notes on late results, may stand beside this one.
+        plan = plan_for(self._seed, int(re.findall(r"Task (\d+)\.", " ".join(request.prompts))[-1]))
         asked = Counter(json.dumps(result.input) for result in request.results)
         calls = [
             Call(result.name, result.input)
