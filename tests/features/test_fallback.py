@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.features import in_order
 from tests.support.fleets import SHOP, events_of
 from turnwheel import AdmissionError, Usage
 from turnwheel_worker.testing import Call, Failure, Reply
@@ -85,3 +86,16 @@ def test_each_fallback_is_admitted_as_the_first_model_is(shop, options, code):
     with pytest.raises(AdmissionError) as refusal:
         shop.submit("Go.", **options)
     assert (refusal.value.code, refusal.value.path) == (code, "fallback_models[0]")
+
+
+@pytest.mark.parametrize("refusal", ["context", "rejected"])
+def test_a_fallback_that_refuses_the_history_does_not_make_an_outage_fatal(fleet, refusal):
+    fleet.start_worker(SHOP)
+    own = in_order(Failure("server_error"), "ok")
+    turn = fleet.submit(
+        "Go.",
+        lambda request: Failure(refusal) if request.provider == "openai" else own(request),
+        fallback_models=[GPT],
+    )
+    assert turn.result(timeout=30).text == "ok"
+    assert ([to for _, to, _ in switches(turn)], events_of(turn, "history.compacted")) == ([GPT, CLAUDE], [])

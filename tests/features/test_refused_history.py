@@ -120,13 +120,25 @@ def test_input_that_is_itself_refused_fails_its_turn_and_costs_the_session_nothi
     assert "Hello." in json.dumps(shop.model.requests[-1].body)
 
 
-def test_older_text_that_draws_safety_refusals_is_found_at_the_second(shop, say):
+@pytest.mark.parametrize("words", ["", "I cannot help with that."])
+def test_older_text_that_draws_safety_refusals_is_found_at_the_second(shop, say, words):
     say("flagged", ["ok"]).result(timeout=30)
-    assert (
-        say("Hi.", refusing("flagged", Reply(stop="refusal"))).wait(timeout=30).error.code == "model_refused"
-    )
-    say("Hi again.").result(timeout=30)
+    script = refusing("flagged", Reply(words, stop="refusal"))
+    assert say("Hi.", script).wait(timeout=30).error.code == "model_refused"
+    assert say("Hi again.").result(timeout=30).text == "ok"
     assert shop.model.requests[-1].prompts[::2] == [ANN, "Hi again."]
+
+
+@pytest.mark.parametrize("words", ["", "I cannot help with that."])
+def test_a_second_input_that_is_declined_for_itself_is_not_paid_for_once_for_each_suspect(shop, say, words):
+    for number in range(6):
+        say(f"Small talk {number}.", ["ok"]).result(timeout=30)
+    say("flagged", refusing("flagged", Reply(words, stop="refusal"))).wait(timeout=30)
+    asked = len(shop.model.requests)
+    assert say("flagged again").wait(timeout=30).error.code == "model_refused"
+    assert len(shop.model.requests) - asked == 2
+    say("Hi.").result(timeout=30)
+    assert len(shop.model.requests[-1].prompts) == 8
 
 
 @pytest.mark.parametrize("model", MODELS)

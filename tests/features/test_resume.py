@@ -1,5 +1,7 @@
 """Going on from a turn that stopped."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
 from tests.cli.command import run, run_json
@@ -92,3 +94,26 @@ def test_the_command_resumes_every_turn_that_failed_with_one_code(fleet):
     assert run_json(fleet.environ, *command, "1h")["turns"] == rows
     assert run(fleet.environ, "resume", other.id).stdout.strip() == other.resume().id
     assert len(fleet.effects.keys("refund")) == 4
+
+
+def test_the_command_says_what_needs_no_resuming_and_gets_past_what_is_refused(fleet):
+    fleet.start_worker(SHOP)
+    fleet.model.script = [Failure("quota")]
+    full = fleet.client.for_tenant("full")
+    refused = full.submit("Go.", model="openai/gpt-5.5")
+    refused.wait(timeout=30)
+    fleet.client.set_quota("full", max_queued=1)
+    full.submit("Later.", model="openai/gpt-5.5", not_before=datetime.now(UTC) + timedelta(days=1))
+    earlier, last, twice = (stopped(fleet, session=session) for session in ("s", "s", None))
+    fleet.model.script = lambda request: Failure("authentication")
+    again = twice.resume().wait(timeout=30)
+    fleet.model.script = lambda request: "done"
+
+    command = ("resume", "--code", "provider_quota_exhausted", "--since", "1h")
+    rows = {row.pop("id"): row for row in run_json(fleet.environ, *command, exit_code=1)["turns"]}
+    assert "error" in rows[refused.id]
+    assert rows[earlier.id] == {"skipped": "session_moved_on"}
+    assert rows[twice.id] == {"resumed_as": again.id, "stopped_again": "provider_authentication"}
+    assert fleet.client.turn(rows[last.id]["resumed_as"]).result(timeout=30).text == "done"
+    fleet.client.set_quota("full")
+    assert run(fleet.environ, *command).returncode == 0

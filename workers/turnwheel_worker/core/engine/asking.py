@@ -50,15 +50,28 @@ class Asking:
         """Change the draft if the answer calls for that, and say whether to ask again at once."""
         if self.claim.signal.is_set() or self.stream.first_at is not None:
             return False
-        if isinstance(answer, ModelResponse):
-            # What drew the last refusal is gone already, so a second may be for something older.
-            is_declined_again = answer.stop is Stop.REFUSAL and draft.view.was_declined
-            return is_declined_again and draft.leave_out_suspect(decide.DECLINED)
-        if not decide.is_about_history(answer):
+        if isinstance(answer, ModelResponse) or not decide.is_about_history(answer):
             return False
         if answer.fault is Fault.CONTEXT:
             return draft.shorten(answer.blames)
         return draft.leave_out_suspect(answer.code, answer.blames)
+
+    def find_declined(self, prompt: Prompt, draft: Draft) -> bool:
+        """Leave out the part of the history that draws a safety refusal, if any part does.
+
+        Each trial is paid for, so the first is the one that tells whether the others are of use.
+        """
+        barest = draft.barest(decide.DECLINED)
+        if not barest or self._stop_for(prompt, barest) in (None, Stop.REFUSAL):
+            return False
+        while draft.leave_out_suspect(decide.DECLINED):
+            if (stop := self._stop_for(prompt, draft)) is not Stop.REFUSAL:
+                return stop is not None
+        return False
+
+    def _stop_for(self, prompt: Prompt, draft: Draft) -> Stop | None:
+        answer = self.ask(prompt, draft, is_shown=False)
+        return answer.stop if isinstance(answer, ModelResponse) else None
 
     def _record(self, answer: Answer, began: float) -> None:
         usage, has_failed = answer.usage, isinstance(answer, ProviderError)

@@ -13,7 +13,7 @@ from turnwheel_worker.core.turn import decide
 from turnwheel_worker.core.turn.decide import StepResult
 from turnwheel_worker.core.turn.progress import Progress
 from turnwheel_worker.core.view import Draft, View
-from turnwheel_worker.outbound.providers import Fault, ModelResponse, ProviderError, Stop
+from turnwheel_worker.outbound.providers import Fault, ModelResponse, Prompt, ProviderError, Stop
 from turnwheel_worker.store.grants import Attempt, Failure, PlannedCall
 
 log = logging.getLogger("turnwheel.worker")
@@ -64,7 +64,7 @@ class StepAttempt:
                 return self._sum_up(draft, question)
             answer = asking.ask(prompt, draft)
             if not asking.revise(draft, answer):
-                return self._after(draft, answer)
+                return self._with_less(prompt, draft, answer) or self._after(draft, answer)
 
     def _reason_not_to_ask(self) -> JsonObject | None:
         if not self._progress.steps:
@@ -98,11 +98,22 @@ class StepAttempt:
         status = "completed" if isinstance(answer, ModelResponse) else "failed"
         return self._conclude(StepResult(replace(self._progress, summed_up=True)), status, draft)
 
+    def _with_less(self, prompt: Prompt, draft: Draft, answer: Answer) -> Setback | None:
+        """Another attempt with a shorter history, for a response that callers may have seen a part of."""
+        if self._progress.overflows >= _MOST_OVERFLOWS:
+            return None
+        # What drew the last safety refusal is gone already, so a second may be for something older.
+        is_declined = isinstance(answer, ModelResponse) and answer.stop is Stop.REFUSAL
+        if self._has_overflowed(answer) and draft.shorten():
+            failure = Failure("compacted", Fault.CONTEXT, "The context window filled up.")
+        elif is_declined and draft.view.was_declined and self._asking.find_declined(prompt, draft):
+            failure = Failure("compacted", decide.DECLINED, "An earlier part of the history was declined.")
+        else:
+            return None
+        result = StepResult(replace(self._progress, overflows=self._progress.overflows + 1))
+        return Setback(self._attempt(result, draft, is_cut_off=isinstance(answer, ProviderError)), failure)
+
     def _after(self, draft: Draft, answer: Answer) -> Conclusion | Setback:
-        if self._has_overflowed(answer) and self._progress.overflows < _MOST_OVERFLOWS and draft.shorten():
-            progress = replace(self._progress, overflows=self._progress.overflows + 1)
-            attempt = self._attempt(StepResult(progress), draft, is_cut_off=isinstance(answer, ProviderError))
-            return Setback(attempt, Failure("compacted", Fault.CONTEXT, "The context window filled up."))
         if isinstance(answer, ProviderError):
             return self._fail(answer)
 
@@ -136,7 +147,7 @@ class StepAttempt:
             asking.span.fail(error.code)
             # The code only: a provider's message may quote the prompt.
             log.warning("A model step failed: %s.", error.code, extra={"receipt_id": asking.claim.receipt_id})
-        result = decide.after_failure(self._progress, error, self._most_attempts)
+        result = decide.after_failure(self._rules, self._progress, error, self._most_attempts)
         if isinstance(result, Failure):
             return Setback(self._attempt(StepResult(self._progress), None, is_cut_off=True), result)
         return Conclusion(self._attempt(result, None, is_cut_off=True), "failed", ending=result.ending)

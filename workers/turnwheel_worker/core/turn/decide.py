@@ -113,9 +113,12 @@ def after_response(
     return StepResult(progress, [entry], calls)
 
 
-def after_failure(progress: Progress, error: ProviderError, most_attempts: int) -> StepResult | Failure:
+def after_failure(
+    rules: TurnRules, progress: Progress, error: ProviderError, most_attempts: int
+) -> StepResult | Failure:
     """A `Failure` is the provider's or the model's, and the store decides whether to wait or to fall back."""
-    if is_about_history(error):
+    # The turn's own model may take a history that a fallback cannot, so that only rules the fallback out.
+    if is_about_history(error) and rules.options.model not in rules.options.fallback_models:
         refusal = Refusal("overflowed" if error.fault is Fault.CONTEXT else "rejected")
         return StepResult(progress, [refusal], ending=failed(error.code, error.message))
     kind: Literal["rate", "provider"] = "rate" if error.fault is Fault.RATE_LIMITED else "provider"

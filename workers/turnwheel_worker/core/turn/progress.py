@@ -25,7 +25,7 @@ class Progress:
     has_draft: bool = False
     #: The steps of the turns that this one resumes.
     earlier_steps: int = 0
-    #: Responses in a row that said nothing, and that ran out of context.
+    #: Responses in a row that said nothing, and that were asked for again with a shorter history.
     empties: int = 0
     overflows: int = 0
     #: Whether the latest step was a summary, so that the next one is not.

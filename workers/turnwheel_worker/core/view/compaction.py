@@ -49,6 +49,16 @@ class Compaction:
             self._take_last_resort(lambda: bool(self.omissions))
         self._take_last_resort(lambda: self._fits(self.view, self._room._replace(tokens=math.inf)))
 
+    def leave_out_oldest_files(self) -> bool:
+        """For a provider that refused the files alone. Gives whether that is enough."""
+        older = self.view.between(0, max(self._own_steps(), default=self._start))
+        files, stop = self.view.load.files, 0
+        for passage in older:
+            if files > self._goal.files and (own := self.view.weigh([passage]).files):
+                files, stop = files - own, passage.position + 1
+        self._leave_out("media", 0, stop)
+        return bool(self.omissions) and files <= self._room.files
+
     def _trim_past(self) -> None:
         shortened = set()
         while True:
@@ -84,6 +94,8 @@ class Compaction:
         self._until(is_small, "results", start, stop)
         if self._weigh(start, stop).files:
             self._until(is_small, "media", start, stop)
+        # That takes the results of a provider's own searches too.
+        self._until(is_small, "reasoning", start, stop)
         # Its last step is its answer.
         self._until(is_small, "steps", start, self.view.between(start, stop)[-1].position, _CALLS_LISTED)
         self._until(is_small, "bulk", start, stop, _CHARACTERS_KEPT)

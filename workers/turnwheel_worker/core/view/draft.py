@@ -1,5 +1,6 @@
 """One step's request, which is shortened until its provider takes it."""
 
+import copy
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -40,8 +41,8 @@ class Draft:
         refused = self.load.times(_AFTER_OVERFLOW)
         if blames == "media" and refused.files:
             self._room = self._room._replace(files=math.floor(refused.files))
-        else:
-            self._room = self._room._replace(tokens=min(self._room.tokens, refused.tokens), size=refused.size)
+            return self._compact(was_refused=True, files_first=True)
+        self._room = self._room._replace(tokens=min(self._room.tokens, refused.tokens), size=refused.size)
         return self._compact(was_refused=True)
 
     def leave_out_suspect(self, cause: str, blames: Blame | None = None) -> bool:
@@ -50,6 +51,15 @@ class Draft:
         self._suspect = next(self._suspects, ())
         self._update()
         return bool(self._suspect)
+
+    def barest(self, cause: str) -> "Draft | None":
+        """A copy with the last of those guesses, which leaves out the most."""
+        if not (guesses := list(suspects(self._whole.without(*self._for_room), cause, None))):
+            return None
+        draft = copy.copy(self)
+        draft._suspect = guesses[-1]
+        draft._update()
+        return draft
 
     @property
     def events(self) -> list[tuple[str, JsonObject]]:
@@ -85,7 +95,8 @@ class Draft:
 
     def add_summary(self, text: str) -> None:
         longest = min(self._room.tokens * _SUMMARY_SHARE * BYTES_PER_TOKEN, _LONGEST_SUMMARY)
-        self._for_room = [*self._for_room[:-1], replace(self._for_room[-1], summary=text[: int(longest)])]
+        summary = text.encode()[: int(longest)].decode(errors="ignore")
+        self._for_room = [*self._for_room[:-1], replace(self._for_room[-1], summary=summary)]
         self._update()
 
     def _find_room(self) -> Load:
@@ -102,9 +113,10 @@ class Draft:
             return room._replace(images=rule.image_count)
         return room
 
-    def _compact(self, *, was_refused: bool) -> bool:
+    def _compact(self, *, was_refused: bool, files_first: bool = False) -> bool:
         compaction = Compaction(self._whole.without(*self._for_room), self._prompt, self._room)
-        compaction.run(was_refused=was_refused)
+        if not (files_first and compaction.leave_out_oldest_files()):
+            compaction.run(was_refused=was_refused)
         self._for_room = [*self._for_room, *compaction.omissions]
         self._update()
         return bool(compaction.omissions)

@@ -34,7 +34,8 @@ def omit(omission: Omission, passages: Sequence[Passage]) -> list[Passage]:
         case "text":
             return list(_without_text(passages, why))
         case "reasoning":
-            return [_without_reasoning(each, omission.only_for) for each in passages]
+            provider = (omission.only_for or "").partition("/")[0]
+            return [_without_reasoning(each, provider) for each in passages]
         case "results":
             return [_without_results(each, why) for each in passages]
         case "media":
@@ -68,7 +69,7 @@ def _plain(response: Response) -> Response:
     return replace(response, provider="", native=())
 
 
-def _without_reasoning(passage: Passage, provider: str | None) -> Passage:
+def _without_reasoning(passage: Passage, provider: str) -> Passage:
     if isinstance(passage, Step) and passage.response.provider == provider:
         return Step(passage.position, _plain(passage.response), passage.results)
     return passage

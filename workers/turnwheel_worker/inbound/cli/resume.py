@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from turnwheel import AdmissionError, ConflictError, NotFoundError, Turn, TurnStatus
+from turnwheel import AdmissionError, ConflictError, NotFoundError, OverloadedError, Turn, TurnStatus
 from turnwheel.client.core import Core
 from turnwheel.plumbing.jsontext import JsonObject, loads
 from turnwheel.store.listing import Filter, Listing
@@ -76,17 +76,28 @@ def _stopped(listing: Listing, wanted: Filter) -> Iterator[str]:
     pages = [listing.turns(wanted, None, _PAGE, is_brief=True)]
     while pages[-1].next:
         pages.append(listing.turns(wanted, pages[-1].next, _PAGE, is_brief=True))
-    return reversed([turn.report.id for page in pages for turn in page.items])
+    reports = [turn.report for page in pages for turn in page.items]
+    return (report.id for report in reversed(reports) if not report.parent_id)
 
 
 def _resume(core: Core, turn_id: str, model: str | None, limits: Any) -> JsonObject:
     try:
-        return {"id": turn_id, "resumed_as": Turn(core.turn(turn_id)).resume(model, limits).id}
-    except (AdmissionError, ConflictError, NotFoundError) as error:
+        resumed = Turn(core.turn(turn_id)).resume(model, limits).report()
+    except (AdmissionError, ConflictError, NotFoundError, OverloadedError) as error:
+        if error.code == "session_moved_on":
+            return {"id": turn_id, "skipped": error.code}
         return {"id": turn_id, "error": {"code": error.code, "message": error.message}}
+    row = {"id": turn_id, "resumed_as": resumed.id}
+    if resumed.status in _STOPPED:
+        return row | {"stopped_again": resumed.error.code if resumed.error else resumed.stop_reason}
+    return row
 
 
 def _describe(row: JsonObject) -> str:
     if "error" in row:
         return f"{row['id']} was not resumed: {one_line(row['error']['message'])}"
+    if "skipped" in row:
+        return f"{row['id']} was skipped: its session has had another turn since"
+    if "stopped_again" in row:
+        return f"{row['id']} was resumed as {row['resumed_as']}, which stopped too: {row['stopped_again']}"
     return f"{row['id']} goes on as {row['resumed_as']}" if "resumed_as" in row else str(row["id"])

@@ -1,0 +1,60 @@
+"""What compaction keeps when one part of a history is out of all proportion."""
+
+from tests.view.test_any_transcript import FILE, IMAGE
+from turnwheel.catalog import Catalog
+from turnwheel.transcript.entries import Input, Response
+from turnwheel_worker.core.view import Draft, Renderer, View
+from turnwheel_worker.outbound.providers import Media
+from turnwheel_worker.outbound.providers.routes import BUILT_IN_ROUTES
+
+ANN = "My name is Ann."
+
+
+def said(text, *files):
+    return Input("turn", [{"type": "text", "text": text}, *files])
+
+
+def answer(text, *blocks):
+    native = [*blocks, {"type": "text", "text": text}]
+    return Response("turn-1", "anthropic", "claude-sonnet-5", "end", text, (), native)
+
+
+def draft_of(*entries):
+    model = Catalog.load().find("anthropic/claude-sonnet-5").model_copy(update={"context_tokens": 12_000})
+    route = next(route for route in BUILT_IN_ROUTES if route.name == "anthropic")
+    view = View(Renderer(model, route, lambda block: Media("image/png", IMAGE)))
+    view.extend([said(ANN), answer("Hello."), *entries])
+    return Draft(view, 0)
+
+
+def sent(draft):
+    return b"".join(draft.view.fragments()).decode()
+
+
+def test_a_providers_own_search_results_go_before_the_answer_that_they_led_to():
+    found = [{"type": "web_search_result", "encrypted_content": "x" * 60_000}]
+    search = (
+        {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}},
+        {"type": "web_search_tool_result", "tool_use_id": "s", "content": found},
+    )
+    request = sent(draft_of(said("Who won?"), answer("Spain won.", *search), said("By how much?")))
+    assert (ANN in request, "Spain won." in request, "xxx" in request) == (True, True, False)
+
+
+def test_a_refusal_of_the_files_costs_the_oldest_files_and_no_text():
+    turns = [entry for number in range(10) for entry in (said(f"Picture {number}.", FILE), answer("Nice."))]
+    draft = draft_of(*turns, said("And this?", FILE))
+    assert draft.shorten("media")
+    assert [bool(each.files) for each in draft.view.passages[2::2]] == [False] * 7 + [True] * 4
+    while draft.load.files > 1:
+        assert draft.shorten("media")
+    assert (ANN in sent(draft), sent(draft).count("Picture")) == (True, 10)
+
+
+def test_a_summary_takes_the_same_room_in_any_script():
+    loads = []
+    for letter in "a語":
+        draft = draft_of(*[said("word " * 1000), answer("ok")] * 10, said("Go on."))
+        draft.add_summary(letter * 50_000)
+        loads.append(draft.load.size)
+    assert abs(loads[0] - loads[1]) < 3
