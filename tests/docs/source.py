@@ -45,8 +45,7 @@ def stop_reasons():
     limits = re.findall(
         r'return "(max_\w+)"', (ROOT / "workers/turnwheel_worker/core/turn/rules.py").read_text()
     )
-    cancels = in_lua(r"\bcancel_pending\([\w.]+, '(\w+)'\)")
-    return in_python | set(limits) | in_lua(r"stop_reason = '(\w+)'") | cancels
+    return in_python | set(limits) | in_lua(r"stop_reason = '(\w+)'")
 
 
 def values_of(name, within=None):

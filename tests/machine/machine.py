@@ -112,34 +112,39 @@ class Machine(RuleBasedStateMachine):
 
     # These end turns, so they share one move, or few turns would get far.
     @precondition(kept_turns)
-    @rule(how=st.sampled_from(["revoke", "revoke", "cancel", "delete"]), pick=picks, session=sessions)
+    @rule(
+        how=st.sampled_from(["revoke", "revoke", "cancel", "delete", "supersede", "exhaust"]),
+        pick=picks,
+        session=sessions,
+    )
     def cut_short(self, how, pick, session):
         receipts = self.world.receipts("held", "ready", "delayed", "claimed", "waiting", "joining")
         if how == "delete":
+            if pick % 4 == 0:
+                self.supersede_a_line(session, 2)
             self.world.delete_session(session, caller_lost=pick % 2 == 0)
+        elif how == "supersede":
+            self.supersede_a_line(session, 2 + pick % 2)
+        elif how == "exhaust":
+            self.world.deliver_without_memory(lambda: self.pop(pick, SURVIVOR))
         elif how == "revoke" and receipts:
             self.world.revoke(_one_of(receipts, pick))
         else:
             self.world.cancel(_one_of(self.kept_turns(), pick))
 
-    @precondition(lambda self: len(model.unfinished(self.kept_turns())) < _MOST_UNFINISHED)
-    @rule(session=sessions, count=st.integers(1, 3))
     def supersede_a_line(self, session, count):
         request = {"input": "Go.", "model": "anthropic/claude-sonnet-5", "limits": {"max_tool_calls": 99}}
         for if_busy in [*count * ["queue"], "supersede"]:
             self.world.submit(request | {"session": session, "if_busy": if_busy}, reply_lost=False)
+        if count % 2:
+            self.world.cancel(self.world.sessions[session][-1])
 
     # Workers.
 
-    @precondition(lambda self: self.world.with_chores())
+    @precondition(lambda self: self.world.chores)
     @rule(pick=picks)
     def do_a_chore(self, pick):
-        self.world.do_chore(_one_of(self.world.with_chores(), pick))
-
-    @precondition(lambda self: self.world.receipts("ready"))
-    @rule(pick=picks, worker=workers)
-    def claim_without_memory(self, pick, worker):
-        self.world.deliver_without_memory(lambda: self.pop(pick, worker))
+        self.world.do_chore(_one_of(self.world.chores, pick))
 
     @precondition(lambda self: self.world.receipts("ready"))
     @rule(pick=picks, worker=workers, keep_copy=st.booleans())
@@ -185,9 +190,11 @@ class Machine(RuleBasedStateMachine):
     @rule(pick=picks, times=st.integers(1, model.MOST_LOSSES))
     def crash_again_and_again(self, pick, times):
         claim = _one_of(self.live_claims(), pick)
+        first = claim
         for _ in range(times):
             claim = self.world.deliver(claim.receipt_id, claim.worker) or claim
             self.world.interrupt(claim, {})
+        self.world.claim_again(first)
 
     # The network.
 
@@ -246,9 +253,11 @@ class Machine(RuleBasedStateMachine):
         world = self.world
         for worker in MORTALS:
             world.silence(worker)
-        for first_turn in world.with_chores():
-            while world.do_chore(first_turn):
-                pass
+        while world.chores:
+            world.do_chore(world.chores[0])
+        for turn in self.kept_turns():
+            if turn.ending and any(call.status == "unknown" for call in turn.calls):
+                world.resume(turn)
         for _ in range(_MOST_CLOSING_ROUNDS):
             while self.rig.messages():
                 self.pop(0, SURVIVOR)

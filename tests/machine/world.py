@@ -32,6 +32,8 @@ class World:
         #: Every claim that was granted, and every request that a worker has sent and could send again.
         self.claims, self.sent = [], []
         self.silent = set()
+        #: The first turn of each session that may have a chore.
+        self.chores = []
         self.is_out_of_memory = False
         self._serial = count(1)
         rig.reset()
@@ -77,6 +79,7 @@ class World:
             assert self.rig.submit(turn_id, request) == turn_id
         if request.get("if_busy") == "supersede":
             model.supersede(lineage)
+            self.chores += model.unfinished(lineage) and lineage[:1]
         limits = request["limits"]
         turn = model.Turn(turn_id, lineage, limits["max_tool_calls"], "timeout_seconds" in limits)
         self.turns[turn_id], turn.limits = turn, limits
@@ -116,6 +119,7 @@ class World:
         model.delete(lineage)
         if lineage and caller_lost:
             self.rig.begin_deleting(session)
+            self.chores.append(lineage[0])
         else:
             assert self.rig.turns.delete_session(session) == bool(lineage)
             self.check_erased(lineage)
@@ -123,15 +127,10 @@ class World:
     def check_erased(self, turns):
         assert not [name for name in self.rig.stored_keys() for turn in turns if turn.id in name]
 
-    def with_chores(self):
-        """The first turn of each session that may have one."""
-        lineages = (turn.lineage for turn in self.turns.values() if turn is turn.lineage[0])
-        return [each[0] for each in lineages if any(t.deleted or (t.doomed and not t.ending) for t in each)]
-
     def do_chore(self, first_turn):
-        """Says whether more of it is left."""
         model.end_a_superseded_turn(first_turn.lineage)
-        return do_batch(self.rig.link, "delete" if first_turn.deleted else "supersede", first_turn.id)
+        if not do_batch(self.rig.link, "delete" if first_turn.deleted else "supersede", first_turn.id):
+            self.chores.remove(first_turn)
 
     def decide(self, call, verdict):
         result = None if verdict == "approved" else fit(verdict)
@@ -182,6 +181,10 @@ class World:
         claim = model.Claim(receipt_id, f"{next(self._serial):016x}", worker, worker in self.silent)
         self.sent.append(partial(self._claim, claim))
         return claim if self._claim(claim) else None
+
+    def claim_again(self, claim):
+        """A copy of its request was held up on the way."""
+        self._claim(claim)
 
     def _claim(self, claim):
         receipt, work = self.receipt(claim.receipt_id), self.rig.work(claim.worker)
