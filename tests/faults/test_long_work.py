@@ -13,6 +13,7 @@ from tests.support.fleets import SHOP
 from turnwheel import NotFoundError
 from turnwheel.store.chores import do_batch
 from turnwheel.store.link import Link
+from turnwheel.store.tenants import TenantStore
 from turnwheel.transcript.results import fit
 from turnwheel_worker.store.grants import Attempt, CallEnding
 from turnwheel_worker.store.membership import Membership, Offer
@@ -197,7 +198,7 @@ def test_a_year_of_spending_is_read_whole(store):
     counters = {f"spent input_tokens openai/model-{number}": 1 for number in range(50)}
     for day in range(today - 364, today + 1):
         store.raw.hset(f"{store.keys.spend}4:acme:{day}", mapping=counters)
-    rows = store.turns.spend("acme", date(2000, 1, 1))
+    rows = TenantStore(store.link, "acme").spend(date(2000, 1, 1))
     assert len({(row.day, row.model) for row in rows}) == len(rows) == 365 * 50
 
 
