@@ -4,12 +4,12 @@ import threading
 
 import pytest
 
-from tests.support.fleets import MODELS, calls_of, events_of, next_event
+from tests.support.fleets import EVERY_DIALECT, calls_of, events_of, next_event
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", EVERY_DIALECT)
 @pytest.mark.parametrize("finished", [0, 1, 3])
 def test_history_is_valid_with_none_some_or_all_results_in(shop, model, finished):
     session, streaming = f"{model} {finished}", threading.Event()

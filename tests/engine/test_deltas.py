@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from tests.support.fleets import MODELS, events_of
+from tests.support.fleets import EVERY_DIALECT, events_of
 from turnwheel import AsyncClient
 from turnwheel.client import inbox
 from turnwheel_worker.plumbing.local.process import until
@@ -27,7 +27,7 @@ def read_until(events, text):
     return seen
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", EVERY_DIALECT)
 def test_a_live_readers_cursors_still_resume_after_the_turn_has_ended(shop, model):
     turn = shop.submit(
         "Go.", [Reply(WORDS, reasoning="Hmm.", pace=0.005, hold=(go := threading.Event()))], model=model
@@ -90,7 +90,7 @@ def test_async_readers_whose_pushes_were_dropped_read_the_store(shop, monkeypatc
     assert asyncio.run(read_all()) == [TEXT] * 12
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", EVERY_DIALECT)
 def test_texts_and_results_are_stored_once(shop, raw_redis, model):
     preamble, result, answer = (os.urandom(10_000).hex() for _ in range(3))
     turn = shop.submit("Go.", [Reply(preamble, [Call("echo", {"value": result})]), answer], model=model)

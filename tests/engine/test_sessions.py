@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tests.support.fleets import MODELS
+from tests.support.fleets import EVERY_DIALECT
 from turnwheel import AdmissionError, NotFoundError
 from turnwheel_worker.testing import Call, Failure, Reply
 
@@ -61,7 +61,7 @@ def test_a_session_may_change_provider_between_turns(shop):
         Reply("Checking.", [Call("echo", {"value": 1}), Call("echo", {"value": 2})], reasoning="Hm."),
         "ok",
     ]
-    for model in [*MODELS, *reversed(MODELS)]:
+    for model in [*EVERY_DIALECT, *reversed(EVERY_DIALECT)]:
         shop.submit("Go.", script, model=model, session="wandering").result(timeout=30)
     assert len(shop.model.requests[-1].all_results) == 16
 

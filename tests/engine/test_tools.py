@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.fleets import MODELS, calls_of, events_of
+from tests.support.fleets import EVERY_DIALECT, MODELS, calls_of, events_of
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
 
@@ -47,7 +47,7 @@ def test_operators_get_the_traceback_and_the_model_only_the_message(shop):
     assert turn.id in line
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", EVERY_DIALECT)
 def test_a_lone_surrogate_in_a_result_is_replaced(shop, model):
     _, [result] = run(shop, Call("misbehave", {"how": "surrogate"}), model=model)
     assert result.text == "a\ufffdb"

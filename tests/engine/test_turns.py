@@ -6,12 +6,12 @@ from decimal import Decimal
 
 import pytest
 
-from tests.support.fleets import MODELS, calls_of, events_of, next_event
+from tests.support.fleets import EVERY_DIALECT, calls_of, events_of, next_event
 from turnwheel import AdmissionError, NotFoundError, TurnError, TurnwheelError, Usage, WaitTimeoutError
 from turnwheel_worker.testing import Call, Failure, Reply
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", EVERY_DIALECT)
 def test_a_turn_calls_its_tools_and_answers(shop, model):
     script = [
         Reply("Looking.", [Call("echo", {"value": 1}), Call("echo", {"value": "two"})], reasoning="Hmm."),

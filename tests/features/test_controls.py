@@ -75,12 +75,15 @@ def test_no_step_starts_with_fewer_output_tokens_than_the_provider_takes(shop, m
         assert turn.wait(timeout=30).stop_reason == ending
 
 
-def test_a_control_that_only_the_clients_catalog_allows_fails_the_turn_unsent(studio):
-    report = studio.submit("Hello.", ["ok"], model="anthropic/claude-opus-4-6", temperature=0).wait(
-        timeout=30
-    )
+def test_a_control_that_only_the_clients_catalog_allows_is_never_sent(fleet, workers_catalog):
+    options = {"model": "anthropic/claude-opus-4-6", "temperature": 0}
+    early = fleet.submit("Hello.", ["ok"], **options)
+    fleet.start_worker(SHOP, environ=workers_catalog)
+    with pytest.raises(AdmissionError, match="does not support a temperature"):
+        fleet.submit("Hello.", **options)
+    report = early.wait(timeout=30)
     assert (report.status, report.error.code) == ("failed", "unsupported_control")
-    assert not studio.model.requests
+    assert not fleet.model.requests
 
 
 def test_a_turn_is_priced_by_the_workers_catalog(studio):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.providers import synthetic
 from tests.support.features import in_order, run_calls, submit_calls
-from tests.support.fleets import MODELS, SHOP, calls_of, events_of, next_event
+from tests.support.fleets import EVERY_DIALECT, MODELS, SHOP, calls_of, events_of, next_event
 from tests.support.replay import ReplayServer
 from turnwheel_worker.testing import Call, Failure, Reply
 
@@ -30,7 +30,7 @@ def test_after_a_crash_each_provider_hears_what_finished_what_is_unknown_and_wha
     assert (fleet.effects.keys("refund"), fleet.model.refusals) == (MODELS, [])
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", EVERY_DIALECT)
 def test_a_turn_cancelled_before_any_call_began_leaves_a_valid_history(shop, model):
     session = f"unbegun {model}"
     turn = submit_calls(
@@ -42,7 +42,7 @@ def test_a_turn_cancelled_before_any_call_began_leaves_a_valid_history(shop, mod
     assert ["not started" in result.text for result in shop.model.requests[-1].all_results] == [True, True]
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", EVERY_DIALECT)
 def test_an_error_inside_a_200_is_retried_and_its_text_is_not_kept(shop, model):
     script = in_order(Failure("server_error", mid_stream=True), "Whole.")
     turn = shop.submit("Go.", script, model=model, session=f"mid-stream {model}")
@@ -51,13 +51,13 @@ def test_an_error_inside_a_200_is_retried_and_its_text_is_not_kept(shop, model):
     assert [entry.get("text") for entry in shop.client.transcript(f"mid-stream {model}")] == [None, "Whole."]
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", EVERY_DIALECT)
 def test_a_spent_quota_fails_at_once(shop, model):
     report = shop.submit("Go.", [Failure("quota")], model=model).wait(timeout=30)
     assert (report.error.code, len(shop.model.requests)) == ("provider_quota_exhausted", 1)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", EVERY_DIALECT)
 def test_unicode_line_separators_survive_the_whole_way(shop, model):
     odd = "a\u2028b\u2029c\x85d"
     turn = shop.submit("Go.", [Reply(calls=[Call("echo", {"value": odd})]), odd], model=model)

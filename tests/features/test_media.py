@@ -7,7 +7,7 @@ import pytest
 
 from tests.admission.helpers import pdf, picture, text
 from tests.support.features import new_session, strings_in
-from tests.support.fleets import MODELS
+from tests.support.fleets import EVERY_DIALECT, MODELS
 from turnwheel import NotFoundError
 from turnwheel.media import media_block
 
@@ -20,7 +20,7 @@ def order_in(request, *parts):
     return [part for value in strings_in(request.body) for mark, part in marks.items() if mark in value]
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", EVERY_DIALECT)
 def test_blocks_reach_the_provider_in_order_and_unchanged(shop, model):
     takes_pdf = model.startswith(("anthropic", "openai"))
     parts = [JPEG, "Between them.", PDF if takes_pdf else PNG, "After them.", JPEG]

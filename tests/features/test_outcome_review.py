@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from tests.support.features import in_order, strings_in
-from tests.support.fleets import MODELS, SHOP, events_of
+from tests.support.fleets import EVERY_DIALECT, SHOP, events_of
 from turnwheel_worker.testing import Call, Reply
 
 OUTCOME = {"description": "A refund, confirmed.", "rubric": "Names the {order} and the amount."}
@@ -14,7 +14,7 @@ def reviews_in(request):
     return sum(OUTCOME["rubric"] in value for value in strings_in(request.body))
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", EVERY_DIALECT)
 def test_the_review_comes_once_when_the_model_would_finish_and_may_use_tools(shop, model):
     turn = shop.submit("Go.", in_order(REFUND, "Draft.", REFUND, "Final."), model=model, outcome=OUTCOME)
     assert turn.result(timeout=30).text == "Final."

@@ -7,7 +7,7 @@ import pytest
 
 from tests.admission.helpers import picture, text
 from tests.support.features import in_order, new_session
-from tests.support.fleets import MODELS, events_of
+from tests.support.fleets import EVERY_DIALECT, events_of
 from turnwheel.media import image_block
 from turnwheel_worker.testing import Call, Failure, Reply
 
@@ -73,7 +73,7 @@ def test_after_a_turn_overflows_the_next_knows_the_past_and_what_ran(shop, say):
     assert (last.prompts, last.all_results[0].text) == ([ANN, "Refund a.", "Continue."], "refunded a")
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", EVERY_DIALECT)
 def test_reasoning_that_can_no_longer_be_verified(shop, say, model):
     say(
         "Think.", [Reply(calls=[Call("echo", {"value": 1})], reasoning="Musing."), "Done."], model=model
@@ -141,7 +141,7 @@ def test_a_second_input_that_is_declined_for_itself_is_not_paid_for_once_for_eac
     assert len(shop.model.requests[-1].prompts) == 8
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", EVERY_DIALECT)
 def test_an_empty_response_is_asked_for_again(shop, model):
     preamble = Reply("One moment.", [Call("echo", {"value": 1})])
     turn = shop.submit("Go.", in_order(preamble, "", Reply(" ", reasoning="Hm."), "It is 1."), model=model)

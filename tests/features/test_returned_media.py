@@ -6,7 +6,7 @@ import pytest
 
 from tests.admission.helpers import pdf, picture
 from tests.support.features import cell, new_session, run_calls, strings_in, submit_calls, told
-from tests.support.fleets import MODELS
+from tests.support.fleets import EVERY_DIALECT, MODELS
 from turnwheel_worker.testing import Call
 
 FILES = {"png": picture(), "jpeg": picture("JPEG"), "pdf": pdf(), "cut": picture()[:-20]}
@@ -28,7 +28,7 @@ def readable(model, *names):
     return [name if name != "pdf" or takes_pdf else "note" for name in names]
 
 
-@pytest.mark.parametrize("model", [*MODELS, "google/gemini-2.5-flash"])
+@pytest.mark.parametrize("model", [*EVERY_DIALECT, "google/gemini-2.5-flash"])
 def test_each_calls_files_reach_the_model_and_the_client(studio, model):
     turn = submit_calls(studio, show("png", "pdf"), show(), show("jpeg"), model=model)
     first, none, last = told(studio, turn)

@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from tests.support.features import new_session, run_calls, submit_calls
-from tests.support.fleets import MODELS, calls_of
+from tests.support.fleets import EVERY_DIALECT, MODELS, calls_of
 from turnwheel import AsyncClient
 from turnwheel_worker.testing import Call, Reply
 
@@ -34,7 +34,7 @@ def submission(**fields):
     return Call("submit_output", fields)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", EVERY_DIALECT)
 def test_an_invalid_submission_returns_with_its_reason_and_the_first_valid_one_wins(shop, model):
     script = [
         Reply(calls=[submission(count=0)]),
@@ -88,7 +88,7 @@ def test_endless_invalid_submissions_fail_after_a_few(shop, call):
     assert len(shop.model.requests) == 5
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", EVERY_DIALECT)
 @pytest.mark.parametrize("others", [[], [Call("echo", {"value": 1})]])
 def test_end_on_output_asks_for_no_closing_response_and_lets_other_calls_run(shop, model, others):
     script, session = [Reply(calls=[submission(count=1), *others])], new_session()
@@ -100,7 +100,7 @@ def test_end_on_output_asks_for_no_closing_response_and_lets_other_calls_run(sho
     assert shop.submit("Thanks.", ["Welcome."], model=model, session=session).result(timeout=30).text
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", EVERY_DIALECT)
 @pytest.mark.parametrize(
     ("asked", "sent", "output"),
     [

@@ -8,11 +8,13 @@ import redis
 from tests.machine.model import MISSING
 from turnwheel.admission import admit, readmit
 from turnwheel.catalog import Catalog
+from turnwheel.catalog.published import AS_BUNDLED, models_of
 from turnwheel.plumbing.jsontext import dumps, loads
 from turnwheel.settings import Settings
 from turnwheel.store import scripts, turns
 from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE, TOOLS_QUEUE
 from turnwheel.store.partition import Partition
+from turnwheel.store.publications import Publication
 from turnwheel.store.submitting import Submissions
 from turnwheel.store.turns import TurnStore
 from turnwheel_worker.store import intake
@@ -36,7 +38,8 @@ _OWN_CLOCK = (
 # A chore then takes one turn at a time, and other moves come between its batches.
 _SMALLEST_BUDGET = ("lib/budget", "= 400,", "= 1,")
 _ABILITIES = ["queue:steps", "provider:anthropic", "option:priority", "option:not_before"]
-_OFFER = Offer("offer", _ABILITIES, "toolset", b"[]")
+_BUNDLED = Publication.of(models_of("anthropic"), AS_BUNDLED).need
+_OFFER = Offer("offer", [*_ABILITIES, _BUNDLED], "toolset", b"[]")
 
 
 class Rig:

@@ -194,6 +194,21 @@ def test_doctor_finds_webhook_settings_that_a_worker_would_refuse(fleet):
     assert "s3cret" not in done.stdout + done.stderr
 
 
+def test_doctor_sends_each_provider_one_request_only_when_asked(fleet):
+    routed = "tests.support.apps.routed:declared"
+    assert "claude-eu" in findings(doctor(fleet, routed, "--json"))["keys"][1]
+    assert not fleet.model.requests
+
+    fleet.model.script = lambda request: Failure("quota") if request.provider == "xai" else "OK."
+    done = doctor(fleet, routed, "--json", "--model", "local/qwen3", OPENAI_API_KEY="")
+    asked = {check: finding for check, finding in findings(done).items() if check.startswith("ask ")}
+    assert sorted(asked) == sorted(f"ask {request.provider}" for request in fleet.model.requests)
+    assert asked.keys() == {f"ask {name}" for name in ("anthropic", "xai", "google", "local", "claude-eu")}
+    assert [check for check, (verdict, _) in asked.items() if verdict != "ok"] == ["ask xai"]
+    assert (done.returncode, "provider_quota_exhausted" in asked["ask xai"][1]) == (1, True)
+    assert "local/qwen3 answered" in asked["ask local"][1]
+
+
 def test_doctor_finds_a_base_url_that_would_fail_every_turn(fleet):
     done = doctor(fleet, "--json", XAI_BASE_URL="s3cret")
     assert findings(done)["keys"] == ("problem", "XAI_BASE_URL is not an http or https URL")

@@ -4,8 +4,9 @@ import pytest
 
 from tests.providers.conversation import Conversation
 from tests.providers.synthetic import PROVIDERS
-from tests.support.replay import ReplayServer
-from turnwheel_worker.outbound.providers import Providers
+from tests.support.apps.routes import chat
+from tests.support.replay import KEY, ReplayServer
+from turnwheel_worker.outbound.providers import Providers, ProviderSetup
 
 
 @pytest.fixture(params=PROVIDERS)
@@ -24,8 +25,10 @@ def converse(server):
     """Starts conversations. The stall timeout is past pytest's own, so no test passes by reaching it."""
     with ExitStack() as stack:
 
-        def start(*model, server=server, environ=None, stall_timeout=3600, **descriptor):
-            providers = Providers({**server.environ, **(environ or {})}, stall_timeout=stall_timeout)
+        def start(*model, server=server, environ=None, providers=(), stall_timeout=3600, **descriptor):
+            setup = ProviderSetup.of([chat(f"{server.url}/v1"), *providers])
+            environ = {**server.environ, "SCRIPTED_CHAT_API_KEY": KEY, **(environ or {})}
+            providers = Providers(environ, setup, stall_timeout=stall_timeout)
             return Conversation(stack.enter_context(closing(providers)), server, *model, **descriptor)
 
         yield start

@@ -4,7 +4,7 @@ import json
 
 from tests.support.replay import Reply, anthropic_events, responses_events, sse
 
-PROVIDERS = ("anthropic", "openai", "xai", "google")
+PROVIDERS = ("anthropic", "openai", "xai", "google", "chat")
 
 
 def anthropic(*content, stop="end_turn", **usage):
@@ -55,7 +55,23 @@ def google(*parts, finish="STOP", **fields):
     ]
 
 
+def chat(*deltas, finish="stop"):
+    return [
+        *({"choices": [{"delta": delta}]} for delta in deltas),
+        {"model": "m", "choices": [{"delta": {}, "finish_reason": finish}]},
+        {"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 5}},
+    ]
+
+
+def fragment(index, call_id, name, arguments):
+    return {
+        "tool_calls": [{"index": index, "id": call_id, "function": {"name": name, "arguments": arguments}}]
+    }
+
+
 def saying(provider, text):
+    if provider == "chat":
+        return chat({"content": text})
     if provider == "anthropic":
         return anthropic(text_block(text))
     return google({"text": text}) if provider == "google" else responses(message_item(text))
@@ -63,6 +79,15 @@ def saying(provider, text):
 
 def calling(provider, text="Adding."):
     """Sealed reasoning, some text, and two parallel calls to `add`."""
+    if provider == "chat":
+        details = [{"type": "reasoning.text", "text": "Hmm.", "signature": "c2VhbGVk"}]
+        calls = fragment(0, "one", "add", '{"x":1}'), fragment(1, "two", "add", '{"x":2}')
+        return chat(
+            {"reasoning": "Hmm.", "reasoning_details": details},
+            {"content": text},
+            *calls,
+            finish="tool_calls",
+        )
     if provider == "anthropic":
         thinking = {"type": "thinking", "thinking": "Hmm.", "signature": "c2VhbGVk"}
         uses = tool_use("one", {"x": 1}), tool_use("two", {"x": 2})

@@ -143,19 +143,19 @@ def test_whitespace_around_a_key_is_dropped(converse, server):
     ("variable", "value"),
     [
         ("XAI_API_KEY", ""),
-        ("XAI_API_KEY", "secret\nx-other: 1"),
-        ("XAI_API_KEY", "secreté"),
-        ("XAI_BASE_URL", "secret/v1"),
-        ("XAI_BASE_URL", "http://127.0.0.1:secret/v1"),
-        ("XAI_BASE_URL", "http://user:secret@127.0.0.1/v1"),
-        ("HTTP_PROXY", "socks5://user:secret@127.0.0.1"),
+        ("XAI_API_KEY", "hunter2\nx-other: 1"),
+        ("XAI_API_KEY", "hunter2é"),
+        ("XAI_BASE_URL", "hunter2/v1"),
+        ("XAI_BASE_URL", "http://127.0.0.1:hunter2/v1"),
+        ("XAI_BASE_URL", "http://user:hunter2@127.0.0.1/v1"),
+        ("HTTP_PROXY", "socks5://user:hunter2@127.0.0.1"),
     ],
 )
 def test_an_unusable_setting_is_named_and_not_shown(converse, variable, value):
     error = converse("xai", environ={variable: value}).failure()
     assert (error.fault, error.retryable) == (Fault.NOT_CONFIGURED, False)
     assert variable in error.message
-    assert "secret" not in "".join(traceback.format_exception(error))
+    assert "hunter2" not in "".join(traceback.format_exception(error))
 
 
 def test_only_providers_with_a_key_are_configured():

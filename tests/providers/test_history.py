@@ -99,7 +99,7 @@ def test_another_openai_model_gets_neither_the_reasoning_nor_the_ids_tied_to_it(
     chat.use("openai", "gpt-4.1")
     request = chat.next_request()
     assert "include" not in request
-    assert request["input"][1] == {"role": "assistant", "content": "Adding."}
+    assert request["input"][1] == {"type": "message", "role": "assistant", "content": "Adding."}
     assert [item["call_id"] for item in request["input"][2:]] == ["one", "two", "one", "two"]
     assert not any("id" in item for item in request["input"])
 
@@ -146,7 +146,7 @@ def test_reasoning_stays_with_its_provider(converse, provider, successor):
     own = successor == provider
     assert "Adding." in history
     assert ("c2VhbGVk" in history, "Hmm." in history) == (own, own)
-    assert history.count("receipt-1") == (0 if own else 2)
+    assert history.count("receipt-1") == (0 if own or successor == "chat" else 2)
     assert history.count("skip_thought_signature_validator") == (successor == "google" and not own)
 
 

@@ -11,7 +11,7 @@ from tests.providers.conversation import ADD
 from tests.providers.synthetic import PROVIDERS, calling, json_reply, saying
 from tests.support.replay import KEY
 from turnwheel.request import Reasoning, ToolChoice, WebSearch
-from turnwheel_worker.outbound.providers import Media, Providers
+from turnwheel_worker.outbound.providers import Media
 
 PNG, PDF = Media("image/png", b"pixels"), Media("application/pdf", b"pages")
 NAMED = ToolChoice(mode="named", name="add")
@@ -24,6 +24,10 @@ def sdk_type(provider):
         from anthropic.types.beta.message_create_params import MessageCreateParamsStreaming
 
         return TypeAdapter(MessageCreateParamsStreaming)
+    if provider == "chat":
+        from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
+
+        return TypeAdapter(CompletionCreateParamsStreaming)
     from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
     return TypeAdapter(ResponseCreateParamsStreaming)
@@ -77,7 +81,15 @@ def test_requests_fit_the_official_types(converse, provider, settings):
         chat.step(calling(earlier))
         chat.answer_calls(media=(PNG,), is_error=earlier == "xai")
         chat.say("Go on.")
-    chat.use(provider, input_media=("image/png", "application/pdf"), thinking="adaptive", binds_thinking=True)
+    # Another model, since the reasoning fields of Chat Completions are outside OpenAI's types.
+    model = "another" if provider == "chat" else "m"
+    chat.use(
+        provider,
+        model,
+        input_media=("image/png", "application/pdf"),
+        thinking="adaptive",
+        binds_thinking=True,
+    )
     assert_valid(provider, chat.next_request(**settings))
 
 
@@ -88,6 +100,7 @@ def test_requests_fit_the_official_types(converse, provider, settings):
         ("openai", "/v1/responses", "authorization", "model input stream store include prompt_cache_key"),
         ("xai", "/v1/responses", "authorization", "model input stream store include prompt_cache_key"),
         ("google", "/v1beta/models/m:streamGenerateContent?alt=sse", "x-goog-api-key", "contents"),
+        ("chat", "/v1/chat/completions", "authorization", "model messages stream stream_options"),
     ],
 )
 def test_an_omitted_setting_is_not_sent(converse, server, provider, path, header, fields):
@@ -187,8 +200,8 @@ def test_a_model_id_is_only_text_in_a_url(converse, server):
     assert server.requests[0].path == f"/v1beta/models/{model}:streamGenerateContent?alt=sse"
 
 
-def test_history_limits_leave_room_for_the_largest_admitted_request(provider):
-    limits = Providers({}, stall_timeout=1).routes[provider].limits
+def test_history_limits_leave_room_for_the_largest_admitted_request(converse, provider):
+    limits = converse(provider).providers.routes[provider].limits
     assert limits.media_count >= 8
     assert limits.request_bytes > (4 + 16 * 4 / 3) * 1024 * 1024
 

@@ -111,7 +111,8 @@ def test_a_200_that_is_no_response_is_a_bad_response(converse, provider, body):
 
 @pytest.mark.parametrize("then", ["end", "cut"])
 def test_a_stream_without_its_terminal_event_is_not_a_success(converse, provider, then):
-    assert converse(provider).failure(stream(saying(provider, "Half")[:-1], then=then)).retryable
+    events = saying(provider, "Half")[: -2 if provider == "chat" else -1]  # Its usage comes last.
+    assert converse(provider).failure(stream(events, then=then)).retryable
 
 
 def test_streamed_text_that_the_response_lacks_is_not_an_empty_success(converse):

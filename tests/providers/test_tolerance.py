@@ -25,6 +25,7 @@ FAILED = {"type": "response.failed", "response": {"status": "failed", "error": N
 ESSENTIAL = {
     "anthropic": {"type", "content_block", "name", "delta", "text", "partial_json"},
     "openai": {"type"},
+    "chat": {"choices", "delta", "content", "tool_calls", "function", "name", "arguments", "finish_reason"},
     "google": {"candidates", "content", "parts", "text", "thought", "functionCall", "name", "args", "x"}
     | {"finishReason"},
 }
@@ -74,7 +75,7 @@ def test_an_error_needs_no_type(converse, provider):
     ("kind", "code", "fault"),
     [
         ("too_many_requests", "rate_limit_exceeded", Fault.RATE_LIMITED),
-        ("invalid_request_error", "content_filter", Fault.REJECTED),
+        ("invalid_request_error", "invalid_prompt", Fault.REJECTED),
     ],
 )
 def test_the_cause_of_a_failure_may_follow_it(converse, kind, code, fault, chunk_size):

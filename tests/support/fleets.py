@@ -6,6 +6,8 @@ from turnwheel_worker.testing import Fleet
 ROOT = Path(__file__).parents[2]
 SHOP = "tests.support.apps.shop:runtime"
 MODELS = ["anthropic/claude-sonnet-5", "openai/gpt-5.5", "xai/grok-4.3", "google/gemini-3.8-flash"]
+#: For a runtime that declares `apps.routes.chat()`, as the shop and the studio do.
+EVERY_DIALECT = [*MODELS, "chat/gpt-5.5"]
 
 
 def make_fleet(redis_url, directory):

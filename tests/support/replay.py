@@ -30,6 +30,7 @@ class Received:
     body: dict
     #: Requests with the same port came over the same connection.
     client_port: int
+    raw: bytes = field(repr=False)
 
 
 class ReplayServer(ThreadingHTTPServer):
@@ -88,9 +89,11 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        raw = self.rfile.read(int(self.headers["content-length"]))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        self.server.requests.append(Received(self.path, headers, body, self.client_address[1]))
+        self.server.requests.append(
+            Received(self.path, headers, json.loads(raw), self.client_address[1], raw)
+        )
         try:
             reply = self.server.replies.popleft()
         except IndexError:

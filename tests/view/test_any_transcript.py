@@ -12,13 +12,12 @@ from collections import Counter
 import pytest
 
 from tests.admission.helpers import picture
-from turnwheel.catalog import Catalog
+from tests.support.apps.routes import chat
 from turnwheel.plumbing.jsontext import dumps
 from turnwheel.transcript import entries
 from turnwheel.transcript.entries import Call, Input, Refusal, Response, Result, Resumption, Steering, Update
 from turnwheel_worker.core.view import Draft, Renderer, View
-from turnwheel_worker.outbound.providers import HistoryLimits, Media, Prompt, ToolDefinition
-from turnwheel_worker.outbound.providers.routes import BUILT_IN_ROUTES
+from turnwheel_worker.outbound.providers import HistoryLimits, Media, Prompt, ProviderSetup, ToolDefinition
 from turnwheel_worker.testing.scripted.provider import _DIALECTS, _read_request
 
 MODELS = {
@@ -26,7 +25,10 @@ MODELS = {
     "openai": "gpt-5.5",
     "xai": "grok-4.3",
     "google": "gemini-3.8-flash",
+    "chat": "gpt-5.5",
 }
+SETUP = ProviderSetup.of([chat()])
+CATALOG = SETUP.catalog(None)
 TOOLS = [ToolDefinition(name, "A tool.", {"type": "object"}) for name in ("read", "pay")]
 IMAGE = picture(size=(8, 8))
 FILE = {
@@ -46,7 +48,7 @@ class Session:
         self.most_tokens, self.bytes_per_token = chance.choice([4_000, 30_000]), chance.choice([2, 3.5, 5])
         self.limits = HistoryLimits(chance.choice([20_000, 10**7]), chance.choice([3, 100]))
         known = chance.choice([self.most_tokens, None, self.most_tokens * 3])
-        model = Catalog.load().get_model(route.name, MODELS[route.name])
+        model = CATALOG.get_model(route.name, MODELS[route.name])
         self.model = model.model_copy(update={"context_tokens": known, "max_input_tokens": None})
         self.route, self.entries, self.first_entry = route, [], 0
         self.view = self.read(0)
@@ -180,7 +182,7 @@ class Session:
         assert told == made
 
 
-@pytest.mark.parametrize("route", BUILT_IN_ROUTES, ids=lambda route: route.name)
+@pytest.mark.parametrize("route", SETUP.routes.values(), ids=lambda route: route.name)
 def test_every_request_is_valid_fits_and_tells_of_every_call(route):
     for seed in range(SEEDS):
         session = Session(route, f"{route.name} {seed}")

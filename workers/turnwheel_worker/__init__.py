@@ -9,6 +9,7 @@ check_installation()
 
 if TYPE_CHECKING:
     from turnwheel_worker.mcp import McpServer
+    from turnwheel_worker.outbound.providers.provider import Provider
     from turnwheel_worker.runtime import Runtime
     from turnwheel_worker.tools import (
         Agent,
@@ -26,6 +27,7 @@ else:
         __name__,
         {
             "mcp": ["McpServer"],
+            "outbound.providers.provider": ["Provider"],
             "runtime": ["Runtime"],
             "tools": [
                 "Agent",
@@ -48,6 +50,7 @@ __all__ = [
     "HostTools",
     "McpServer",
     "OutcomeUnknownError",
+    "Provider",
     "Runtime",
     "ToolContext",
     "ToolError",

@@ -7,6 +7,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from turnwheel.errors import ConfigurationError
+from turnwheel_worker.outbound.providers.provider import Provider
+from turnwheel_worker.outbound.providers.setup import ProviderSetup
+from turnwheel_worker.outbound.providers.tenant_keys import Credentials
 from turnwheel_worker.tools import Agent, Tools
 from turnwheel_worker.tools.agents import with_agents
 
@@ -23,6 +26,9 @@ class Runtime:
     `lifespan` is a context manager, or a function that gives one. It is entered once in each worker process,
     and its value is `ctx.deps`. `around_call(name, input, ctx)` gives a context manager that wraps one call:
     it refuses the call by raising on entry, and rewords its error by raising another. Both may be async.
+
+    `providers` add to the built-in ones. `credentials(provider, tenant)` gives a tenant's own key, or `None`
+    for the operator's, and may be async too.
     """
 
     def __init__(
@@ -32,6 +38,8 @@ class Runtime:
         around_call: AroundCall | None = None,
         *,
         agents: Iterable[Agent] = (),
+        providers: Iterable[Provider] = (),
+        credentials: Credentials | None = None,
     ) -> None:
         if tools is not None and not isinstance(tools, Tools):
             raise ConfigurationError(
@@ -42,6 +50,13 @@ class Runtime:
         self.tools = with_agents(Tools() if tools is None else tools, agents)
         self.lifespan = lifespan
         self.around_call = around_call
+        self.providers = ProviderSetup.of(providers, credentials)
+
+    def __copy__(self) -> Runtime:
+        """Without the Celery app, which runs the original."""
+        copied = object.__new__(type(self))
+        vars(copied).update({name: value for name, value in vars(self).items() if name != "celery"})
+        return copied
 
     @cached_property
     def celery(self) -> App:

@@ -13,7 +13,8 @@ from turnwheel.admission.capabilities import check_against_model
 from turnwheel.admission.consistency import check_consistency
 from turnwheel.admission.content import decode_media, media_types, parse_input, text_bytes
 from turnwheel.admission.output import check_full_schema, settle_output
-from turnwheel.catalog import Catalog, ModelDescriptor
+from turnwheel.catalog import ModelDescriptor
+from turnwheel.catalog.lookup import Finder
 from turnwheel.errors import AdmissionError
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 from turnwheel.request import Limits, ResumeRequest, TurnOptions, TurnRequest
@@ -52,7 +53,7 @@ def _no_agents(name: str) -> PublishedAgent:
     raise unknown_agent(name, ())
 
 
-def admit(arguments: Mapping[str, Any], catalog: Catalog, find_agent: FindAgent = _no_agents) -> Admitted:
+def admit(arguments: Mapping[str, Any], catalog: Finder, find_agent: FindAgent = _no_agents) -> Admitted:
     """Check the fields of a `TurnRequest`, raising an `AdmissionError` for the first that is unacceptable."""
     if not isinstance(arguments, Mapping):
         raise AdmissionError("invalid_value", "", "a request must be an object with `input` and `model`")
@@ -101,7 +102,7 @@ def text_content(text: str) -> list[JsonObject]:
 
 
 def readmit(
-    stored_options: bytes, changes: Mapping[str, Any], catalog: Catalog, find_agent: FindAgent = _no_agents
+    stored_options: bytes, changes: Mapping[str, Any], catalog: Finder, find_agent: FindAgent = _no_agents
 ) -> Admitted:
     """Check the resumption of a turn that has these options. `changes` are a `ResumeRequest`."""
     try:
@@ -139,7 +140,7 @@ def _given(fields: Mapping[str, Any]) -> JsonObject:
     return given
 
 
-def _unpriced_below(options: TurnOptions, agent: PublishedAgent, catalog: Catalog) -> bool:
+def _unpriced_below(options: TurnOptions, agent: PublishedAgent, catalog: Finder) -> bool:
     """Whether a sub-agent's model has no price. With a cost cap, that is refused."""
     unpriced = [name for name in agent.models_below if catalog.find(name).pricing.status != "priced"]
     if unpriced and options.limits.max_estimated_cost_usd is not None:
@@ -156,7 +157,7 @@ def _options(fields: Mapping[str, Any]) -> tuple[TurnOptions, bytes]:
     return options, TurnOptions.__pydantic_serializer__.to_json(options, exclude_defaults=True)
 
 
-def check_models(options: TurnOptions, media: Sequence[str], catalog: Catalog) -> ModelDescriptor:
+def check_models(options: TurnOptions, media: Sequence[str], catalog: Finder) -> ModelDescriptor:
     """Gives the first. Each fallback must pass the same checks."""
     model = catalog.find(options.model)
     check_consistency(options)
@@ -172,7 +173,7 @@ def check_models(options: TurnOptions, media: Sequence[str], catalog: Catalog) -
     return model
 
 
-def _unpriced(options: TurnOptions, catalog: Catalog) -> str | None:
+def _unpriced(options: TurnOptions, catalog: Finder) -> str | None:
     for index, name in enumerate((options.model, *options.fallback_models)):
         if catalog.find(name).pricing.status != "priced":
             return f"fallback_models[{index - 1}]" if index else "model"

@@ -1,17 +1,18 @@
 """What is known of one model. Every default is "not supported", so that admission fails closed."""
 
 import datetime
-from typing import Literal, Self, TypeAlias, get_args
+from typing import Literal, Self
 
 from pydantic import StrictBool, model_validator
 
 from turnwheel.blocks import MediaType
 from turnwheel.catalog.pricing import Pricing
+from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.request import Effort, ToolChoiceMode
 from turnwheel.schemas.fields import Count, Frozen, Identifier, Number, refusal
 
-Provider: TypeAlias = Literal["anthropic", "openai", "xai", "google"]
-PROVIDERS: tuple[Provider, ...] = get_args(Provider)
+#: The built-in ones. A runtime may declare others.
+PROVIDERS = ("anthropic", "openai", "xai", "google")
 
 
 class TemperatureControl(Frozen):
@@ -53,7 +54,7 @@ class Controls(Frozen):
 
 
 class ModelDescriptor(Frozen):
-    provider: Provider
+    provider: Identifier
     #: The id that was asked for, which is the one sent to the provider.
     id: Identifier
     #: The other ids of the same model.
@@ -88,6 +89,13 @@ class ModelDescriptor(Frozen):
         if self.retires_on is None:
             return None
         return f"{'retired' if self.retires_on <= datetime.date.today() else 'retires'} on {self.retires_on}"
+
+    def with_controls(self, **changes: object) -> Self:
+        return self.model_copy(update={"controls": self.controls.model_copy(update=changes)})
+
+    def as_entry(self) -> JsonObject:
+        """JSON that validates as this descriptor."""
+        return self.model_dump(mode="json", exclude_defaults=True)
 
     @model_validator(mode="after")
     def _ranges_hold_a_value(self) -> Self:

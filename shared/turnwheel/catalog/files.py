@@ -1,36 +1,68 @@
 """Reading the bundled catalog and an operator's file. Both map `provider/id` to a descriptor's fields."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from pydantic import ValidationError
 
-from turnwheel.catalog.descriptor import ModelDescriptor
-from turnwheel.catalog.names import check_model_id, split_model
+from turnwheel.catalog.descriptor import PROVIDERS, ModelDescriptor
+from turnwheel.catalog.names import check_model_id, name_problem, split_model
 from turnwheel.errors import AdmissionError, ConfigurationError
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.schemas.explain import explain
 
 BUNDLED = Path(__file__).with_name("models.json")
 
+#: From the built-in providers' models, those that a declared provider starts with.
+Borrow: TypeAlias = Callable[[list[ModelDescriptor]], list[ModelDescriptor]]
+
+_DERIVED = ("provider", "id", "cataloged")
 _NOT_INHERITED = ("aliases", "pricing", "retires_on")
 
 
-def read_models(overrides: Path | None = None) -> list[ModelDescriptor]:
+def read_models(
+    overrides: Path | None = None, declared: Mapping[str, Borrow] | None = None
+) -> list[ModelDescriptor]:
+    """Entries of a provider that is neither built in nor `declared` are for other workers, so skipped."""
     entries: dict[str, JsonObject] = {}
-    for path in [BUNDLED] if overrides is None else [BUNDLED, overrides]:
-        for name, fields in _read(path):
-            try:
-                entries[name] = _resolve(name, fields, entries, path)
-                # Checked at once, so that later entries build on valid ones.
-                _describe(name, entries[name])
-            except AdmissionError as error:
-                raise ConfigurationError(f"model catalog {path}: {name!r}: {error}") from None
+    _lay_over(entries, BUNDLED, PROVIDERS)
+    if overrides:
+        _lay_over(entries, overrides, PROVIDERS)
+    if declared:
+        makers = [_describe(name, entry) for name, entry in entries.items()]
+        entries = {name: entry for name, entry in entries.items() if _provider_of(name) not in declared}
+        for model in (model for borrow in declared.values() for model in borrow(makers)):
+            entries[model.name] = {
+                key: value for key, value in model.as_entry().items() if key not in _DERIVED
+            }
+        if overrides:
+            _lay_over(entries, overrides, declared)
     models = {name: _describe(name, entry) for name, entry in entries.items()}
     _check_aliases(models, overrides or BUNDLED)
     return list(models.values())
+
+
+def providers_in(path: Path) -> set[str]:
+    return {_provider_of(name) for name, _ in _read(path)}
+
+
+def _lay_over(entries: dict[str, JsonObject], path: Path, providers: Container[str]) -> None:
+    for name, fields in _read(path):
+        try:
+            if "/" not in name or name_problem(_provider_of(name)):
+                split_model(name, "")  # It says what was meant.
+            if _provider_of(name) in providers:
+                entries[name] = _resolve(name, fields, entries, path)
+                # Checked at once, so that later entries build on valid ones.
+                _describe(name, entries[name])
+        except AdmissionError as error:
+            raise ConfigurationError(f"model catalog {path}: {name!r}: {error}") from None
+
+
+def _provider_of(name: str) -> str:
+    return name.partition("/")[0]
 
 
 def _read(path: Path) -> Iterator[tuple[str, JsonObject]]:
@@ -60,7 +92,9 @@ def _resolve(name: str, fields: JsonObject, earlier: dict[str, JsonObject], path
     base = earlier.get(name) or _detach_alias(name, earlier)
     if "like" in fields:
         like = fields.pop("like")
-        if not isinstance(like, str) or like not in earlier or like.split("/")[0] != name.split("/")[0]:
+        if not isinstance(like, str) or like not in earlier:
+            raise AdmissionError("invalid_value", "like", "must name an earlier model")
+        if _provider_of(name) in PROVIDERS and _provider_of(like) != _provider_of(name):
             raise AdmissionError("invalid_value", "like", "must name an earlier model of the same provider")
         base = {key: value for key, value in base.items() if key in _NOT_INHERITED}
         base |= {key: value for key, value in earlier[like].items() if key not in _NOT_INHERITED}
@@ -107,8 +141,8 @@ def _repriced(merged: JsonObject, changes: JsonObject, path: Path) -> JsonObject
 
 
 def _describe(name: str, entry: JsonObject) -> ModelDescriptor:
-    provider, model_id = split_model(name, "")
-    for derived in ("provider", "id", "cataloged"):
+    provider, model_id = split_model(name, "", [_provider_of(name)])
+    for derived in _DERIVED:
         if derived in entry:
             raise AdmissionError("unknown_field", derived, "follows from the entry's key; leave it out")
     try:

@@ -1,12 +1,14 @@
 """Provider names and model ids, and what a caller who got one wrong probably meant."""
 
 import re
+from collections.abc import Sequence
 
-from turnwheel.catalog.descriptor import PROVIDERS, Provider
+from turnwheel.catalog.descriptor import PROVIDERS
 from turnwheel.errors import AdmissionError
 from turnwheel.schemas.fields import brief
 
 MAX_ID_LENGTH = 256
+PROVIDER_NAME = r"[a-z][a-z0-9._-]{0,39}"
 
 #: Where a worker finds each built-in provider's key.
 KEY_VARIABLES = {
@@ -24,14 +26,26 @@ _LOOKS_LIKE = {
 }
 
 
-def check_provider(name: str, path: str) -> Provider:
-    for provider in PROVIDERS:
-        if name == provider:
-            return provider
+def name_problem(name: str) -> str | None:
+    """Why no provider may have this name."""
+    if not (isinstance(name, str) and re.fullmatch(PROVIDER_NAME, name)):
+        return (
+            f"{brief(name)} is no name for a provider: begin with a letter, and use up to 40 of a-z 0-9 . _ -"
+        )
+    if name not in PROVIDERS and any(re.fullmatch(family, name) for family in _LOOKS_LIKE.values()):
+        return f"the name {name!r} is too like the built-in {_provider_meant(name)!r}: use that, or another"
+    return None
+
+
+def check_provider(name: str, path: str, declared: Sequence[str] = ()) -> None:
+    if name in PROVIDERS or name in declared:
+        return
     meant = _provider_meant(str(name))
     hint = f"did you mean {meant!r}? The providers are" if meant else "the providers are"
     raise AdmissionError(
-        "unknown_provider", path, f"{brief(name)} is not a provider; {hint} {', '.join(PROVIDERS)}"
+        "unknown_provider",
+        path,
+        f"{brief(name)} is not a provider; {hint} {', '.join((*PROVIDERS, *declared))}",
     )
 
 
@@ -45,7 +59,7 @@ def check_model_id(model_id: str, path: str) -> None:
         )
 
 
-def split_model(model: str, path: str) -> tuple[Provider, str]:
+def split_model(model: str, path: str, declared: Sequence[str] = ()) -> tuple[str, str]:
     """Take `provider/id` apart at its first slash."""
     provider, slash, model_id = model.partition("/")
     if not slash:
@@ -55,9 +69,9 @@ def split_model(model: str, path: str) -> tuple[Provider, str]:
         raise AdmissionError(
             "invalid_model", path, f"give the model as provider/id, such as {brief(example)}"
         )
-    checked = check_provider(provider, path)
+    check_provider(provider, path, declared)
     check_model_id(model_id, path)
-    return checked, model_id
+    return provider, model_id
 
 
 def _provider_meant(name: str) -> str | None:

@@ -187,10 +187,10 @@ class AsyncClient:
         await self._offload(self._core.delete_tenant, tenant)
 
     async def list_models(self, provider: str | None = None) -> list[ModelDescriptor]:
-        return self._core.catalog.list_models(provider)
+        return (await self._offload(self._core.catalog_with, provider)).list_models(provider)
 
     async def get_model(self, provider: str, id: str) -> ModelDescriptor:
-        return self._core.catalog.get_model(provider, id)
+        return (await self._offload(self._core.catalog_with, provider)).get_model(provider, id)
 
     async def ping(self) -> None:
         await self._offload(self._core.link.command, "PING")

@@ -183,10 +183,10 @@ class Client:
         self._core.delete_tenant(tenant)
 
     def list_models(self, provider: str | None = None) -> list[ModelDescriptor]:
-        return self._core.catalog.list_models(provider)
+        return self._core.catalog_with(provider).list_models(provider)
 
     def get_model(self, provider: str, id: str) -> ModelDescriptor:
-        return self._core.catalog.get_model(provider, id)
+        return self._core.catalog_with(provider).get_model(provider, id)
 
     def ping(self) -> None:
         """Raise `UnavailableError` unless Redis answers."""

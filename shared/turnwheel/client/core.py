@@ -11,9 +11,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from turnwheel.admission import Admitted, admit, readmit
+from turnwheel.admission.admit import FindAgent
 from turnwheel.admission.importing import read_history
-from turnwheel.catalog import Catalog
+from turnwheel.catalog import PROVIDERS, Catalog
+from turnwheel.catalog.names import name_problem
+from turnwheel.catalog.published import models_of
 from turnwheel.client.agents import find_agent
+from turnwheel.client.fleet_catalog import FleetCatalog
 from turnwheel.client.following import EndingFollower, EventFollower
 from turnwheel.client.inbox import Inbox
 from turnwheel.errors import AdmissionError, TurnError, TurnwheelError
@@ -70,6 +74,15 @@ class Core:
     def catalog(self) -> Catalog:
         return self._owner.catalog if self._owner else Catalog.load(self._settings.catalog)
 
+    def catalog_with(self, provider: str | None) -> Catalog:
+        """Only a provider that the workers declare is looked up in Redis."""
+        if provider is None or provider in PROVIDERS or name_problem(provider):
+            return self.catalog
+        self.publications.read(models_of(provider))
+        return self.publications.relying(
+            lambda reading: FleetCatalog(self.catalog, reading).of(provider, "provider")
+        )
+
     def submit(self, arguments: JsonObject) -> "TurnHandle":
         return self.publications.relying(lambda reading: self._submit(arguments, reading))
 
@@ -78,9 +91,7 @@ class Core:
         self.publications.relying(lambda reading: self._submissions.try_out(self._admit(arguments, reading)))
 
     def _admit(self, arguments: JsonObject, reading: Reading) -> Admitted:
-        return _relying_on(
-            reading, admit(arguments, self.catalog, partial(find_agent, self.publications, reading))
-        )
+        return _relying_on(reading, admit(arguments, *self._as_published(reading)))
 
     def _submit(self, arguments: JsonObject, reading: Reading) -> "TurnHandle":
         request = self._admit(arguments, reading)
@@ -101,17 +112,14 @@ class Core:
 
     def _resume(self, stopped: "TurnHandle", changes: JsonObject, reading: Reading) -> "TurnHandle":
         request = _relying_on(
-            reading,
-            readmit(
-                self.store.options(stopped.id),
-                changes,
-                self.catalog,
-                partial(find_agent, self.publications, reading),
-            ),
+            reading, readmit(self.store.options(stopped.id), changes, *self._as_published(reading))
         )
         return self._new_turn(
             lambda id, inbox: self._submissions.resume(id, stopped.id, request, inbox), stopped.output_type
         )
+
+    def _as_published(self, reading: Reading) -> tuple[FleetCatalog, FindAgent]:
+        return FleetCatalog(self.catalog, reading), partial(find_agent, self.publications, reading)
 
     def _new_turn(self, store: Callable[[str, str | None], StoredTurn], output_type: Any) -> "TurnHandle":
         turn = TurnHandle(self, new_turn_id(), output_type)

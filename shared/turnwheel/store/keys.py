@@ -82,7 +82,8 @@ class Keys:
     tenancy: str = "tenancy:"  # hash for each of active, queued and running: tenant -> how many turns
     rates: str = "rates"  # hash: model -> JSON requests and tokens per minute
     pace: str = "pace:"  # model -> the time up to which its rate is booked; expires
-    outage: str = "outage:"  # hash for each model that has failed lately; expires
+    keyless: str = "keyless:"  # "provider tenant", if that tenant lately had no key of its own; expires
+    outage: str = "outage:"  # hash for each model and key that has failed lately; expires
     tally: str = "tally"  # hash: counts of what happened outside any task, until a worker exports them
     outbox: str = "outbox"  # sorted set: "turn cursor" of webhooks to send, by due time
     undelivered: str = "undelivered"  # sorted set: "turn cursor" of webhooks given up on, by time; expires

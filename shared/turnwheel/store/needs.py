@@ -25,6 +25,8 @@ class Need(StrEnum):
     AGENT = "agent"
     #: It runs model steps, and publishes this document, as "NAME:DIGEST". See publications.py.
     SAYS = "says"
+    #: As "tenants": it runs model steps, and asks for tenants' own keys. See accounts.lua.
+    KEYS = "keys"
 
     def of(self, name: str) -> str:
         return f"{self}:{name}"

@@ -234,7 +234,8 @@ def _not_offered(need: str, path: str, offered: list[str]) -> AdmissionError:
     names = sorted(each.removeprefix(f"{kind}:") for each in offered if each.startswith(f"{kind}:"))
     listed = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "") or "none"
     if kind == Need.PROVIDER:
-        message = f"no worker has a key for {name}; set {KEY_VARIABLES[name]} there (configured: {listed})"
+        remedy = f"set {KEY_VARIABLES[name]}" if name in KEY_VARIABLES else "declare it and set its key_env"
+        message = f"no worker has a key for {name}; {remedy} there (configured: {listed})"
         return AdmissionError("provider_not_configured", path, message)
     adjective = "direct " if kind == Need.DIRECT else ""
     return AdmissionError(

@@ -87,6 +87,8 @@ class Response:
     abandoned: bool = False
     #: The tokens of its request: as we estimated them, and as the provider counted them.
     counted: Sequence[int] | None = None
+    #: The API that `native` is in, where the provider's name does not imply it.
+    api: str | None = None
 
 
 @dataclass(frozen=True)
@@ -194,7 +196,7 @@ def published(entry: Entry) -> JsonObject:
         case Note():
             return {"role": "user", "review" if entry.review else "note": True, "content": entry.content}
         case Response():
-            return {"role": "assistant", **_fields(entry, without=("native", "counted"))}
+            return {"role": "assistant", **_fields(entry, without=("native", "counted", "api"))}
         case Result():
             return {"role": "tool", "result": entry.result, **_fields(entry)}
         case Resumption():

@@ -96,6 +96,8 @@ REVIEW = (
 )
 NO_MORE_SEARCHES = "The limit on web searches has been reached. Go on with what you have found."
 REPLY_WAS_EMPTY = OURS + "Your reply was empty. Go on with the task, or give your final answer."
+#: Said as the model, for a server that takes no user message after a result or another user message.
+FILLER = "Noted."
 GO_ON = OURS + "The task was interrupted here. Go on with it, and repeat nothing that has been done."
 SUM_UP = OURS + (
     "The conversation is too long, and what you see above is about to be shortened. Write the notes that you "

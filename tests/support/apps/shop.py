@@ -8,6 +8,7 @@ import sys
 import time
 from typing import Any
 
+from tests.support.apps.routes import chat
 from tests.support.effects import Effects
 from turnwheel_worker import Exposure, Runtime, ToolContext, Tools, tool
 
@@ -164,5 +165,5 @@ TOOLS = [
     *(hold, hold_alone, hold_idempotent, hold_limited, hold_deaf, hold_async, overrun, overrun_async),
     *(overrun_in_thread, fail_in_group),
 ]
-runtime = Runtime(tools=Tools(TOOLS))
+runtime = Runtime(tools=Tools(TOOLS), providers=[chat()])
 app = runtime.celery

@@ -11,6 +11,7 @@ from enum import Enum
 
 from pydantic import BaseModel
 
+from tests.support.apps.routes import chat
 from tests.support.apps.shop import echo, effects, fail, hold, refund
 from turnwheel import media_block
 from turnwheel_worker import Exposure, FunctionTool, HostTools, Runtime, ToolContext, ToolError, Tools, tool
@@ -168,7 +169,7 @@ async def no_database_async():
     yield
 
 
-runtime = Runtime(Tools(TOOLS))
+runtime = Runtime(Tools(TOOLS), providers=[chat()])
 hooked = Runtime(Tools(TOOLS), lifespan, around)
 hooked_async = Runtime(Tools(TOOLS), lifespan_async, around_async)
 broken = Runtime(lifespan=no_database)

@@ -23,6 +23,13 @@ def parse_url(variable: str, value: str) -> httpx.URL:
     return url
 
 
+def parse_base_url(variable: str, value: str) -> httpx.URL:
+    url = parse_url(variable, value)
+    if url.userinfo or url.query or url.fragment:
+        raise ConfigurationError(f"{variable} may not have credentials, a query or a fragment")
+    return url
+
+
 class Network:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ

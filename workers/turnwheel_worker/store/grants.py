@@ -56,6 +56,8 @@ class Allowance(TypedDict):
 class StepGrant(Grant):
     #: The turn's own model, or the fallback that is in use.
     model: str = ""
+    #: Whether it waited, and was paced, as a step that uses its tenant's own key.
+    expects_own_key: bool = False
     #: The position in the transcript where the turn begins.
     turn_from: int = 0
     #: The position up to which the worker said that it has the transcript. If any, it has the options too.

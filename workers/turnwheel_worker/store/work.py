@@ -36,6 +36,7 @@ _COMMIT_CALLS = worker_script("commit_calls", durable=True)
 _SUSPEND_CELL = worker_script("suspend_cell", durable=True)
 _RECORD_CALLS = worker_script("record_calls", durable=True)
 _FAIL_STEP = worker_script("fail_step", durable=True)
+_CHANGE_ACCOUNT = worker_script("change_account")
 _DEFER_CALL = worker_script("defer_call", durable=True)
 _NOTE_ENTRY = worker_script("note_entry", durable=True)
 _PUBLISH_TOOLSET = worker_script("publish_toolset")
@@ -65,6 +66,10 @@ class WorkStore:
     def claim_calls(self, holders: Sequence[Holder]) -> list[CallGrant | NotGranted]:
         replies = self._as_member(_CLAIM, claims=[_named(holder) for holder in holders])
         return [cast(CallGrant | NotGranted, _answer(reply)) for reply in replies]
+
+    def change_account(self, holder: Holder, *, has_own_key: bool) -> bool:
+        """For a step that uses another key than its grant expected. If false, it has gone back in line."""
+        return bool(self._link.run(_CHANGE_ACCOUNT, **_named(holder, has_own_key=has_own_key)))
 
     def commit_step(
         self,

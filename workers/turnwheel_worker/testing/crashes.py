@@ -1,5 +1,6 @@
 """Crashes that a test has asked for. Each is a file, which one worker of any process takes by deleting it."""
 
+import copy
 import os
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import (
@@ -50,7 +51,9 @@ class Crashes:
                 return _async_followed_by(theirs, afterwards)
             return theirs  # The engine explains the mistake.
 
-        return Runtime(runtime.tools, runtime.lifespan, around_call)
+        armed = copy.copy(runtime)
+        armed.around_call = around_call
+        return armed
 
     def _take(self, tool: str) -> bool:
         for path in self.directory.iterdir():

@@ -16,7 +16,16 @@ from turnwheel_worker.testing.scripted import Script, ScriptedProvider
 DEFAULT_MODEL = "anthropic/claude-sonnet-5"
 
 #: Variables that only the fleet may set. Inherited ones would lead to a real provider or another fleet.
-OWN_PREFIXES = ("TURNWHEEL_", "ANTHROPIC_", "OPENAI_", "XAI_", "GEMINI_", "GOOGLE_GEMINI_", "OTEL_")
+OWN_PREFIXES = (
+    "TURNWHEEL_",
+    "ANTHROPIC_",
+    "OPENAI_",
+    "XAI_",
+    "GEMINI_",
+    "GOOGLE_GEMINI_",
+    "SCRIPTED_",
+    "OTEL_",
+)
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
 
 

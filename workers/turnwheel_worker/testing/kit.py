@@ -41,6 +41,7 @@ class Kit:
     def __init__(self, redis_url: str, directory: Path, debugging: Callable[[], bool] = bool) -> None:
         self.fleet = Fleet(redis_url, directory, {"TURNWHEEL_REDIS_DISPOSABLE": "1"})
         self.model = self.fleet.model
+        self.model.checks_keys = False
         #: Seconds that `run` and `follow` wait, unless a debugger has been entered.
         self.timeout = 30.0
         self._debugging = debugging

@@ -13,6 +13,7 @@ from turnwheel_worker.plumbing import logs
 from turnwheel_worker.runtime import Runtime
 from turnwheel_worker.testing.crashes import Crashes
 from turnwheel_worker.testing.fleet import OWN_PREFIXES
+from turnwheel_worker.testing.redirecting import redirected
 from turnwheel_worker.tools import ToolContext
 
 log = logging.getLogger("turnwheel.testing")
@@ -33,7 +34,7 @@ def _load(target: str, crashes: str, given: dict[str, str]) -> Runtime:
     for name in _own_variables():
         del os.environ[name]
     os.environ.update(given)
-    return Crashes(Path(crashes)).armed(runtime, _die)
+    return Crashes(Path(crashes)).armed(redirected(runtime), _die)
 
 
 def main(target: str, crashes: str) -> int:

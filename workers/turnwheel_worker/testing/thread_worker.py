@@ -15,6 +15,7 @@ from turnwheel_worker.core.settings import WorkerSettings
 from turnwheel_worker.plumbing.logs import current_receipt
 from turnwheel_worker.runtime import Runtime
 from turnwheel_worker.testing.crashes import Crashes
+from turnwheel_worker.testing.redirecting import redirected
 from turnwheel_worker.tools import ToolContext
 
 
@@ -29,7 +30,7 @@ class ThreadWorker:
         settings, queues = WorkerSettings.from_environ(), known_queues(runtime.tools)
         self._pid = os.getpid()
         # No module holds it, so isolated calls run in forks of the test, and see what the test has patched.
-        source = Source(crashes.armed(runtime, self._die))
+        source = Source(crashes.armed(redirected(runtime), self._die))
         self._engine = Engine(settings, source, node="in-process", queues=queues, embedded=True)
         self._lanes = [
             Lane(

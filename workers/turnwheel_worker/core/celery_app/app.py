@@ -60,6 +60,7 @@ class App(Celery):
             fixups=[],
         )
         self.tools, self.lifespan, self.around_call = code.tools, code.lifespan, code.around_call
+        self.providers = code.providers
         self.source = Source(code, self)
         self.settings = settings
         #: The name of the worker in this process, once there is one.

@@ -20,6 +20,7 @@ from turnwheel_worker.core.engine.claims import Claim
 from turnwheel_worker.core.engine.loop import SharedLoop
 from turnwheel_worker.core.turn.rules import OutputCheck, TurnRules
 from turnwheel_worker.core.turn.toolset import Toolset
+from turnwheel_worker.outbound.providers import Route
 from turnwheel_worker.store.grants import StepGrant
 from turnwheel_worker.tools import ToolContext, Tools
 from turnwheel_worker.tools.agents import Agent, Team
@@ -31,7 +32,9 @@ _LONGEST_REASON = 500
 
 
 class AgentCode:
-    def __init__(self, tools: Tools, catalog: Catalog, loop: SharedLoop, deps: Any) -> None:
+    def __init__(
+        self, tools: Tools, catalog: Catalog, routes: Mapping[str, Route], loop: SharedLoop, deps: Any
+    ) -> None:
         """Raises `ConfigurationError` for an agent whose every turn would be refused."""
         self._agents: Mapping[str, Agent] = tools.agents if isinstance(tools, Team) else {}
         self._loop = loop
@@ -43,7 +46,7 @@ class AgentCode:
                 check_models(options, (), catalog)
                 # A server that is down for now may yet have the tool that an option names.
                 if not tools.problems():
-                    TurnRules(options, catalog, toolset, "").check(())
+                    TurnRules(options, catalog, routes[options.provider], toolset, "").check(())
             except AdmissionError as error:
                 raise unusable(name, error) from None
 

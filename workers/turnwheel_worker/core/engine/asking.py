@@ -12,7 +12,15 @@ from turnwheel_worker.core.metrics import Metrics
 from turnwheel_worker.core.turn import decide
 from turnwheel_worker.core.turn.rules import TurnRules
 from turnwheel_worker.core.view import Draft
-from turnwheel_worker.outbound.providers import Fault, ModelResponse, Prompt, ProviderError, Providers, Stop
+from turnwheel_worker.outbound.providers import (
+    Fault,
+    ModelResponse,
+    Prompt,
+    ProviderError,
+    Providers,
+    Stop,
+    TenantKey,
+)
 
 Answer = ModelResponse | ProviderError
 
@@ -27,6 +35,8 @@ class Asking:
     rules: TurnRules
     claim: Claim
     span: tracing.Span
+    #: Without one, the operator's is used.
+    key: TenantKey | None
     #: What the provider reported for all of them.
     spent: Spend | None = None
 
@@ -39,7 +49,9 @@ class Asking:
         self.stream.expect(int(draft.load.tokens), self.rules.model.pricing, is_shown=is_shown)
         answer: Answer
         try:
-            answer = self.providers.respond(prompt, draft.view.fragments(), self.stream, self.claim.signal)
+            answer = self.providers.respond(
+                prompt, draft.view.fragments(), self.stream, self.claim.signal, self.key
+            )
         except ProviderError as error:
             answer = error
         if not self.claim.signal.is_set():

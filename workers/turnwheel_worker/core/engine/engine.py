@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Protocol, TypeVar
 
-from turnwheel.catalog import Catalog
+from turnwheel.catalog import published
 from turnwheel.client.inbox import Inbox
 from turnwheel.errors import TurnwheelError
 from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE, TOOLS_QUEUE
@@ -43,6 +43,7 @@ from turnwheel_worker.store.grants import Member
 from turnwheel_worker.store.upgrade import Upgrade
 from turnwheel_worker.store.work import WorkStore
 from turnwheel_worker.tools import Tools
+from turnwheel_worker.tools.builtins.images import ImageGeneration
 
 log = logging.getLogger("turnwheel.worker")
 
@@ -95,7 +96,8 @@ class Engine:
         self._around_call = source.code.around_call
         self._joined, self._closing = threading.Event(), threading.Event()
         member = Member(f"{node}#{os.urandom(4).hex()}")
-        catalog = Catalog.load(settings.catalog)
+        setup = source.code.providers
+        catalog = setup.catalog(settings.catalog)
 
         with ExitStack() as self._resources:
             # First, since it may fork, which is safest with no threads about.
@@ -108,10 +110,19 @@ class Engine:
             store, self._impatient_store = WorkStore(self.link, member), WorkStore(impatient, member)
             self.loop = self._closed_at_end(SharedLoop())
             self._deps = self._resources.enter_context(entered(source.code.lifespan, self.loop))
+            for images in tools.sources:
+                if isinstance(images, ImageGeneration):
+                    images.setup = setup
             self._open_tools(queues)
-            agents = AgentCode(tools, catalog, self.loop, self._deps)
-            providers = self._closed_at_end(Providers(os.environ, stall_timeout=settings.stall_seconds))
-            self.providers = providers.configured
+            agents = AgentCode(tools, catalog, setup.routes, self.loop, self._deps)
+            providers = self._closed_at_end(
+                Providers(os.environ, setup, stall_timeout=settings.stall_seconds, run_async=self.loop.run)
+            )
+            self.providers = providers.offered
+            if STEPS_QUEUE in queues:
+                providers.keep_signed_in()
+                for problem in (*setup.missing_keys(os.environ), *setup.stray_entries(settings.catalog)):
+                    log.warning("%s", problem)
 
             self.loop_watch: LoopWatch = self._in_background("loop-watch", LoopWatch(self.loop, self.claims))
             self._in_background("timeouts", self.claims)
@@ -119,7 +130,14 @@ class Engine:
             committer = self._in_background(
                 "commits", Committer(store, self.claims, self.handovers, self.loop)
             )
-            toolsets = Toolsets(tools, store, queues, self.providers, publications={})
+            toolsets = Toolsets(
+                tools,
+                store,
+                queues,
+                self.providers,
+                asks_for_keys=setup.credentials is not None,
+                publications=published.documents(catalog, self.providers),
+            )
             self.keeper = self._closed_at_end(
                 Keeper(
                     settings,

@@ -21,7 +21,7 @@ from turnwheel_worker.core.turn import children, decide
 from turnwheel_worker.core.turn.progress import Progress
 from turnwheel_worker.core.turn.rules import TurnRules
 from turnwheel_worker.core.view import View
-from turnwheel_worker.outbound.providers import Providers
+from turnwheel_worker.outbound.providers import Providers, TenantKey
 from turnwheel_worker.plumbing.logs import current_tenant
 from turnwheel_worker.store.grants import Attempt, NotGranted, StepGrant
 
@@ -76,7 +76,10 @@ class StepRunner:
                 else ("unknown_field", _UNREADABLE)
             )
             return self._commit(claim, grant, Conclusion(Attempt(), "failed", ending=decide.failed(*why)))
-        outcome = self._attempt(claim, grant, turn, progress.resumed() if _is_first(claim) else progress)
+        key = self._providers.key_of(grant.tenant, turn.rules.model.provider, claim.signal)
+        if not self._is_on_account_of(key, claim, grant):
+            return self._services.put_off(NotGranted("queued", 0)) if claim.conclude() else None
+        outcome = self._attempt(claim, grant, turn, key, progress.resumed() if _is_first(claim) else progress)
         if not claim.conclude():
             return None
 
@@ -103,14 +106,26 @@ class StepRunner:
             return early
         return self._store.claim_step(claim, known_until)
 
+    def _is_on_account_of(self, key: TenantKey | None, claim: Claim, grant: StepGrant) -> bool:
+        """If not, the step has gone back in line, to wait with the others that use its key."""
+        if bool(key) == grant.expects_own_key or claim.signal.is_set():
+            return True
+        return self._store.change_account(claim, has_own_key=bool(key))
+
     def _caught_up(self, turn: _KnownTurn | None, grant: StepGrant, progress: Progress | None) -> _KnownTurn:
         if turn is None or turn.rules.options.model != grant.model:
             options = turn.rules.options if turn else TurnOptions.model_validate_json(grant.options or b"")
             toolsets = self._services.toolsets
             toolset = toolsets.find(progress.toolset) if progress else toolsets.for_new_turn(options)
+            options = options.with_model(grant.model)
+            if (route := self._providers.routes.get(options.provider)) is None:
+                raise AdmissionError(
+                    "provider_not_configured", "", f"No running worker has {options.provider}."
+                )
             rules = TurnRules(
-                options.with_model(grant.model),
+                options,
                 self._services.catalog,
+                route,
                 toolset,
                 grant.scope,
                 self._agents.output_check(options),
@@ -120,7 +135,7 @@ class StepRunner:
         return turn
 
     def _attempt(
-        self, claim: Claim, grant: StepGrant, turn: _KnownTurn, progress: Progress
+        self, claim: Claim, grant: StepGrant, turn: _KnownTurn, key: TenantKey | None, progress: Progress
     ) -> Conclusion | Setback:
         services, model = self._services, turn.rules.model
         spend = Spend.from_counters(grant.spent, grant.estimated)
@@ -132,7 +147,7 @@ class StepRunner:
         with tracing.span("chat", model.id, grant.context.get("trace")) as span:
             span.describe({"turnwheel.receipt.id": claim.receipt_id, "turnwheel.tenant": grant.tenant})
             span.describe(tracing.model_attributes(model.name, grant.session))
-            asking = Asking(self._providers, self._flusher, services.metrics, rules, claim, span)
+            asking = Asking(self._providers, self._flusher, services.metrics, rules, claim, span, key)
             try:
                 return StepAttempt(asking, turn.view, progress, spend, services.settings.model_attempts).run()
             finally:

@@ -27,6 +27,7 @@ class Toolsets:
         queues: Sequence[str],
         providers: Sequence[str],
         publications: Mapping[str, bytes],
+        asks_for_keys: bool,
     ) -> None:
         self._tools = tools
         self._store = store
@@ -37,6 +38,7 @@ class Toolsets:
             self._abilities += [
                 *map(Need.PROVIDER.of, providers),
                 *map(Need.OPTION.of, TurnOptions.model_fields),
+                *([Need.KEYS.of("tenants")] if asks_for_keys else ()),
             ]
         self._specs: Sequence[ToolSpec] = ()
         self._published: Toolset | None = None

@@ -126,7 +126,7 @@ def after_failure(
         kind if error.retryable else "lasting",
         error.code,
         error.message,
-        billed=error.usage != Usage(),
+        billed=error.spends_attempt or error.usage != Usage(),
         retry_after=milliseconds(error.retry_after) if error.retry_after else None,
         most_attempts=most_attempts,
     )
@@ -156,6 +156,7 @@ def entry_for(response: ModelResponse, step_id: str, estimated_tokens: float) ->
         calls,
         message.native,
         counted=counted,
+        api=message.api,
     )
 
 

@@ -17,8 +17,7 @@ from turnwheel.transcript import prose
 from turnwheel_worker.core.turn.dispatch import Dispatcher
 from turnwheel_worker.core.turn.progress import Progress
 from turnwheel_worker.core.turn.toolset import Toolset
-from turnwheel_worker.outbound.providers import Prompt, ToolDefinition
-from turnwheel_worker.outbound.providers.routes import most_tools
+from turnwheel_worker.outbound.providers import Prompt, Route, ToolDefinition
 
 SUBMIT_OUTPUT = "submit_output"
 
@@ -38,6 +37,7 @@ class TurnRules:
         self,
         options: TurnOptions,
         catalog: Catalog,
+        route: Route,
         toolset: Toolset,
         scope: str,
         check_output: OutputCheck | None = None,
@@ -48,6 +48,7 @@ class TurnRules:
         self.model = catalog.find(options.model)
         self.dispatcher = Dispatcher(toolset, options)
         self._catalog = catalog
+        self._route = route
         self.toolset = toolset
         self._offered = toolset.offered_to(options.agent)
         agent = toolset.agents[options.agent][0] if options.agent and options.instructions is None else None
@@ -55,15 +56,12 @@ class TurnRules:
         #: Whether they come from the agent's function, and are kept in the turn's `Progress`.
         self.computes_instructions = bool(agent and agent.computes_instructions)
         self._cache_key = hashlib.sha256(scope.encode()).hexdigest()[:32]
-        self.output = options.structured_output and OutputForm(options.structured_output.json_schema)
+        wanted = options.structured_output
+        self.output = OutputForm(wanted.json_schema) if wanted else None
         submit = self.output and ToolDefinition(
             SUBMIT_OUTPUT, prose.SUBMIT_DESCRIPTION, self.output.parameters
         )
-        room = (
-            most_tools(self.model.provider)
-            - bool(submit)
-            - bool(options.web_search or self._offered.web_search)
-        )
+        room = route.most_tools - bool(submit) - bool(options.web_search or self._offered.web_search)
         self._definitions = self.dispatcher.tools.definitions_within(room) if self.model.tools else ()
         self._definitions += (submit,) if submit else ()
 
@@ -104,9 +102,11 @@ class TurnRules:
         if not answered_by or answered_by == self.model.id:
             return self.model.pricing
         try:
-            return self._catalog.get_model(self.model.provider, answered_by).pricing
+            pricing = self._catalog.get_model(self.model.provider, answered_by).pricing
         except AdmissionError:
-            return Pricing(status="unknown")
+            pricing = Pricing(status="unknown")
+        # Other servers answer under another name for the same model: a deployment's base model, or a file.
+        return pricing if pricing.rates or self._route.is_built_in else self.model.pricing
 
     def prompt_size(self, progress: Progress) -> int:
         return len(progress.instructions or self._instructions or "") + self.dispatcher.tools.size

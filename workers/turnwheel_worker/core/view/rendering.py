@@ -28,6 +28,7 @@ class Renderer:
         self.model = model
         self.limits = route.limits
         self._adapter = route.adapter
+        self._api = route.unusual_api
         self._fetch = fetch
         self._longest_sides: dict[str, float] = {}
 
@@ -62,11 +63,11 @@ class Renderer:
         return self._longest_sides[digest]
 
     def _render(self, passage: Passage, fetch: Fetch) -> bytes:
-        messages = _messages(passage, fetch)
+        messages = _messages(passage, fetch, self._api)
         return dumps([item for each in messages for item in self._adapter.render(self.model, each)])[1:-1]
 
 
-def _messages(passage: Passage, fetch: Fetch) -> Iterator[Message]:
+def _messages(passage: Passage, fetch: Fetch, api: str | None) -> Iterator[Message]:
     match passage:
         case Said():
             content = (block["text"] if "text" in block else fetch(block) for block in passage.content)
@@ -75,10 +76,11 @@ def _messages(passage: Passage, fetch: Fetch) -> Iterator[Message]:
             yield UserMessage((passage.text,))
         case Step(response=said):
             calls, native = tuple(said.calls), tuple(said.native)
-            yield AssistantMessage(said.provider, said.model, said.text, calls, native, said.abandoned)
+            provider = said.provider if said.api == api else ""
+            yield AssistantMessage(provider, said.model, said.text, calls, native, said.abandoned)
             if calls:
                 results = tuple(_result(call, passage.results[call.receipt_id], fetch) for call in calls)
-                yield ResultsMessage(said.provider, results)
+                yield ResultsMessage(provider, results)
 
 
 def _result(call: Call, result: Result, fetch: Fetch) -> CallResult:

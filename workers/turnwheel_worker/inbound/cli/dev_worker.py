@@ -70,6 +70,7 @@ def _say_if_keyless(sender: Any, **_: object) -> None:
         print_note(
             "No provider has a key, so no turn can run. Put one of these in .env: "
             + ", ".join(KEY_VARIABLES.values())
+            + ". Or declare a Provider for a local server."
         )
 
 

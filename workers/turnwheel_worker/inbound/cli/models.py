@@ -1,23 +1,26 @@
 """`turnwheel models`."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from decimal import Decimal
 
 import click
 
-from turnwheel.catalog import Catalog, Controls, ModelDescriptor, Pricing, Rates
-from turnwheel.settings import Settings
-from turnwheel_worker.inbound.cli.common import json_option, print_json, print_line, print_table
+from turnwheel.catalog import Controls, ModelDescriptor, Pricing, Rates
+from turnwheel.client.core import Core
+from turnwheel_worker.inbound.cli.common import json_option, print_json, print_line, print_table, redis_option
 
 _HEADERS = ("MODEL", "CONTEXT", "MEDIA", "CONTROLS", "$/M IN", "$/M OUT", "NOTE")
 
 
 @click.command()
 @click.argument("name", metavar="[PROVIDER[/ID]]", required=False)
+@redis_option
 @json_option
-def models(name: str | None, as_json: bool) -> None:
+def models(name: str | None, redis_url: str | None, as_json: bool) -> None:
     """List models, or describe one."""
-    catalog = Catalog.load(Settings.from_environ().catalog)
+    with closing(Core(redis_url, None)) as core:
+        catalog = core.catalog_with(name.partition("/")[0] if name else None)
     if name and "/" in name:
         model = catalog.find(name)
         if as_json:

@@ -101,7 +101,7 @@ class Backend:
         self._offload = _BoundedOffload()
         self._use(core)
         # Loaded now, so that a bad catalog file stops the start.
-        self.catalog = core.catalog
+        core.catalog_with(None)
 
     def _use(self, core: Core) -> None:
         self._core = core

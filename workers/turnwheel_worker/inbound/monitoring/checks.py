@@ -2,22 +2,24 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 from typing import TypeAlias
 
-from turnwheel.catalog import Catalog
 from turnwheel.catalog.names import KEY_VARIABLES
 from turnwheel.errors import TurnwheelError
 from turnwheel.store.link import Link
 from turnwheel.store.partition import Partition
 from turnwheel_worker.core.settings import WorkerSettings
+from turnwheel_worker.inbound.monitoring.provider_checks import ask_each
 from turnwheel_worker.loading import load_runtime
 from turnwheel_worker.mcp import McpServer
-from turnwheel_worker.outbound.providers import Providers
+from turnwheel_worker.outbound.providers import Fault, Providers, ProviderSetup
 from turnwheel_worker.outbound.webhooks.settings import WebhookSettings
+from turnwheel_worker.runtime import Runtime
 from turnwheel_worker.store.overview import Overview, Snapshot
 from turnwheel_worker.store.safety import check_server
 from turnwheel_worker.tools.base import ToolSource
@@ -25,6 +27,8 @@ from turnwheel_worker.tools.codemode import Sandbox
 
 #: Admission stops at 85%.
 _NEARLY_FULL = 0.75
+#: A local server may have to load its model first.
+_PATIENCE_SECONDS = 60
 
 
 class Verdict(StrEnum):
@@ -44,7 +48,10 @@ class Finding:
 _Results: TypeAlias = Iterator[tuple[Verdict, str]]
 
 
-def examine(target: str | None, redis_url: str | None) -> Iterator[Finding]:
+def examine(target: str | None, redis_url: str | None, ask: Sequence[str] | None = None) -> Iterator[Finding]:
+    """With `ask`, which may name models, each provider is sent a request."""
+    runtime, overrides = _load(target), None
+    setup = runtime.providers if isinstance(runtime, Runtime) else ProviderSetup()
     try:
         settings = WorkerSettings.from_environ(redis_url=redis_url)
         link = Partition(settings).link("doctor")
@@ -54,11 +61,19 @@ def examine(target: str | None, redis_url: str | None) -> Iterator[Finding]:
         with closing(link):
             yield from _run("redis", _redis(link, settings))
             yield from _run("queues", _queues(link))
-        yield from _run("catalog", _catalog(settings))
+        yield from _run(
+            "catalog", _catalog(setup, overrides := settings.catalog, is_whole=isinstance(runtime, Runtime))
+        )
         yield from _run("webhooks", _webhooks(redis_url))
-    yield from _run("keys", _keys(needed=target is not None))
+    yield from _run("keys", _keys(setup, needed=target is not None))
+    if ask is not None:
+        yield from _answers(setup, overrides, ask)
     yield from _run("code mode", _code_mode())
-    yield from _tools(target)
+    if isinstance(runtime, Runtime):
+        yield Finding("tools", Verdict.OK, f"{target} imports.")
+        yield from asyncio.run(_try_all(runtime.tools.sources))
+    else:
+        yield runtime
 
 
 def _run(check: str, results: Iterable[tuple[Verdict, str]]) -> Iterator[Finding]:
@@ -109,9 +124,11 @@ def _unserved(fleet: Snapshot) -> _Results:
         yield Verdict.OK, f"Every queue is served. Workers: {len(fleet.workers)}."
 
 
-def _catalog(settings: WorkerSettings) -> _Results:
-    models = Catalog.load(settings.catalog).list_models()
-    yield Verdict.OK, f"{len(models)} models" + (f", with {settings.catalog}." if settings.catalog else ".")
+def _catalog(setup: ProviderSetup, overrides: Path | None, *, is_whole: bool) -> _Results:
+    models = setup.catalog(overrides).list_models()
+    yield Verdict.OK, f"{len(models)} models" + (f", with {overrides}." if overrides else ".")
+    if is_whole:
+        yield from ((Verdict.WARNING, problem) for problem in setup.stray_entries(overrides))
 
 
 def _webhooks(redis_url: str | None) -> _Results:
@@ -119,15 +136,42 @@ def _webhooks(redis_url: str | None) -> _Results:
     yield Verdict.OK, "The settings are valid. Nothing was sent." if is_set else "No URL is set here."
 
 
-def _keys(*, needed: bool) -> _Results:
+def _keys(setup: ProviderSetup, *, needed: bool) -> _Results:
     """Away from a worker, as on an operator's laptop, no key is needed."""
-    with closing(Providers(os.environ, stall_timeout=1)) as providers:
+    with closing(Providers(os.environ, setup, stall_timeout=1)) as providers:
         providers.check()
-    if configured := providers.configured:
-        yield Verdict.OK, f"Set: {', '.join(KEY_VARIABLES[name] for name in configured)}."
+    yield from ((Verdict.WARNING, problem) for problem in setup.missing_keys(os.environ))
+    routes = [setup.routes[name] for name in providers.configured]
+    variables = dict.fromkeys(route.key_variable for route in routes if route.key_variable)
+    keyless = [route.name for route in routes if not route.key_variable]
+    facts = (
+        variables and f"Set: {', '.join(variables)}.",
+        keyless and f"With no key of the environment's: {', '.join(keyless)}.",
+        setup.credentials and "Tenants may have their own.",
+    )
+    if providers.offered:
+        yield Verdict.OK, " ".join(str(fact) for fact in facts if fact)
     else:
         detail = f"A worker needs one of {', '.join(KEY_VARIABLES.values())}, and none is set here."
         yield Verdict.PROBLEM if needed else Verdict.WARNING, detail
+
+
+def _answers(setup: ProviderSetup, overrides: Path | None, chosen: Sequence[str]) -> Iterator[Finding]:
+    try:
+        with closing(Providers(os.environ, setup, stall_timeout=_PATIENCE_SECONDS)) as providers:
+            replies = ask_each(providers, setup.catalog(overrides), chosen)
+    except TurnwheelError as error:
+        yield Finding("ask", Verdict.PROBLEM, error.message)
+        return
+    for reply in replies:
+        check, name = f"ask {reply.model.provider}", reply.model.name
+        if reply.error is None:
+            yield Finding(check, Verdict.OK, f"{name} answered in {reply.seconds:.1f} s.")
+        elif reply.error.fault is Fault.MODEL_NOT_FOUND and name not in chosen:
+            advice = f"Name one of its models with --model {reply.model.provider}/ID."
+            yield Finding(check, Verdict.WARNING, f"It was reached, and has no {reply.model.id}. {advice}")
+        else:
+            yield Finding(check, Verdict.PROBLEM, f"{reply.error.code}: {reply.error.message}")
 
 
 def _code_mode() -> _Results:
@@ -135,17 +179,14 @@ def _code_mode() -> _Results:
     yield Verdict.OK, "A cell ran in the sandbox."
 
 
-def _tools(target: str | None) -> Iterator[Finding]:
+def _load(target: str | None) -> Runtime | Finding:
     if target is None:
-        yield Finding("tools", Verdict.SKIPPED, "Give MODULE:RUNTIME to check its workspace and MCP servers.")
-        return
+        advice = "Give MODULE:RUNTIME to check its providers, workspace and MCP servers."
+        return Finding("tools", Verdict.SKIPPED, advice)
     try:
-        tools = load_runtime(target).tools
+        return load_runtime(target)
     except TurnwheelError as error:
-        yield Finding("tools", Verdict.PROBLEM, error.message)
-        return
-    yield Finding("tools", Verdict.OK, f"{target} imports.")
-    yield from asyncio.run(_try_all(tools.sources))
+        return Finding("tools", Verdict.PROBLEM, error.message)
 
 
 async def _try_all(sources: list[ToolSource]) -> list[Finding]:

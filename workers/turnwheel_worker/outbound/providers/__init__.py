@@ -22,6 +22,8 @@ from turnwheel_worker.outbound.providers.messages import (
 )
 from turnwheel_worker.outbound.providers.registry import Providers
 from turnwheel_worker.outbound.providers.routes import Route
+from turnwheel_worker.outbound.providers.setup import ProviderSetup
+from turnwheel_worker.outbound.providers.tenant_keys import TenantKey
 
 __all__ = [
     "AssistantMessage",
@@ -36,10 +38,12 @@ __all__ = [
     "ModelResponse",
     "Prompt",
     "ProviderError",
+    "ProviderSetup",
     "Providers",
     "ResultsMessage",
     "Route",
     "Stop",
+    "TenantKey",
     "ToolDefinition",
     "UserMessage",
 ]

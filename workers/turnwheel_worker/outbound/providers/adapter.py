@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import TypeAlias
 
@@ -22,6 +22,7 @@ from turnwheel_worker.outbound.providers.exchange import (
 from turnwheel_worker.outbound.providers.messages import (
     AssistantMessage,
     Call,
+    CallResult,
     Media,
     Message,
     ResultsMessage,
@@ -34,6 +35,10 @@ logger = logging.getLogger(__name__)
 
 Headers: TypeAlias = tuple[tuple[str, str], ...]
 
+#: Where a protocol has no flag for a failed call, the text says it.
+ERROR_MARK = "Error: "
+ATTACHMENTS = "Returned by tool call "
+
 _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 #: After this many, every tool's schema is suspected.
 _REFUSALS_ONE_BY_ONE = 3
@@ -45,7 +50,7 @@ class Request:
     path: str
     #: A JSON object.
     body: bytes
-    headers: Headers = ()
+    headers: Headers = field(default=(), repr=False)
 
 
 Send: TypeAlias = Callable[[Request], ModelResponse]
@@ -54,16 +59,27 @@ Send: TypeAlias = Callable[[Request], ModelResponse]
 class Adapter(ABC):
     """One dialect: it translates to and from a provider's API, and does no I/O."""
 
+    #: As `Provider` names it.
+    api: str
     reader: type[StreamReader]
     schema_rules: SchemaRules
+    #: Those of every request.
+    headers: Headers = ()
 
     def __init__(self, name: str) -> None:
         #: Its route's. Only what that route said is sent back verbatim.
         self.name = name
 
-    @abstractmethod
-    def headers(self, key: str) -> Headers:
-        """The headers of every request."""
+    def key_headers(self, key: str) -> Headers:
+        return (("authorization", f"Bearer {key}"),)
+
+    def borrowed(self, model: ModelDescriptor) -> ModelDescriptor:
+        """Its maker's descriptor, as this route's."""
+        return model.model_copy(update={"provider": self.name})
+
+    def narrowed(self, model: ModelDescriptor) -> ModelDescriptor:
+        """Without the controls that this dialect cannot send, which must be refused and not ignored."""
+        return model
 
     @abstractmethod
     def request(self, prompt: Prompt, history: Sequence[bytes]) -> Request: ...
@@ -130,7 +146,20 @@ class Adapter(ABC):
 
     def _call_id(self, message: ResultsMessage, call: Call) -> str | None:
         """The id under which the history shows the call."""
-        return call.provider_id if message.provider == self.name else call.receipt_id
+        return call.provider_id if message.provider == self.name else self._id_for(call)
+
+    def _id_for(self, call: Call) -> str | None:
+        """For a call that another route made."""
+        return call.receipt_id
+
+    def _attachments(self, model: ModelDescriptor, message: ResultsMessage) -> list[JsonObject]:
+        """The results' media as a user message, for an API whose results are only text."""
+        content: list[str | Media] = []
+        for result in message.results:
+            if result.media:
+                content.append(f"{ATTACHMENTS}{self._call_id(message, result.call)}:")
+                content += presentable(model, result.media)
+        return self._user(content) if content else []
 
 
 def _refuses_a_schema(error: ProviderError, prompt: Prompt) -> bool:
@@ -159,6 +188,18 @@ def portable_name(name: str) -> str:
 
 def base64(media: Media) -> str:
     return b64encode(media.data).decode()
+
+
+def data_url(media: Media) -> str:
+    return f"data:{media.media_type};base64,{base64(media)}"
+
+
+def marked(result: CallResult) -> str:
+    return ERROR_MARK + result.text if result.is_error else result.text
+
+
+def without_budget(model: ModelDescriptor) -> ModelDescriptor:
+    return model.with_controls(reasoning=model.controls.reasoning.model_copy(update={"budget_tokens": None}))
 
 
 def present(**fields: object) -> JsonObject:

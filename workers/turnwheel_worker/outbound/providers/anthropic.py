@@ -26,18 +26,20 @@ from turnwheel_worker.outbound.providers.tool_schemas import SchemaRules
 
 UNCATALOGED_MAX_TOKENS = 4096
 
-_MAX_IMAGE_BYTES = 5 * 1024 * 1024
 _CACHED = {"type": "ephemeral"}
 _BINDING_BETA = (("anthropic-beta", "thinking-binding-controls-2026-08-01"),)
 _CHOICES = {"auto": "auto", "none": "none", "required": "any", "named": "tool"}
 
 
 class Anthropic(Adapter):
+    api = "messages"
     reader = AnthropicReader
     schema_rules = SchemaRules(refuses_odd_names=True)
+    headers = (("anthropic-version", "2023-06-01"),)
+    most_image_bytes = 5 * 1024 * 1024
 
-    def headers(self, key: str) -> Headers:
-        return ("x-api-key", key), ("anthropic-version", "2023-06-01")
+    def key_headers(self, key: str) -> Headers:
+        return (("x-api-key", key),)
 
     def request(self, prompt: Prompt, history: Sequence[bytes]) -> Request:
         tools = _tools(prompt, self.schema_rules)
@@ -60,7 +62,12 @@ class Anthropic(Adapter):
             output_config={"effort": effort} if effort and effort != "none" else None,
         )
         headers = _BINDING_BETA if thinking and "block_binding" in thinking else ()
-        return Request("/v1/messages", with_history(settings, b"messages", history), headers)
+        path, settings = self._addressed(settings)
+        return Request(path, with_history(settings, b"messages", history), headers)
+
+    def _addressed(self, settings: JsonObject) -> tuple[str, JsonObject]:
+        """The path, and the settings as this host takes them."""
+        return "/v1/messages", settings
 
     def respond(self, prompt: Prompt, history: Sequence[bytes], send: Send) -> ModelResponse:
         response = super().respond(prompt, history, send)
@@ -68,7 +75,10 @@ class Anthropic(Adapter):
         return replace(response, message=replace(response.message, calls=calls))
 
     def _user(self, content: Sequence[str | Media]) -> list[JsonObject]:
-        return [{"role": "user", "content": [_block(part) for part in content]}]
+        return [{"role": "user", "content": self._blocks(content)}]
+
+    def _blocks(self, content: Sequence[str | Media]) -> list[JsonObject]:
+        return [_block(_within(self.most_image_bytes, part)) for part in content]
 
     def _own(self, model: ModelDescriptor, message: AssistantMessage) -> list[JsonObject]:
         blocks = [block for block in message.native if _is_replayable(block)]
@@ -103,7 +113,7 @@ class Anthropic(Adapter):
                 present(
                     type="tool_result",
                     tool_use_id=self._call_id(message, result.call),
-                    content=[_block(part) for part in content] or None,
+                    content=self._blocks(content) or None,
                     is_error=result.is_error or None,
                 )
             )
@@ -135,12 +145,16 @@ def _is_replayable(block: JsonObject) -> bool:
     return block["type"] != "thinking" or bool(block.get("signature"))
 
 
+def _within(image_bytes: int, part: str | Media) -> str | Media:
+    if isinstance(part, Media) and part.media_type.startswith("image/") and len(part.data) > image_bytes:
+        return placeholder(part)
+    return part
+
+
 def _block(part: str | Media) -> JsonObject:
     if isinstance(part, str):
         return {"type": "text", "text": part}
     kind = "image" if part.media_type.startswith("image/") else "document"
-    if kind == "image" and len(part.data) > _MAX_IMAGE_BYTES:
-        return _block(placeholder(part))
     return {"type": kind, "source": {"type": "base64", "media_type": part.media_type, "data": base64(part)}}
 
 

@@ -75,6 +75,7 @@ _BLAMES: tuple[tuple[Blame, re.Pattern[str]], ...] = (
             r"temperature|top_[pk]|tool.?choice|tool_?config|max_?\w*tokens|budget|effort",
             r"reasoning\.|thinking[._ ]?(type|config|level)|(generation|output)_?config|anthropic-beta",
             r"web.?search|google_?search|must be verified|not support (tools|function)|cache_key",
+            r"requires --jinja|stream_options|supports? tool use",
         ),
     ),
 )

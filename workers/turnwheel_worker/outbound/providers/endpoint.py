@@ -1,18 +1,20 @@
-"""A provider's base URL and key, and the requests made to it."""
+"""A provider's base URL, and the requests made to it."""
 
 import os
 import re
 from collections import deque
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 import httpx
 import pycurl
 
 from turnwheel.plumbing.jsontext import well_formed
-from turnwheel_worker.outbound.network import Network, parse_url
+from turnwheel_worker.outbound.network import Network, parse_base_url
 from turnwheel_worker.outbound.providers.adapter import Headers, Request
 from turnwheel_worker.outbound.providers.exchange import Fault, ProviderError
+from turnwheel_worker.outbound.providers.leases import Secret
 from turnwheel_worker.outbound.providers.pump import INTERRUPTED, Pump
 from turnwheel_worker.outbound.providers.routes import Route
 from turnwheel_worker.outbound.providers.transfer import Receiver, Transfer, unavailable
@@ -23,9 +25,9 @@ _HEADERS = (
     ("content-type", "application/json"),
     ("accept-encoding", "identity"),
     ("user-agent", "turnwheel"),
-    # Empty, so that libcurl does not ask leave to send a large body.
-    ("expect", ""),
 )
+#: So that libcurl does not ask leave to send a large body.
+_NO_EXPECT = b"expect:"
 _OPTIONS = {
     # A stream can rest only if it has a socket to itself.
     pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
@@ -42,15 +44,30 @@ class Endpoint:
     """It keeps no cookies, follows no redirects and logs nothing."""
 
     def __init__(self, route: Route, environ: Mapping[str, str], network: Network, pump: Pump) -> None:
-        key = _key(route, environ)
-        base = _base_url(route, environ)
+        variable = route.url_variable or "base_url"
+        given = route.url_variable and environ.get(variable, "").strip()
+        base = parse_base_url(variable, given or route.default_url)
         self._base = str(base).rstrip("/")
         self._url = lru_cache(maxsize=256)(lambda path: str(httpx.URL(self._base + path)))
-        self._headers = _lines(_HEADERS + route.adapter.headers(key))
-        self._secrets = _any_of([key] if self._base == route.default_url else [key, *_spellings(base)])
+        self._headers = dict((*_HEADERS, *route.adapter.headers, *route.headers))
+        # An error may quote `Bearer KEY` without its first word.
+        self._secrets = [part for _, value in route.headers for part in (value, value.rpartition(" ")[2])]
+        if not (route.is_built_in and self._base == route.default_url):
+            self._secrets += _spellings(base)
         self._options = _OPTIONS | _network_options(network, base)
         self._pump = pump
         self._idle: deque[pycurl.Curl] = deque()
+
+    def authorized(self, request: Request, secret: Secret) -> Request:
+        """With all of its headers. A key takes the place of an operator's header of the same name."""
+        headers = self._headers | dict(secret.headers)
+        for name, value in request.headers:
+            headers[name] = f"{headers[name]},{value}" if name in headers else value
+        listed = tuple(headers.items())
+        return replace(
+            request,
+            headers=secret.sign(self._url(request.path), listed, request.body) if secret.sign else listed,
+        )
 
     def post(self, request: Request, interrupt: Interrupt, receiver: Receiver) -> None:
         """Pass the body of a 200 to `receiver`, until it ends or the receiver is satisfied."""
@@ -58,7 +75,7 @@ class Endpoint:
             raise unavailable(INTERRUPTED)
         handle = self._handle()
         handle.setopt(pycurl.URL, self._url(request.path))
-        handle.setopt(pycurl.HTTPHEADER, self._headers + _lines(request.headers))
+        handle.setopt(pycurl.HTTPHEADER, [*_lines(request.headers), _NO_EXPECT])
         handle.setopt(pycurl.POSTFIELDS, request.body)
         transfer = Transfer(handle, receiver)
         self._pump.carry(transfer, interrupt)
@@ -72,8 +89,10 @@ class Endpoint:
         if transfer.status != 200:
             raise transfer.refusal()
 
-    def redact(self, message: str) -> str:
-        return well_formed(self._secrets.sub("[redacted]", message)[:_MAX_MESSAGE_LENGTH])
+    def redact(self, message: str, secret: Secret) -> str:
+        if secrets := sorted([*secret.values, *self._secrets], key=len, reverse=True):
+            message = _any_of(secrets).sub("[redacted]", message)
+        return well_formed(message[:_MAX_MESSAGE_LENGTH])
 
     def _handle(self) -> pycurl.Curl:
         try:
@@ -93,24 +112,6 @@ def _network_options(network: Network, base: httpx.URL) -> dict[int, str | bytes
         options |= {pycurl.CAINFO: file, pycurl.CAPATH: directory}
         options |= {pycurl.PROXY_CAINFO: file, pycurl.PROXY_CAPATH: directory}
     return options
-
-
-def _key(route: Route, environ: Mapping[str, str]) -> str:
-    key = environ.get(route.key_variable, "").strip()  # A key read from a file often ends in a newline.
-    if not (key and key.isascii() and key.isprintable()):
-        problem = "holds characters that a header cannot carry" if key else "is not set on the worker"
-        raise ProviderError(Fault.NOT_CONFIGURED, f"{route.key_variable} {problem}")
-    return key
-
-
-def _base_url(route: Route, environ: Mapping[str, str]) -> httpx.URL:
-    variable = route.url_variable
-    url = parse_url(variable, environ.get(variable, "").strip() or route.default_url)
-    if url.userinfo or url.query or url.fragment:
-        raise ProviderError(
-            Fault.NOT_CONFIGURED, f"{variable} may not have credentials, a query or a fragment"
-        )
-    return url
 
 
 def _spellings(base: httpx.URL) -> list[str]:

@@ -143,6 +143,7 @@ class ProviderError(TurnwheelError):
         retryable: bool = False,
         retry_after: float | None = None,
         blames: Blame | None = None,
+        spends_attempt: bool = False,
     ) -> None:
         super().__init__(message, code=fault.value)
         self.fault = fault
@@ -150,6 +151,18 @@ class ProviderError(TurnwheelError):
         self.retry_after = retry_after
         #: What a refusal points at, if it says. A refusal for size can blame only `media`.
         self.blames = blames
+        #: It is no outage, so it is tried again only a few times.
+        self.spends_attempt = spends_attempt
+        #: A safety filter refused the request.
+        self.is_filtered = False
+        #: Some of the response had been passed on.
+        self.has_begun = False
         #: What the attempt had reported before it failed.
         self.usage = Usage()
         self.model: str | None = None
+
+    def reworded(self, message: str) -> "ProviderError":
+        """A copy, with nothing of the old message in it."""
+        error = ProviderError(self.fault, message)
+        vars(error).update(vars(self), message=message)
+        return error

@@ -28,7 +28,16 @@ _QUOTA_MESSAGE = re.compile(
 _BAD_KEY_CODE = re.compile(r"authentication_error|invalid_api_key|API_KEY_INVALID")
 #: No wait lets this request through, since it alone is over the account's rate.
 _OVER_THE_RATE = re.compile(r"request too large.*tokens per", re.I)
-_NO_MODEL_MESSAGE = re.compile(r"model not found|model \S+ does not exist", re.I)
+_NO_MODEL_MESSAGE = re.compile(
+    r"model not (found|exist)|model \S+ does not exist|not a valid model|invalid model( name|:)", re.I
+)
+_NO_MODEL_CODE = re.compile(r"model_not_found|DeploymentNotFound|invalid_model\b")
+#: Azure's, and OpenRouter's.
+_FILTERED = re.compile(r"\bcontent_filter\b|requires moderation|ContentPolicyViolation")
+#: The server could not parse the call that its model wrote. Another sample may do.
+_GARBLED_CALL = re.compile(r"tool_use_failed|(failed to parse|error parsing) tool call", re.I)
+#: llama.cpp gives these as a 500, though no wait will help.
+_CANNOT_SERVE = re.compile(r"requires --jinja|image input is not supported|roles must alternate", re.I)
 
 #: An error inside a stream has no status, so its code stands for one.
 _STATUS_OF_CODE = (
@@ -37,7 +46,12 @@ _STATUS_OF_CODE = (
     (re.compile(r"permission"), 403),
     (re.compile(r"not_found"), 404),
     (re.compile(r"too_large"), 413),
-    (re.compile(r"invalid|policy|image|mismatch|context_|above_max|limit_exceeded|validation"), 400),
+    (
+        re.compile(
+            r"invalid|policy|content_filter|image|mismatch|context_|above_max|limit_exceeded|validation"
+        ),
+        400,
+    ),
 )
 
 
@@ -64,6 +78,8 @@ def stream_failure(event: JsonObject) -> ProviderError:
     """An error that arrived inside a 200."""
     error = _error_object(event)
     status = error.get("code")
+    if isinstance(status, str) and re.fullmatch(r"[45]\d\d", status, re.ASCII):  # LiteLLM
+        status = int(status)
     if not isinstance(status, int):
         codes = " ".join(_codes(error))
         status = next((status for pattern, status in _STATUS_OF_CODE if pattern.search(codes)), 500)
@@ -79,7 +95,7 @@ def _error_object(body: Any) -> JsonObject:
 
 
 def _classify(status: int, error: JsonObject, summary: str) -> ProviderError:
-    message = _text(error, "message")
+    message = _text(error, "message") or _field_errors(error.get("message") or error.get("detail"))
     for metadata in _objects(error.get("metadata")):  # OpenRouter has the provider's own words here.
         message = f"{message} {_text(metadata, 'raw')}".strip()
     codes = " ".join(_codes(error))
@@ -87,19 +103,25 @@ def _classify(status: int, error: JsonObject, summary: str) -> ProviderError:
         # These bodies quote the key, whole or in part.
         return ProviderError(Fault.AUTHENTICATION, f"{summary}: the API key was not accepted")
     words = message[:_TELLING_CHARACTERS]
-    fault = _fault(status, codes, words)
+    if _GARBLED_CALL.search(f"{codes} {words}"):
+        problem = f"{summary}: the model wrote a call that the server could not read"
+        return ProviderError(Fault.BAD_RESPONSE, problem, retryable=True, spends_attempt=True)
+    is_filtered = status < 500 and bool(_FILTERED.search(f"{codes} {words}"))
+    fault = _fault(400 if is_filtered or _CANNOT_SERVE.search(words) else status, codes, words)
     blames = complaints.blame(codes, words, _text(error, "param"))
     if fault is not Fault.REJECTED and (fault, blames) != (Fault.CONTEXT, "media"):
         blames = None
     if fault is Fault.NOT_CONFIGURED:
         message = "the base URL does not lead straight to the API"
-    return ProviderError(
+    failure = ProviderError(
         fault,
         f"{summary}: {message or codes}" if message or codes else summary,
         retryable=fault in _TRANSIENT,
         retry_after=_google_retry_delay(error),
         blames=blames,
     )
+    failure.is_filtered = is_filtered
+    return failure
 
 
 def _fault(status: int, codes: str, message: str) -> Fault:
@@ -109,11 +131,11 @@ def _fault(status: int, codes: str, message: str) -> Fault:
         return Fault.CONTEXT if _OVER_THE_RATE.search(message) else Fault.RATE_LIMITED
     if status == 413 or complaints.overflows(message):
         return Fault.CONTEXT
-    if status in (503, 529):
+    if status in (498, 503, 529):
         return Fault.OVERLOADED
     if status >= 500 or status in (408, 409):
         return Fault.UNAVAILABLE
-    if "model_not_found" in codes or _NO_MODEL_MESSAGE.search(message):
+    if _NO_MODEL_CODE.search(codes) or _NO_MODEL_MESSAGE.search(message):
         return Fault.MODEL_NOT_FOUND
     if status == 404 and "model" in message.lower():
         return Fault.MODEL_NOT_FOUND
@@ -127,13 +149,23 @@ def _fault(status: int, codes: str, message: str) -> Fault:
 
 
 def _codes(error: JsonObject) -> Iterator[str]:
-    """Every machine-readable name that the four providers give an error."""
+    """Every machine-readable name that providers give an error."""
     details = _objects(error.get("details"))
     violations = [violation for detail in details for violation in _objects(detail.get("violations"))]
     for source in (error, *details, *violations):
         for field in ("type", "code", "status", "error_code", "reason", "quotaId"):
             if isinstance(code := source.get(field), str):
                 yield code
+
+
+def _field_errors(report: Any) -> str:
+    """pydantic's, as Mistral passes them on, without the parts of the request that they quote."""
+    problems = _objects(report.get("detail") if isinstance(report, dict) else report)
+    places = (each.get("loc") if isinstance(each.get("loc"), list) else () for each in problems)
+    return "; ".join(
+        f"{'.'.join(map(str, place or ()))}: {_text(each, 'msg')}"
+        for place, each in zip(places, problems, strict=True)
+    )
 
 
 def _text(source: JsonObject, field: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
-from turnwheel.catalog import ModelDescriptor
+from turnwheel.catalog import ModelDescriptor, WebSearchControl
 from turnwheel.plumbing.jsontext import JsonObject, well_formed
 from turnwheel.request import Reasoning
 from turnwheel_worker.outbound.providers.adapter import (
@@ -27,11 +27,15 @@ _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY", "named": "ANY"}
 
 
 class Google(Adapter):
+    api = "gemini"
     reader = GoogleReader
     schema_rules = SchemaRules(refuses_max_items=True, refuses_required_loops=True)
 
-    def headers(self, key: str) -> Headers:
+    def key_headers(self, key: str) -> Headers:
         return (("x-goog-api-key", key),)
+
+    def narrowed(self, model: ModelDescriptor) -> ModelDescriptor:
+        return model.with_controls(web_search=model.controls.web_search and WebSearchControl(max_uses=False))
 
     def request(self, prompt: Prompt, history: Sequence[bytes]) -> Request:
         generation = present(
@@ -58,7 +62,7 @@ class Google(Adapter):
     def _foreign(self, message: AssistantMessage) -> list[JsonObject]:
         text = [_part(message.text)] if message.text.strip() else []
         calls = [
-            {"functionCall": {"id": call.receipt_id, "name": portable_name(call.name), "args": call.input}}
+            {"functionCall": present(id=self._id_for(call), name=portable_name(call.name), args=call.input)}
             for call in message.calls
         ]
         return _model([*text, *calls])

@@ -30,6 +30,8 @@ class AssistantMessage:
     native: tuple[Any, ...]
     #: The provider paused here and the turn ended, so its unanswered search must not be sent again.
     abandoned: bool = False
+    #: The API that `native` is in, where the provider's name does not imply it.
+    api: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What the three stream formats share: checked JSON, deltas and tool arguments."""
+"""What the stream formats share: checked JSON, deltas and tool arguments."""
 
 import json
 import math
@@ -42,6 +42,8 @@ class StreamReader(ABC):
         self.usage = Usage()
         #: The terminal event has arrived, so the rest of the stream holds nothing.
         self.ended = False
+        #: A delta has been taken, so the request cannot be made again unnoticed.
+        self.has_begun = False
         self._deltas: list[tuple[DeltaKind, list[str]]] = []
         self._half_pairs: dict[DeltaKind, str] = {}
 
@@ -71,6 +73,7 @@ class StreamReader(ABC):
     def take_deltas(self) -> list[tuple[DeltaKind, str]]:
         """Those fed since the last call, with neighbours of one kind joined."""
         runs, self._deltas = self._deltas, []
+        self.has_begun = self.has_begun or bool(runs)
         try:
             return [(kind, text) for kind, pieces in runs if (text := self._joined(kind, pieces))]
         except TypeError as error:
@@ -174,6 +177,13 @@ def make_call(name: Any, provider_id: Any, arguments: str, *, truncated: bool = 
     if has_floats and (unrounded := json.loads(text, parse_float=_float_or_digits)) != value:
         return Call(name, storable(value), provider_id, unrounded=storable(unrounded))
     return Call(name, storable(value), provider_id)
+
+
+def spells_an_object(arguments: str) -> bool:
+    try:
+        return isinstance(loads(arguments), dict)
+    except (TypeError, ValueError):
+        return False
 
 
 def _parse_arguments(arguments: str) -> tuple[Any, str]:

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from turnwheel.catalog import ModelDescriptor
-from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
+from turnwheel.plumbing.jsontext import JsonObject, dumps
 from turnwheel_worker.outbound.providers.adapter import (
     Adapter,
-    Headers,
     Request,
     Send,
-    base64,
+    data_url,
+    marked,
     portable_name,
     present,
     presentable,
     with_history,
+    without_budget,
 )
 from turnwheel_worker.outbound.providers.exchange import ModelResponse, Prompt, ProviderError
 from turnwheel_worker.outbound.providers.messages import (
@@ -26,6 +27,7 @@ from turnwheel_worker.outbound.providers.messages import (
     Media,
     ResultsMessage,
 )
+from turnwheel_worker.outbound.providers.reader import spells_an_object
 from turnwheel_worker.outbound.providers.responses_stream import REQUESTED_MODEL, ResponsesReader, text_of
 from turnwheel_worker.outbound.providers.tool_schemas import SchemaRules
 
@@ -36,16 +38,17 @@ _NO_SUMMARIES = re.compile(r"reasoning[ .]summar")
 #: From GPT-5.6 on, the detail `auto` keeps an image's size, and one with more patches than this is refused.
 _MOST_PATCHES = 30_000
 _PATCH_PIXELS = 32
-#: The protocol has no flag for a failed call, so the text says it.
-ERROR_MARK = "Error: "
+#: The API refuses a lower limit.
+_LEAST_OUTPUT_TOKENS = 16
 
 
 class Responses(Adapter):
+    api = "responses"
     reader = ResponsesReader
     schema_rules = SchemaRules(refuses_odd_patterns=True)
 
-    def headers(self, key: str) -> Headers:
-        return (("authorization", f"Bearer {key}"),)
+    def narrowed(self, model: ModelDescriptor) -> ModelDescriptor:
+        return without_budget(model)
 
     def request(self, prompt: Prompt, history: Sequence[bytes]) -> Request:
         tools = _tools(prompt, self.schema_rules)
@@ -91,7 +94,7 @@ class Responses(Adapter):
         return items
 
     def _foreign(self, message: AssistantMessage) -> list[JsonObject]:
-        text = [{"role": "assistant", "content": message.text}] if message.text.strip() else []
+        text = [_said(message.text)] if message.text.strip() else []
         calls = [
             {
                 "type": "function_call",
@@ -110,6 +113,8 @@ class Responses(Adapter):
 
 class OpenAI(Responses):
     def respond(self, prompt: Prompt, history: Sequence[bytes], send: Send) -> ModelResponse:
+        if prompt.max_output_tokens and prompt.max_output_tokens < _LEAST_OUTPUT_TOKENS:
+            prompt = replace(prompt, max_output_tokens=_LEAST_OUTPUT_TOKENS)
         try:
             return super().respond(prompt, history, send)
         except ProviderError as error:
@@ -124,9 +129,9 @@ class OpenAI(Responses):
     def _results(self, model: ModelDescriptor, message: ResultsMessage) -> list[JsonObject]:
         items = []
         for result in message.results:
-            output: object = _marked(result)
+            output: object = marked(result)
             if result.media:
-                output = [_part(part) for part in presentable(model, (_marked(result), *result.media))]
+                output = [_part(part) for part in presentable(model, (marked(result), *result.media))]
             items.append(self._output(message, result, output))
         return items
 
@@ -136,28 +141,16 @@ class XAI(Responses):
 
     def _results(self, model: ModelDescriptor, message: ResultsMessage) -> list[JsonObject]:
         # xAI is only known to take text as a call's output, so media follows in a user message.
-        items = [self._output(message, result, _marked(result)) for result in message.results]
-        attachments: list[str | Media] = []
-        for result in message.results:
-            if result.media:
-                attachments.append(f"Returned by tool call {self._call_id(message, result.call)}:")
-                attachments += presentable(model, result.media)
-        return items + self._user(attachments) if attachments else items
+        items = [self._output(message, result, marked(result)) for result in message.results]
+        return items + self._attachments(model, message)
 
 
 def _acceptable(item: JsonObject, call: Call) -> JsonObject:
     """A function call item, changed only where the API would reject what the model sent."""
     item = {**item, "name": portable_name(call.name)}
-    if call.malformed is not None or not _is_an_object(item.get("arguments") or ""):
+    if call.malformed is not None or not spells_an_object(item.get("arguments") or ""):
         item.update(arguments=dumps(call.input).decode(), status="completed")
     return item
-
-
-def _is_an_object(arguments: str) -> bool:
-    try:
-        return isinstance(loads(arguments), dict)
-    except (TypeError, ValueError):
-        return False
 
 
 def _without_reasoning(items: Sequence[JsonObject]) -> list[JsonObject]:
@@ -167,14 +160,19 @@ def _without_reasoning(items: Sequence[JsonObject]) -> list[JsonObject]:
         if item["type"] == "function_call":
             kept.append({field: item[field] for field in ("type", "call_id", "name", "arguments")})
         elif item["type"] == "message" and (text := text_of(item)):
-            kept.append(present(role="assistant", content=text, phase=item.get("phase")))
+            kept.append(_said(text, item.get("phase")))
     return kept
+
+
+def _said(text: str, phase: str | None = None) -> JsonObject:
+    # OpenAI does without the type, and llama.cpp does not.
+    return present(type="message", role="assistant", content=text, phase=phase)
 
 
 def _part(part: str | Media) -> JsonObject:
     if isinstance(part, str):
         return {"type": "input_text", "text": part}
-    url = f"data:{part.media_type};base64,{base64(part)}"
+    url = data_url(part)
     if part.media_type.startswith("image/"):
         return {"type": "input_image", "image_url": url, "detail": _detail(part)}
     return {"type": "input_file", "file_data": url, "filename": "document.pdf"}
@@ -219,7 +217,3 @@ def _tool_choice(prompt: Prompt) -> str | JsonObject | None:
     if choice is None:
         return None
     return {"type": "function", "name": choice.name} if choice.mode == "named" else choice.mode
-
-
-def _marked(result: CallResult) -> str:
-    return ERROR_MARK + result.text if result.is_error else result.text

@@ -2,6 +2,7 @@
 -- Replies {milliseconds until its next attempt}, {} if it has none, or as the fence does.
 --
 -- `args.failure` is a `Failure` of store/grants.py.
+local accounts = require('accounts')
 local attempts = require('attempts')
 local commits = require('commits')
 local models = require('models')
@@ -22,7 +23,7 @@ local function is_last_attempt()
   if failure.kind == 'lasting' then return true end
   local failed_before = step.failed_at and step.failed_at[step.name]
   local is_own_fault = failure.kind == 'provider' and failed_before
-    and outages.has_answered_since(step.name, failed_before)
+    and outages.has_answered_since(accounts.of(step), failed_before)
   step.failed_at = step.failed_at or {}
   step.failed_at[step.name] = now
   if not (failure.billed or is_own_fault) then return false end

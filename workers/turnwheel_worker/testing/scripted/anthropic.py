@@ -1,7 +1,9 @@
 """Anthropic's Messages API."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable
 from itertools import count
+from urllib.parse import unquote
 
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.usage import Usage
@@ -26,13 +28,16 @@ class Anthropic(Dialect):
     name = "anthropic"
     key_variable = "ANTHROPIC_API_KEY"
     url_variable = "ANTHROPIC_BASE_URL"
-
-    def is_authorized(self, headers: Mapping[str, str]) -> bool:
-        return headers.get("x-api-key") == self.key or headers.get("authorization") == f"Bearer {self.key}"
+    key_header = "x-api-key"
 
     def requested_model(self, path: str, body: JsonObject) -> str:
-        require(path.partition("?")[0] == "/v1/messages", f"{path} is not scripted")
         require(body.get("stream"), "only streaming requests are scripted")
+        if on_vertex := re.fullmatch(
+            r"/v1/projects/.+/publishers/anthropic/models/(.+):streamRawPredict", path
+        ):
+            require("anthropic_version" in body and "model" not in body, "the body must not name the model")
+            return unquote(on_vertex[1])
+        require(path.partition("?")[0] == "/v1/messages", f"{path} is not scripted")
         return str(body["model"])
 
     def read(self, body: JsonObject) -> Conversation:

@@ -30,8 +30,14 @@ class Dialect(ABC):
     name: str
     key_variable: str
     url_variable: str
+    #: Where it takes a key, besides as a bearer token.
+    key_header = ""
     #: What the base URL ends with.
     version_path = ""
+
+    def __init__(self, provider: str | None = None) -> None:
+        #: The provider that it stands in for, which alone can verify its signatures.
+        self.provider = provider or self.name
 
     @property
     def key(self) -> str:
@@ -39,10 +45,12 @@ class Dialect(ABC):
 
     def sign(self, content: Any) -> str:
         """A signature that can be checked without state. Its hex digits are also valid base64."""
-        return hashlib.sha256(json.dumps([self.name, content], sort_keys=True).encode()).hexdigest()
+        return hashlib.sha256(json.dumps([self.provider, content], sort_keys=True).encode()).hexdigest()
 
-    @abstractmethod
-    def is_authorized(self, headers: Mapping[str, str]) -> bool: ...
+    def key_in(self, headers: Mapping[str, str]) -> str | None:
+        return (
+            headers.get(self.key_header) or headers.get("authorization", "").partition("Bearer ")[2] or None
+        )
 
     @abstractmethod
     def requested_model(self, path: str, body: JsonObject) -> str:
@@ -61,6 +69,9 @@ class Dialect(ABC):
 
     def error_event(self, failure: Failure) -> JsonObject:
         return self.error(failure)[1]
+
+    def closing_frames(self) -> list[bytes]:
+        return []
 
     def frame(self, event: JsonObject, position: int) -> bytes:
         return b"event: %s\ndata: %s\n\n" % (event["type"].encode(), encode(event))

@@ -2,7 +2,6 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Mapping
 from urllib.parse import unquote
 
 from turnwheel.plumbing.jsontext import JsonObject, dumps
@@ -12,7 +11,9 @@ from turnwheel_worker.testing.scripted.dialect import Cue, Dialect, Stream, as_o
 from turnwheel_worker.testing.scripted.request import ScriptedRequest
 from turnwheel_worker.testing.scripted.script import Failure, FailureKind, Reply
 
-_ENDPOINT = re.compile(r"/v1(?:beta)?/models/([^/:?]+):streamGenerateContent\?alt=sse")
+_ENDPOINT = re.compile(
+    r"/v1(?:beta|beta1/projects/.+/publishers/google)?/models/([^/:?]+):streamGenerateContent\?alt=sse"
+)
 _SKIP = b"skip_thought_signature_validator"
 _FOREIGN_CALL_SIGNATURES = (_SKIP.decode(), b64encode(_SKIP).decode())
 _FINISH_REASONS = {"end": "STOP", "truncated": "MAX_TOKENS", "refusal": "SAFETY"}
@@ -41,9 +42,7 @@ class Google(Dialect):
     name = "google"
     key_variable = "GEMINI_API_KEY"
     url_variable = "GOOGLE_GEMINI_BASE_URL"
-
-    def is_authorized(self, headers: Mapping[str, str]) -> bool:
-        return headers.get("x-goog-api-key") == self.key
+    key_header = "x-goog-api-key"
 
     def requested_model(self, path: str, body: JsonObject) -> str:
         if endpoint := _ENDPOINT.fullmatch(path):

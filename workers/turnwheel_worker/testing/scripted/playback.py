@@ -24,7 +24,8 @@ def compose(
     if isinstance(answer, Failure):
         events = [*takewhile(lambda event: event is not Cue.AFTER_TEXT, events), dialect.error_event(answer)]
     positions = count()
-    return [event if isinstance(event, Cue) else dialect.frame(event, next(positions)) for event in events]
+    frames = [event if isinstance(event, Cue) else dialect.frame(event, next(positions)) for event in events]
+    return [*frames, *dialect.closing_frames()]
 
 
 def play(connection: Connection, frames: list[bytes | Cue], answer: Reply | Failure) -> None:

@@ -2,10 +2,12 @@
 
 import logging
 import threading
+from collections.abc import Mapping
 from typing import Self
 
 from turnwheel.plumbing.jsontext import loads
 from turnwheel_worker.testing.scripted.anthropic import Anthropic
+from turnwheel_worker.testing.scripted.chat import Chat
 from turnwheel_worker.testing.scripted.conversation import RefusedError
 from turnwheel_worker.testing.scripted.dialect import Dialect
 from turnwheel_worker.testing.scripted.google import Google
@@ -18,11 +20,11 @@ from turnwheel_worker.testing.scripted.server import Connection, Server
 
 logger = logging.getLogger(__name__)
 
-_DIALECTS = {dialect.name: dialect for dialect in (Anthropic(), OpenAI(), XAI(), Google())}
+_DIALECTS = {dialect.name: dialect for dialect in (Anthropic(), OpenAI(), XAI(), Google(), Chat())}
 
 
 class ScriptedProvider:
-    """Stands in for Anthropic, OpenAI, xAI and Google on 127.0.0.1, and refuses what they would refuse.
+    """Stands in for every dialect's server on 127.0.0.1, and refuses what that would refuse.
 
     `script` is a list of replies, one for each step of a turn, or a function from a request to a reply.
     The function runs on the request's own thread, so it may block. Give workers `environ`.
@@ -38,6 +40,8 @@ class ScriptedProvider:
         self.script_errors: list[BaseException] = []
         #: How many requests reached the script, whether or not they were kept.
         self.request_count = 0
+        #: Whether a request needs the key in `environ`. Tenants' own keys need this off.
+        self.checks_keys = True
         self._keep_requests = keep_requests
         self._port = port
         self._server: Server | None = None
@@ -86,11 +90,13 @@ class ScriptedProvider:
 
     def _respond(self, connection: Connection, body: bytes) -> None:
         name, _, path = connection.path[1:].partition("/")
-        if (dialect := _DIALECTS.get(name)) is None:
+        kind, _, declared = name.partition("~")
+        if (dialect := _DIALECTS.get(kind)) is None:
             connection.send_error(404)
             return
+        dialect = type(dialect)(declared) if declared else dialect
         headers = {header.lower(): value for header, value in connection.headers.items()}
-        if not dialect.is_authorized(headers):
+        if self.checks_keys and not declared and dialect.key_in(headers) != dialect.key:
             self.refusals.append(f"{name}: the API key is wrong")
             send_error(connection, dialect, Failure("authentication"))
             return
@@ -130,6 +136,13 @@ class ScriptedProvider:
             play(connection, frames, answer)
 
 
+def url_for(provider: str, api: str, family: str | None, environ: Mapping[str, str]) -> str:
+    """The base URL at which the server that `environ` leads to stands in for a declared provider."""
+    kinds = {"chat": "chat", "messages": "anthropic", "gemini": "google"}
+    dialect = _DIALECTS[kinds.get(api, "xai" if family == "xai" else "openai")]
+    return environ[dialect.url_variable].replace(f"/{dialect.name}", f"/{dialect.name}~{provider}")
+
+
 def _read_request(dialect: Dialect, path: str, headers: dict[str, str], raw_body: bytes) -> ScriptedRequest:
     try:
         body = loads(raw_body)
@@ -143,10 +156,11 @@ def _read_request(dialect: Dialect, path: str, headers: dict[str, str], raw_body
         raise RefusedError(f"a field is missing or has the wrong type: {error}") from error
     conversation.end()
     return ScriptedRequest(
-        provider=dialect.name,
+        provider=dialect.provider,
         model=model,
         body=body,
         headers=headers,
+        key=dialect.key_in(headers),
         instructions=conversation.instructions,
         tools=list(conversation.tools),
         schemas=conversation.tools,

@@ -32,6 +32,8 @@ class ScriptedRequest:
     body: JsonObject = field(repr=False)
     #: Names are in lower case.
     headers: Mapping[str, str] = field(repr=False)
+    #: The API key that it came with.
+    key: str | None = field(repr=False)
     instructions: str | None
     #: The names of the functions offered.
     tools: list[str]

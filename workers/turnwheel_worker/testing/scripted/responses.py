@@ -1,19 +1,16 @@
 """The Responses API of OpenAI and xAI."""
 
 import time
-from collections.abc import Mapping
 
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.usage import Usage
-from turnwheel_worker.outbound.providers.responses import ERROR_MARK
+from turnwheel_worker.outbound.providers.adapter import ATTACHMENTS, ERROR_MARK
 from turnwheel_worker.testing.scripted.conversation import Conversation, require
 from turnwheel_worker.testing.scripted.dialect import Cue, Dialect, Stream, as_object, new_id
 from turnwheel_worker.testing.scripted.request import ScriptedRequest
 from turnwheel_worker.testing.scripted.responses_output import Output
 from turnwheel_worker.testing.scripted.script import Failure, FailureKind, Reply
 
-#: How turnwheel begins a user message that only carries the images of tool results to xAI.
-_ATTACHMENTS = "Returned by tool call "
 _LONE_REASONING = "an item of type 'reasoning' was provided without its required following item"
 
 _OPENAI_ERRORS: dict[FailureKind, tuple[int, str, str | None, str]] = {
@@ -55,9 +52,6 @@ class OpenAI(Dialect):
     url_variable = "OPENAI_BASE_URL"
     version_path = "/v1"
 
-    def is_authorized(self, headers: Mapping[str, str]) -> bool:
-        return headers.get("authorization") == f"Bearer {self.key}"
-
     def requested_model(self, path: str, body: JsonObject) -> str:
         require(path == "/v1/responses", f"{path} is not scripted")
         require(body.get("stream"), "only streaming requests are scripted")
@@ -85,14 +79,14 @@ class OpenAI(Dialect):
     def _read_item(self, kind: str, item: JsonObject, conversation: Conversation) -> None:
         match kind:
             case "user":
-                texts = _texts(item["content"])
-                if not (conversation.results and texts and texts[0].startswith(_ATTACHMENTS)):
+                texts = texts_in(item["content"])
+                if not (conversation.results and texts and texts[0].startswith(ATTACHMENTS)):
                     conversation.add_prompt(texts)
             case "system" | "developer":
-                conversation.instructions = "\n".join(_texts(item["content"]))
+                conversation.instructions = "\n".join(texts_in(item["content"]))
             case "reasoning":
                 require(item.get("encrypted_content"), "a reasoning item is not stored and has no content")
-                signed = item["encrypted_content"] == self.sign("".join(_texts(item["summary"])))
+                signed = item["encrypted_content"] == self.sign("".join(texts_in(item["summary"])))
                 require(signed, "the encrypted content of a reasoning item could not be verified")
             case "function_call":
                 require(item.get("id", "fc").startswith("fc"), "a function_call's id must begin with 'fc'")
@@ -101,7 +95,7 @@ class OpenAI(Dialect):
                     item["call_id"], item["name"], item["arguments"] if input is None else input
                 )
             case "function_call_output":
-                text = "\n".join(_texts(item["output"]))
+                text = "\n".join(texts_in(item["output"]))
                 is_error = text.startswith(ERROR_MARK)
                 conversation.add_result(item["call_id"], text.removeprefix(ERROR_MARK), is_error=is_error)
 
@@ -181,5 +175,5 @@ class XAI(OpenAI):
         return status, {"code": code, "error": message or usual_message}
 
 
-def _texts(content: str | list[JsonObject]) -> list[str]:
+def texts_in(content: str | list[JsonObject]) -> list[str]:
     return [content] if isinstance(content, str) else [part["text"] for part in content if "text" in part]

@@ -104,4 +104,4 @@ def _needed_by(node: Any) -> set[str]:
     return {node.get("$ref", "")}.union(*map(_needed_by, children))
 
 
-_RULES = {"anthropic": _anthropic, "openai": _openai, "xai": _xai, "google": _google}
+_RULES = {"anthropic": _anthropic, "openai": _openai, "chat": _openai, "xai": _xai, "google": _google}

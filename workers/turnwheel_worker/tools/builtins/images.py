@@ -1,15 +1,16 @@
 """`ImageGeneration`: a tool over a configured provider's image API."""
 
+import asyncio
 import hashlib
 import logging
 import os
-from collections.abc import Callable, Sequence
-from typing import Annotated
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from turnwheel.errors import ConfigurationError
-from turnwheel_worker.outbound.providers import ProviderError, Providers
+from turnwheel_worker.outbound.providers import ProviderError, Providers, ProviderSetup
 from turnwheel_worker.tools.base import Tool, ToolContext, ToolError, ToolSource, WithMedia
 from turnwheel_worker.tools.functions.decorator import tool
 from turnwheel_worker.tools.spec import Exposure
@@ -33,6 +34,8 @@ class ImageGeneration(ToolSource):
                 choices = ", ".join(f"{name}/<id>" for name in _PROVIDERS)
                 raise ConfigurationError(f"ImageGeneration: model must be one of {choices}, not {model!r}.")
         self._chosen_model = model
+        #: The worker puts its runtime's routes and credentials here before it opens this.
+        self.setup = ProviderSetup()
         self._opened: tuple[Providers, str] | None = None
         self._tool = tool(
             self._generate_image, name="generate_image", parallel=True, timeout=_TIMEOUT, exposure=exposure
@@ -47,9 +50,15 @@ class ImageGeneration(ToolSource):
         return {self._tool.spec.route: None}
 
     async def open(self, changed: Callable[[], None]) -> None:
-        providers = Providers(os.environ, stall_timeout=_TIMEOUT)
+        loop = asyncio.get_running_loop()
+
+        def run_async(work: Awaitable[Any]) -> Any:
+            return asyncio.run_coroutine_threadsafe(asyncio.wait_for(work, None), loop).result()
+
+        providers = Providers(os.environ, self.setup, stall_timeout=_TIMEOUT, run_async=run_async)
         model = self._chosen_model or providers.default_image_model
-        if model and model.partition("/")[0] in providers.configured:
+        provider = model.partition("/")[0] if model else None
+        if model and provider in providers.offered and providers.routes[provider].image_model:
             self._opened = providers, model
         else:
             logger.warning(
@@ -69,7 +78,7 @@ class ImageGeneration(ToolSource):
             raise ToolError("This worker has no provider for images.")
         providers, model = self._opened
         try:
-            image = providers.generate_image(prompt, model=model, interrupt=ctx.signal)
+            image = providers.generate_image(prompt, model=model, interrupt=ctx.signal, tenant=ctx.tenant)
         except ProviderError as error:
             raise ToolError(f"No image was received: {error.message}") from error
         value = {"digest": hashlib.sha256(image.data).hexdigest(), "media_type": image.media_type}

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Protocol
 
 from turnwheel_worker.core.engine.hooks import AroundCall, Lifespan
+from turnwheel_worker.outbound.providers import ProviderSetup
 from turnwheel_worker.tools import Tools
 
 # `__main__` cannot be imported again, and Celery keeps the running app in variables of its own.
@@ -18,6 +19,7 @@ class Code(Protocol):
     tools: Tools
     lifespan: Lifespan | None
     around_call: AroundCall | None
+    providers: ProviderSetup
 
 
 class Source:

@@ -1,4 +1,5 @@
 -- Giving a receipt to a worker, with all that its task needs. `args.worker` and `args.offer` say which worker.
+local accounts = require('accounts')
 local chores = require('chores')
 local detours = require('detours')
 local events = require('events')
@@ -83,6 +84,7 @@ local function grant(turn, receipt, waited, known_until)
 
   local first = known_until or state.turn_from
   header.model, header.turn_from, header.known_until = receipt.name, state.turn_from, known_until
+  header.expects_own_key = receipt.account and true
   header.spent, header.estimated = state.spent, state.estimated
   header.parent, header.allowances = state.parent, state.parent and allowances(turn)
   header.has_budget = spend.left_today(state.tenant) and true or nil
@@ -120,6 +122,7 @@ local function may_start(turn, receipt)
     turns.stop_before(turn, receipt, {status = 'incomplete', stop_reason = 'quota_exceeded'})
     return false
   end
+  accounts.note_worker(turn, args.offer)
   return models.choose(turn, receipt) and detours.admits(turn, receipt, args.offer) and models.book(turn, receipt)
 end
 

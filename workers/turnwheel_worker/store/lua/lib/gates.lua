@@ -1,4 +1,5 @@
 -- Steps that wait for a model, because it is paused or its rate is used up. They go through in the backlog's order.
+local accounts = require('accounts')
 local backlog = require('backlog')
 local fleet = require('fleet')
 local outages = require('outages')
@@ -13,31 +14,31 @@ local LONGEST_WAIT = 250
 local MOST_STEPS, MOST_AFTER_PAUSE = 100, 10
 local gates = {}
 
-local function pool_of(model)
-  return 'gate:' .. model
+local function pool_of(account)
+  return 'gate:' .. account
 end
 
-function gates.has_waiting(model)
-  return backlog.exists(pool_of(model))
+function gates.has_waiting(account)
+  return backlog.exists(pool_of(account))
 end
 
 -- The gate opens no sooner than `opens_at`.
 function gates.hold(turn, step, reason, opens_at)
-  queues.hold(turn, step, pool_of(step.name), reason)
-  local timer = 'gate ' .. step.name
+  queues.hold(turn, step, pool_of(accounts.of(step)), reason)
+  local timer = 'gate ' .. accounts.of(step)
   call('ZADD', key.timers, 'NX', math.min(opens_at, now + LONGEST_WAIT), timer)
   step.due = math.max(tonumber(call('ZSCORE', key.timers, timer)), now)
 end
 
 -- Gives when to look again, or nil if nothing waits.
-local function send_some(model)
+local function send_some(account)
   for count = 1, MOST_STEPS do
-    local turn, step = backlog.first(pool_of(model))
-    if not turn then return gates.has_waiting(model) and now + TICK or nil end
+    local turn, step = backlog.first(pool_of(account))
+    if not turn then return gates.has_waiting(account) and now + TICK or nil end
     if step.paused_at and count > MOST_AFTER_PAUSE then break end
-    local free_at = pace.free_at(model)
+    local free_at = pace.free_at(account)
     if free_at > now + TICK then return free_at - TICK end
-    local probe_at = outages.check(step, model)
+    local probe_at = outages.check(step, account)
     if probe_at then return probe_at end
     pace.book(turn, step, true)
     backlog.serve(step)
@@ -47,9 +48,9 @@ local function send_some(model)
   return now + TICK
 end
 
-function gates.let_through(model)
-  local again_at = send_some(model)
-  if again_at then fleet.set_timer(math.min(again_at, now + LONGEST_WAIT), 'gate ' .. model) end
+function gates.let_through(account)
+  local again_at = send_some(account)
+  if again_at then fleet.set_timer(math.min(again_at, now + LONGEST_WAIT), 'gate ' .. account) end
 end
 
 return gates

@@ -1,4 +1,5 @@
 -- Which of its turn's models a step calls, and when.
+local accounts = require('accounts')
 local events = require('events')
 local gates = require('gates')
 local outages = require('outages')
@@ -31,7 +32,7 @@ function models.switch(turn, step, model, code)
   if model == step.name then return end
   local state = turn.state
   events.emit(turn, 'model.fallback', encode({receipt_id = step.id, from = step.name, to = model, code = code}))
-  step.name, step.booked = model, nil
+  step.name, step.booked, step.account = model, nil, nil
   state.fallback, state.fell_back_at = model ~= state.model and model or nil, now
 end
 
@@ -42,7 +43,7 @@ local function candidates(turn, step)
   local usable, first = models.usable(state), step.name
   for _, model in ipairs(usable) do
     if model == step.name then break end
-    if outages.has_answered_since(model, state.fell_back_at) then first = model break end
+    if outages.has_answered_since(accounts.expected(turn, model), state.fell_back_at) then first = model break end
   end
   local ordered = {first}
   for _, model in ipairs(usable) do
@@ -55,6 +56,7 @@ local function wait_out_pause(turn, step, probe_at, reason)
   -- The time limit bounds an outage. A batch that waits for its share of a rate must not run into it.
   if reason == 'provider' and not turn.state.started then turns.start(turn, step) end
   step.paused_at = step.paused_at or now
+  accounts.assign(step, accounts.expected(turn, step.name))
   if #models.usable(turn.state) == 1 then return gates.hold(turn, step, reason, probe_at) end
   local crowd = tonumber(call('HGET', key.blocked, reason .. ' ' .. step.name:match('^[^/]*'))) or 0
   local window = math.max(math.min(now - step.paused_at, WIDEST_WINDOW), NARROWEST_WINDOW, crowd * WINDOW_FOR_EACH)
@@ -65,10 +67,12 @@ end
 function models.choose(turn, step)
   local soonest, first_reason
   for _, model in ipairs(candidates(turn, step)) do
-    local probe_at, reason = outages.check(step, model)
+    local account = accounts.expected(turn, model)
+    local probe_at, reason = outages.check(step, account)
     if not probe_at then
       local code = first_reason and (first_reason == 'rate' and 'provider_rate_limited' or 'provider_unavailable')
       models.switch(turn, step, model, code)
+      accounts.assign(step, account)
       step.paused_at = nil
       return true
     end
@@ -83,8 +87,8 @@ end
 -- Books the step's share of its model's rate. If that lies ahead, puts the step off and gives false.
 function models.book(turn, step)
   if not pace.must_book(step) then return true end
-  local free_at = pace.free_at(step.name)
-  if free_at > now or gates.has_waiting(step.name) then
+  local free_at = pace.free_at(accounts.of(step))
+  if free_at > now or gates.has_waiting(accounts.of(step)) then
     gates.hold(turn, step, 'rate', free_at)
     return false
   end

@@ -1,19 +1,21 @@
--- Keeping the whole fleet within the rates that the operator has set for a model.
+-- Keeping the whole fleet within the rates that the operator has set for a model. Each key has them to itself.
+local accounts = require('accounts')
+
 local MEMORY = 60000
 -- So much of the rate can be made up for, when steps were waiting and a timer was late.
 local CATCH_UP = 100
 local pace = {}
 
-local function booked_until(model)
-  return tonumber(call('GET', key.pace .. model)) or 0
+local function booked_until(account)
+  return tonumber(call('GET', key.pace .. account)) or 0
 end
 
-function pace.free_at(model)
-  return math.max(booked_until(model), now)
+function pace.free_at(account)
+  return math.max(booked_until(account), now)
 end
 
-local function book_until(model, time)
-  call('SET', key.pace .. model, string.format('%.0f', time), 'PX', time - now + MEMORY)
+local function book_until(account, time)
+  call('SET', key.pace .. account, string.format('%.0f', time), 'PX', time - now + MEMORY)
 end
 
 -- The milliseconds of the model's allowance that a request uses up, or nil when it has no rates.
@@ -34,8 +36,9 @@ end
 function pace.book(turn, step, has_waited)
   local cost = not step.booked and time_cost(step.name, turn.state.tokens)
   if not cost then return end
+  local account = accounts.of(step)
   step.booked = cost
-  book_until(step.name, math.max(booked_until(step.name), now - (has_waited and CATCH_UP or 0)) + cost)
+  book_until(account, math.max(booked_until(account), now - (has_waited and CATCH_UP or 0)) + cost)
 end
 
 -- A booking is made on an estimate; this corrects it to what the provider counted.
@@ -43,7 +46,7 @@ function pace.settle(turn, step, tokens)
   turn.state.tokens = tokens
   local cost = step.booked and time_cost(step.name, tokens)
   if cost and cost ~= step.booked then
-    book_until(step.name, math.max(pace.free_at(step.name) + cost - step.booked, now))
+    book_until(accounts.of(step), math.max(pace.free_at(accounts.of(step)) + cost - step.booked, now))
   end
   step.booked = nil
 end
