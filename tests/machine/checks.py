@@ -7,6 +7,11 @@ import pytest
 from turnwheel.errors import NotFoundError
 
 
+def responses_in(turn):
+    """Each spends one token."""
+    return sum(step.status == "completed" for each in turn.tree for step in each.steps)
+
+
 def check_turn(rig, turn):
     if turn.deleted:
         with pytest.raises(NotFoundError):
@@ -16,7 +21,8 @@ def check_turn(rig, turn):
     assert report.status == turn.status
     assert report.stop_reason == (turn.ending and turn.ending[1])
 
-    assert report.usage.output_tokens == sum(step.status == "completed" for step in turn.steps)
+    assert report.usage.output_tokens == responses_in(turn)
+    assert rig.turns.children(turn.id) == [child.id for child in turn.children]
 
     stored = {receipt.id: receipt for receipt in rig.turns.receipts(turn.id)}
     found, expected = (
@@ -43,6 +49,7 @@ def check_events(rig, turn):
     assert (kinds.count("turn.ended"), kinds[-1]) == (1, "turn.ended")
     assert kinds.count("turn.started") == turn.started
     assert receipts_in("tool.call") == receipts_in("tool.result") == Counter(call.id for call in turn.calls)
+    assert receipts_in("agent.started") == Counter(child.call.id for child in turn.children)
     assert receipts_in("assistant.message") == Counter(
         step.id for step in turn.steps if step.status == "completed"
     )

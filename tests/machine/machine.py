@@ -12,6 +12,7 @@ from tests.machine.world import MORTALS, SHORT_LIMIT_SECONDS, SURVIVOR, World
 _MOST_UNFINISHED = 4
 _MOST_CLOSING_ROUNDS = 200
 _SHORT_LIMITS = dict.fromkeys(("timeout_seconds", "waiting_timeout_seconds"), SHORT_LIMIT_SECONDS)
+_TOOLS = [model.CELL, model.CELL, *model.PLAIN_TOOLS, model.HELPER, model.LARGE]
 
 sessions = st.sampled_from(["ours", "theirs"])
 limits = st.sampled_from(
@@ -29,7 +30,7 @@ requests = st.builds(
     ),
 )
 calls = st.lists(
-    st.tuples(st.sampled_from([model.CELL, model.CELL, *model.PLAIN_TOOLS]), st.sampled_from([0, 0, 1])),
+    st.tuples(st.sampled_from(_TOOLS), st.sampled_from([0, 0, 1])),
     min_size=1,
     max_size=4,
 )
@@ -145,6 +146,11 @@ class Machine(RuleBasedStateMachine):
     @rule(pick=picks)
     def do_a_chore(self, pick):
         self.world.do_chore(_one_of(self.world.chores, pick))
+
+    @precondition(lambda self: self.world.with_abandoned_children())
+    @rule(pick=picks)
+    def end_an_abandoned_child(self, pick):
+        self.world.end_an_abandoned_child(_one_of(self.world.with_abandoned_children(), pick))
 
     @precondition(lambda self: self.world.receipts("ready"))
     @rule(pick=picks, worker=workers, keep_copy=st.booleans())
@@ -264,8 +270,10 @@ class Machine(RuleBasedStateMachine):
             mine = [claim for claim in self.live_claims() if claim.worker == SURVIVOR]
             for claim in mine:
                 world.commit(claim, self.calls_to_try_again(claim))
-            for call in (call for call in world.receipts("waiting") if not call.turn.hurried):
+            for call in (call for call in world.receipts("waiting") if call.phase and not call.turn.hurried):
                 world.decide(call, "approved" if call.tool.waits_for == "approval" else "answered")
+            while firsts := world.with_abandoned_children():
+                world.end_an_abandoned_child(firsts[0])
             if not model.unfinished(world.turns.values()):
                 return
             if not mine:

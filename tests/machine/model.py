@@ -1,9 +1,13 @@
 """What the guarantees say must happen to turns and receipts. It knows nothing of Redis or of the scripts."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 MOST_LOSSES = 3
+DEEPEST_CHILD = 4
+#: The rig lowers it, so that play reaches it.
+MOST_CHILDREN = 6
 
 
 class Tool(NamedTuple):
@@ -26,6 +30,17 @@ PLAIN_TOOLS = [
     MISSING,
 ]
 STEP = Tool("model", kind="step")
+HELPER = Tool("helper", kind="agent", parallel=True)
+#: The rig treats it as a part of a tree too large to end in one script. It has a limit on calls of its own.
+LARGE = Tool("large", kind="agent", parallel=True)
+CALLS_OF_LARGE = 4
+
+
+class Plan(NamedTuple):
+    """The key of a sub-agent's call: its turn's id, and where to enter that turn if it is created."""
+
+    turn_id: str
+    turns: dict
 
 
 @dataclass(eq=False)
@@ -67,11 +82,16 @@ class Receipt:
     #: For an unknown call: whether it has a late result, and what it was reconciled as.
     late: bool = False
     happened: bool | None = None
+    child: "Turn | None" = field(default=None, repr=False)
 
     @property
     def effect(self):
         """What must not happen twice, if anything."""
-        return (self.tool.name, self.key) if self.parent and not self.tool.idempotent else None
+        return (
+            (self.tool.name, self.key)
+            if self.parent and not self.tool.idempotent and self.tool.kind != "agent"
+            else None
+        )
 
     @property
     def repeatable(self):
@@ -110,6 +130,31 @@ class Turn:
     heard_of: set = field(default_factory=set, repr=False)
     #: On a lineage's first turn: the unknown calls with news that no step has been sent.
     updates: list[str] = field(default_factory=list)
+    #: If it completed: the unknown calls that it could tell of.
+    told_of: set = field(default_factory=set, repr=False)
+    #: For a child: the call that it answers, and whether that was closed before the child could be ended.
+    call: Receipt | None = field(default=None, repr=False)
+    is_abandoned: bool = False
+    #: On a root: how many children have been allowed in its tree.
+    descendants: int = 0
+    #: On a lineage's first turn: the abandoned children that a chore has yet to look at.
+    abandoned: list["Turn"] = field(default_factory=list, repr=False)
+
+    @property
+    def upwards(self):
+        return [self, *self.call.turn.upwards] if self.call else [self]
+
+    @property
+    def root(self):
+        return self.upwards[-1]
+
+    @property
+    def children(self):
+        return [call.child for call in self.receipts.values() if call.child]
+
+    @property
+    def tree(self):
+        return [self, *(turn for child in self.children for turn in child.tree)]
 
     @property
     def calls(self):
@@ -119,7 +164,7 @@ class Turn:
     def status(self):
         if self.ending:
             return self.ending[0]
-        if any(receipt.phase == "waiting" for receipt in self.receipts.values()):
+        if any(receipt.phase == "waiting" for turn in self.tree for receipt in turn.receipts.values()):
             return "waiting"
         return "running" if self.started else "queued"
 
@@ -143,11 +188,19 @@ def unfinished(lineage):
 
 
 def unknown_calls(turns):
+    turns = dict.fromkeys(each for turn in turns for each in turn.tree)
     return [call for turn in turns for call in turn.calls if call.status == "unknown"]
 
 
+def tell_of(call):
+    """Something has become known of an unknown call."""
+    call.turn.root.lineage[0].updates.append(call.id)
+    if call.turn.call and not call.turn.ending:
+        call.turn.updates.append(call.id)
+
+
 def repeats_unknown_call(call):
-    turn = call.turn
+    turn = call.turn.root
     return call.effect and any(
         each.effect == call.effect and each.happened is not False and each not in turn.heard_of
         for each in unknown_calls(turn.lineage)
@@ -169,11 +222,19 @@ def steer(turn, text):
         _close(call, "cancelled")
     for parent in dict.fromkeys(call.parent for call in unstarted):
         _advance(parent)
+    for call in list(_waiting_below(turn)):
+        if call.phase:
+            settle(call, "cancelled")
+
+
+def _waiting_below(turn):
+    for child in (child for child in turn.children if child.call.phase):
+        yield from (call for call in child.calls if call.phase == "waiting" and not call.attempts)
+        yield from _waiting_below(child)
 
 
 def admit(turn):
-    completed = [place for place, each in enumerate(turn.lineage, 1) if each.status == "completed"]
-    turn.heard_of = set(unknown_calls(turn.lineage[: max(completed, default=0)]))
+    turn.heard_of = {call for each in turn.lineage for call in each.told_of}
     turn.lineage.append(turn)
     _start_next(turn.lineage)
 
@@ -181,7 +242,7 @@ def admit(turn):
 def may_resume(turn):
     later = turn.lineage[turn.lineage.index(turn) + 1 :]
     has_gone_on = unfinished(turn.lineage) or any(each.is_in_history for each in later)
-    return turn.ending and turn.ending[0] != "completed" and not has_gone_on
+    return turn.ending and turn.ending[0] != "completed" and not has_gone_on and not turn.call
 
 
 def resume(stopped, turn_id):
@@ -196,7 +257,9 @@ def resume(stopped, turn_id):
 def delete(lineage):
     for turn in reversed(unfinished(lineage)):
         finish(turn, "cancelled", "cancelled")
-    for turn in lineage:
+    while lineage and lineage[0].abandoned:
+        end_an_abandoned_child(lineage[0])
+    for turn in (each for root in lineage for each in root.tree):
         turn.deleted = True
 
 
@@ -210,6 +273,11 @@ def end_a_superseded_turn(lineage):
     for turn in unfinished(lineage)[:1]:
         if turn.doomed:
             finish(turn, "cancelled", "superseded")
+
+
+def end_an_abandoned_child(first_turn):
+    if first_turn.abandoned and not (child := first_turn.abandoned.pop()).ending:
+        finish(child, "cancelled", "cancelled")
 
 
 def run_out_of_memory(receipt, *, in_session):
@@ -226,7 +294,14 @@ def finish(turn, status, stop_reason):
     turn.ending = status, stop_reason
     for step in turn.steps:
         _abort(step)
+    if status == "completed":
+        turn.told_of = set(unknown_calls(turn.lineage))
     _start_next(turn.lineage)
+    if turn.call and turn.call.phase:
+        if status == "completed":
+            settle(turn.call, status, turn.steps[-1].result)
+        else:
+            settle(turn.call, "failed", "The agent did not finish")
 
 
 def may_claim(receipt, claim):
@@ -310,7 +385,14 @@ def _close(receipt, status):
 def _abort(receipt):
     for child in receipt.children:
         _abort(child)
-    if receipt.phase:
+    if receipt.phase and receipt.child:
+        _close(receipt, "failed")
+        if receipt.tool is LARGE:
+            receipt.child.is_abandoned = True
+            receipt.turn.root.lineage[0].abandoned.append(receipt.child)
+        else:
+            finish(receipt.child, "cancelled", "cancelled")
+    elif receipt.phase:
         _close(receipt, "unknown" if receipt.attempts else "cancelled")
 
 
@@ -322,9 +404,25 @@ def _add_calls(parent, calls):
             _close(call, "cancelled")
         elif tool is MISSING:
             _close(call, "failed")
-        elif len(turn.calls) > turn.max_calls:
+        elif passed := [
+            each for each in turn.upwards if sum(len(t.calls) for t in each.tree) > each.max_calls
+        ]:
             _close(call, "cancelled")
-            turn.is_out_of_calls = True
+            for each in passed:
+                each.is_out_of_calls = True
+        elif tool.kind == "agent":
+            if len(turn.upwards) > DEEPEST_CHILD or turn.root.descendants >= MOST_CHILDREN:
+                _close(call, "failed")
+            else:
+                turn.root.descendants += 1
+
+
+def _start_child(call):
+    turn_id, turns = call.key
+    max_calls = CALLS_OF_LARGE if call.tool is LARGE else math.inf
+    call.child = turns[turn_id] = Turn(turn_id, [], max_calls, call.turn.hurried, call=call)
+    call.phase, call.status, call.attempts = "joining", "running", 1
+    admit(call.child)
 
 
 def refusal_of(call):
@@ -348,11 +446,13 @@ def _advance(parent):
             stage.append(call)
     for call in stage:
         call.phase, call.status = ("waiting", "waiting") if call.tool.waits_for else ("ready", "queued")
+        if call.tool.kind == "agent":
+            _start_child(call)
     if stage:
         return
     if parent.parent:
         parent.phase = "ready"
-    elif turn.is_out_of_calls:
+    elif any(each.is_out_of_calls for each in turn.upwards):
         finish(turn, "incomplete", "max_tool_calls")
     else:
         turn.add(STEP).phase = "ready"

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import redis
 
-from tests.machine.model import MISSING
+from tests.machine.model import CALLS_OF_LARGE, LARGE, MISSING, MOST_CHILDREN
 from turnwheel.admission import admit, readmit
 from turnwheel.catalog import Catalog
 from turnwheel.catalog.published import AS_BUNDLED, models_of
@@ -17,6 +17,7 @@ from turnwheel.store.partition import Partition
 from turnwheel.store.publications import Publication
 from turnwheel.store.submitting import Submissions
 from turnwheel.store.turns import TurnStore
+from turnwheel.transcript import entries
 from turnwheel_worker.store import intake
 from turnwheel_worker.store.grants import Member, PlannedCall
 from turnwheel_worker.store.journal import CellJournal
@@ -36,7 +37,11 @@ _OWN_CLOCK = (
     f"(function(ms) return {{math.floor(ms / 1000), ms % 1000 * 1000}} end)(call('INCR', '{_CLOCK}'))",
 )
 # A chore then takes one turn at a time, and other moves come between its batches.
-_SMALLEST_BUDGET = ("lib/budget", "= 400,", "= 1,")
+_SMALLEST_BUDGET = [
+    ("lib/budget", "= 400,", "= 1,"),
+    ("lib/turns", "budget.is_spent() and not child", f"child.state.agent == '{LARGE.name}' and not child"),
+    ("lib/children", ">= constant.MOST_CHILDREN", f">= {MOST_CHILDREN}"),
+]
 _ABILITIES = ["queue:steps", "provider:anthropic", "option:priority", "option:not_before"]
 _BUNDLED = Publication.of(models_of("anthropic"), AS_BUNDLED).need
 _OFFER = Offer("offer", [*_ABILITIES, _BUNDLED], "toolset", b"[]")
@@ -54,7 +59,7 @@ class Rig:
         self._catalog = Catalog.load(None)
 
         read, edited = scripts._read, {}
-        for name, old, new in (_OWN_CLOCK, *[_SMALLEST_BUDGET] * smallest_budget, *edits):
+        for name, old, new in (_OWN_CLOCK, *_SMALLEST_BUDGET * smallest_budget, *edits):
             [path] = [path for folder in _FOLDERS if (path := folder / f"{name}.lua").exists()]
             source = edited.get(path) or read(path)
             if old not in source:
@@ -150,8 +155,19 @@ class Rig:
         return {name for name in self.stored_keys() - fleets if self.raw.pttl(name) == -1}
 
 
+def _child(tool, turn_id):
+    options = {"model": "anthropic/claude-sonnet-5", "agent": tool.name}
+    limits = {"max_calls": CALLS_OF_LARGE if tool is LARGE else None, "parents_caps": {"tokens": 999}}
+    input = entries.encode(entries.Input(turn_id, [{"type": "text", "text": "Help."}]))
+    fields = {"options": dumps(options), "input": input}
+    return {"id": turn_id, "state": {**options, **limits, "tokens": 1}, "fields": fields}
+
+
 def planned(tool, key):
     """A call as the dispatcher would plan it."""
+    if tool.kind == "agent":
+        record = {"kind": tool.kind, "name": tool.name, "parallel": True}
+        return PlannedCall(record, dumps({"task": "Help."}), child=_child(tool, key.turn_id))
     record, input = {"kind": tool.kind, "name": tool.name}, dumps({"key": key})
     if tool is MISSING:
         return PlannedCall(record, input, "failed", dumps("Unknown tool."))

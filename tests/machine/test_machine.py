@@ -19,16 +19,12 @@ SAFEGUARDS = {
         ("lib/claims", "receipt.phase ~= 'sent'", "not receipt.phase"),
         ("lib/claims", "now - receipt.sent", "0"),
     ],
-    "a token is good once": [("lib/claims", "call('HEXISTS', turn.key, 'token-' .. token) == 1", "false")],
     "no second start after a crash": [
         ("lib/recovery", "(receipt.kind ~= 'call' or receipt.idempotent)", "true")
     ],
-    "no repeat of an unknown call": [("lib/flow", "unknowns.is_repeated_by(turn, receipt)", "false")],
-    "a lost handover is given again": [("lib/commits", "is_repeat and fill_slots_again() or ", "")],
     "one ending": [("cancel", "not turn.state.ended and ", "")],
     "lost messages are sent again": [("fire", "kind == 'resend'", "false")],
     "a superseded turn never starts": [("lib/turns", "chores.note('supersede', turn.state.scope)", "false")],
-    "a deleted session is gone at once": [("lib/records", " or records.is_deleted(turn.state)", "")],
     "idle sessions expire": [("lib/turns", "turns.fall_idle(state, session_retention)", "")],
 }
 

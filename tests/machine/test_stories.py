@@ -10,7 +10,7 @@ import pytest
 from tests.machine import model
 from tests.machine.machine import Machine
 from tests.machine.rig import Rig
-from tests.machine.world import SURVIVOR
+from tests.machine.world import EAGER, SURVIVOR
 
 CALLS = {tool.name: (tool, 0) for tool in model.PLAIN_TOOLS}
 REFUND, NOTIFY, WIRE = CALLS["refund"], CALLS["notify"], CALLS["wire"]
@@ -37,6 +37,32 @@ class Story(Machine):
         self.take()
         self.world.cancel(turn)
         return turn.calls[0]
+
+
+def an_old_claim_comes_again(story):
+    story.begin()
+    for _ in range(2):
+        story.world.interrupt(story.take(), {})
+    story.world.sent[0]()
+
+
+def a_handover_is_lost(story):
+    story.begin()
+    story.world.commit(story.pop(0, EAGER), [NOTIFY])
+    story.world.sent[-1]()
+
+
+def a_deletion_is_left_half_done(story):
+    story.begin()
+    story.begin()
+    story.world.delete_session("ours", caller_lost=True)
+
+
+def a_model_asks_again(story):
+    story.begin()
+    story.respond(REFUND)
+    story.world.interrupt(story.take(), {})
+    story.respond(REFUND)
 
 
 def a_later_turn_asks_again(story):
@@ -98,6 +124,22 @@ def a_message_comes_to_a_line_of_turns(story):
 
 #: For each: its story, and the edit that takes it away.
 SAFEGUARDS = {
+    "a token is good once": (
+        an_old_claim_comes_again,
+        ("lib/claims", "call('HEXISTS', turn.key, 'token-' .. token) == 1", "false"),
+    ),
+    "no repeat of an unknown call": (
+        a_model_asks_again,
+        ("lib/flow", "unknowns.is_repeated_by(turn, receipt)", "false"),
+    ),
+    "a lost handover is given again": (
+        a_handover_is_lost,
+        ("lib/commits", "is_repeat and fill_slots_again() or ", ""),
+    ),
+    "a deleted session is gone at once": (
+        a_deletion_is_left_half_done,
+        ("lib/records", " or records.is_deleted(turn.state)", ""),
+    ),
     "later turns know what is unknown": (
         a_later_turn_asks_again,
         ("lib/unknowns", "(root.era or 0)", "(root.scope == turn.id and 0 or 99)"),
@@ -157,11 +199,14 @@ def tell(moves, rig):
         story.teardown()
 
 
-@pytest.mark.parametrize("safeguard", SAFEGUARDS)
-def test_removing_a_safeguard_is_caught(url, monkeypatch, safeguard):
-    moves, edit = SAFEGUARDS[safeguard]
+def check_story(url, monkeypatch, moves, edit):
     with monkeypatch.context() as intact:
         tell(moves, Rig(url, intact))
     rig = Rig(url, monkeypatch, [edit])
     with pytest.raises((AssertionError, pytest.fail.Exception)):
         tell(moves, rig)
+
+
+@pytest.mark.parametrize("safeguard", SAFEGUARDS)
+def test_removing_a_safeguard_is_caught(url, monkeypatch, safeguard):
+    check_story(url, monkeypatch, *SAFEGUARDS[safeguard])

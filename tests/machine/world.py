@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 from tests.machine import model
-from tests.machine.checks import check_history
+from tests.machine.checks import check_history, responses_in
 from tests.machine.rig import planned
 from turnwheel.errors import AdmissionError, ConflictError
 from turnwheel.plumbing.jsontext import dumps, loads
@@ -113,16 +113,23 @@ class World:
             model.end_a_superseded_turn(turn.lineage)
         if not turn.ending:
             model.finish(turn, "cancelled", "cancelled")
+        while turn.descendants and turn.lineage[0].abandoned:
+            model.end_an_abandoned_child(turn.lineage[0])
 
     def delete_session(self, session, caller_lost):
         lineage = self.sessions.pop(session, [])
+        trees = [each for turn in lineage for each in turn.tree]
+        may_abandon = any(turn.call and (not turn.ending or turn.is_abandoned) for turn in trees)
         model.delete(lineage)
-        if lineage and caller_lost:
+        if lineage and caller_lost and not may_abandon:
             self.rig.begin_deleting(session)
             self.chores.append(lineage[0])
         else:
             assert self.rig.turns.delete_session(session) == bool(lineage)
-            self.check_erased(lineage)
+            self.check_erased(trees)
+            for turn in trees * may_abandon:
+                while do_batch(self.rig.link, "abandon", turn.id):
+                    pass
 
     def check_erased(self, turns):
         assert not [name for name in self.rig.stored_keys() for turn in turns if turn.id in name]
@@ -132,9 +139,16 @@ class World:
         if not do_batch(self.rig.link, "delete" if first_turn.deleted else "supersede", first_turn.id):
             self.chores.remove(first_turn)
 
+    def with_abandoned_children(self):
+        return [turn for turn in self.turns.values() if turn.abandoned]
+
+    def end_an_abandoned_child(self, first_turn):
+        model.end_an_abandoned_child(first_turn)
+        assert do_batch(self.rig.link, "abandon", first_turn.id) == bool(first_turn.abandoned)
+
     def decide(self, call, verdict):
         result = None if verdict == "approved" else fit(verdict)
-        decide = partial(self.rig.turns.decide, call.turn.id, call.id, verdict, result, None)
+        decide = partial(self.rig.turns.decide, call.turn.root.id, call.id, verdict, result, None)
         suits = {"approved": "approval", "answered": "answer"}.get(verdict) in (None, call.tool.waits_for)
         if call.verdict == verdict:
             decide()
@@ -159,7 +173,7 @@ class World:
         self.submit(request, reply_lost)
 
     def reconcile(self, call, happened):
-        reconcile = partial(self.rig.turns.reconcile, call.turn.id, call.id, happened, None, None)
+        reconcile = partial(self.rig.turns.reconcile, call.turn.root.id, call.id, happened, None, None)
         if call.status != "unknown" or call.happened not in (None, happened):
             with pytest.raises(ConflictError):
                 reconcile()
@@ -167,7 +181,7 @@ class World:
         reconcile()
         if call.happened is None:
             call.happened = happened
-            call.turn.lineage[0].updates.append(call.id)
+            model.tell_of(call)
 
     def revoke(self, receipt):
         self.rig.work().revoke(receipt.id)
@@ -197,6 +211,12 @@ class World:
 
     def _check_answer(self, claim, reply):
         receipt = self.receipt(claim.receipt_id)
+        if (
+            receipt.phase == "ready"
+            and claim not in receipt.granted
+            and self._yields_to_a_chore(receipt, reply)
+        ):
+            return False
         is_spared = receipt.parent and receipt.attempts
         if (
             self.is_out_of_memory
@@ -226,6 +246,8 @@ class World:
         if receipt.tool is model.STEP:
             past = self.rig.work().entries(reply.scope, 0, reply.turn_from)
             check_history(map(loads, [*past, *reply.entries]), receipt.turn.lineage)
+            spent = [each.get("spent", {}).get("output_tokens", 0) for each in reply.allowances]
+            assert spent == [responses_in(turn) for turn in receipt.turn.upwards[1:]]
         elif receipt.tool is model.CELL:
             told = [(number, call.status == "completed") for number, call in enumerate(receipt.children, 1)]
             assert (reply.round, self.rig.told_to_cell(receipt.id, reply)) == (receipt.rounds, told)
@@ -233,6 +255,19 @@ class World:
             assert reply.input == {"key": receipt.key}
             assert reply.approved == (receipt.verdict == "approved")
         return True
+
+    def _yields_to_a_chore(self, receipt, reply):
+        """Nothing starts in an abandoned child, or in the turn that follows its root."""
+        turn = receipt.turn
+        if any(each.is_abandoned for each in turn.upwards):
+            assert isinstance(reply, NotGranted)
+            model.finish(turn, "cancelled", "cancelled")
+            return True
+        if turn.lineage[0].abandoned and not turn.started:
+            assert isinstance(reply, NotGranted)
+            model.put_back(receipt, "delayed")
+            return True
+        return False
 
     def deliver_without_memory(self, deliver):
         self.is_out_of_memory = True
@@ -250,6 +285,7 @@ class World:
         """Finish the claim's work. A step or a cell that makes no `calls` gives its final answer."""
         receipt, work = self.receipt(claim.receipt_id), self.rig.work(claim.worker)
         text = f"from {claim.token}"
+        calls = [(tool, self._plan() if tool.kind == "agent" else key) for tool, key in calls]
         if receipt.tool is model.STEP:
             self._respond(claim, text, calls, ending if calls else ("completed", "end_turn"))
         elif receipt.tool is model.CELL and calls:
@@ -268,7 +304,10 @@ class World:
                 work.keep_late_result(claim, outcome)
                 if receipt.status == "unknown" and receipt.granted[-1] is claim and not receipt.late:
                     receipt.late = True
-                    receipt.turn.lineage[0].updates.append(receipt.id)
+                    model.tell_of(receipt)
+
+    def _plan(self):
+        return model.Plan(f"turn_{next(self._serial):024x}", self.turns)
 
     def stream(self, claim):
         """Gives the deltas."""
@@ -294,6 +333,7 @@ class World:
             status="completed",
             calls=[planned(*call) for call in calls],
             ending=ending and dict(zip(("status", "stop_reason"), ending, strict=True)),
+            answer=fit(text),
         )
 
         def apply():

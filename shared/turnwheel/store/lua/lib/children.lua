@@ -48,6 +48,7 @@ function children.start(turn, receipt)
   state.parent, state.call, state.root = turn.id, receipt.id, parent.root or turn.id
   state.scope, state.depth = child.id, (parent.depth or 0) + 1
   state.tenant, state.labels = parent.tenant, parent.labels
+  state.roots_session_scope = parent.session and parent.scope or parent.roots_session_scope
   state.waiting_time = state.waiting_time or parent.waiting_time
   -- Written at once, since this very script may hand the child's first step to its worker.
   local fields = {}

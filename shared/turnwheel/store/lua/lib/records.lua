@@ -32,7 +32,8 @@ end
 
 -- Whether a turn's session or tenant has been deleted, and the turn has yet to be erased.
 function records.is_deleted(state)
-  return state.session and chores.note('delete', state.scope) or records.is_being_deleted(state.tenant)
+  local scope = state.session and state.scope or state.roots_session_scope
+  return scope and chores.note('delete', scope) or records.is_being_deleted(state.tenant)
 end
 
 -- For a client. One that acts for a tenant finds that tenant's turns only.
