@@ -17,10 +17,10 @@ def start_pair(fleet, environ):
 
 
 def test_a_worker_that_computes_in_silence_keeps_its_calls(fleet):
-    start_pair(fleet, {"TURNWHEEL_FREEZE_SECONDS": "4"})
+    start_pair(fleet, {"TURNWHEEL_FREEZE_SECONDS": "6"})
     bystander = ask(fleet, "hold", key="bystander")
     fleet.effects.wait_for("start", "bystander")
-    assert outcome(ask(fleet, "hog", key="hog", seconds=5.5)).status == "completed"
+    assert outcome(ask(fleet, "hog", key="hog", seconds=7.5)).status == "completed"
     fleet.effects.open("bystander")
     assert outcome(bystander).status == "completed"
 

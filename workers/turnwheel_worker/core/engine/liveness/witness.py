@@ -51,6 +51,12 @@ def _cpu_by_thread(pid: int) -> dict[int, float]:
 
 @cache
 def _voucher(worker: str, settings: bytes) -> Callable[[], None]:
+    from importlib import util
+
+    # The package without its exports, which would double the time to the first word on a busy machine.
+    if package := util.find_spec("turnwheel"):
+        sys.modules["turnwheel"] = util.module_from_spec(package)
+
     from turnwheel.errors import TurnwheelError
     from turnwheel.store.partition import Partition
     from turnwheel_worker.store.membership import Membership
