@@ -34,6 +34,7 @@ _SHORTEST_REST = 1 / 128
 #: A busy pump wakes less often: each resting stream adds this to the shortest rest, up to a limit.
 _REST_PER_STREAM, _BUSY_REST = 1 / 256, 1 / 16
 _STREAMS_PER_SHIFT, _MOST_SHIFTS = 64, 4
+_MOST_ROUNDS = 16
 _LONGEST_WAIT = 3600
 _EVENTS = {
     pycurl.POLL_IN: selectors.EVENT_READ,
@@ -127,7 +128,10 @@ class Pump:
         for transfer in rested:
             if transfer in self._resting:
                 self._multi.socket_action(self._resting[transfer], pycurl.CSELECT_IN)
-        if self._timer_at <= time.monotonic():
+        # libcurl reads ten of a socket's records at a time, and then asks to be called again at once.
+        for _ in range(_MOST_ROUNDS):
+            if self._timer_at > time.monotonic():
+                break
             self._timer_at = math.inf
             self._multi.socket_action(pycurl.SOCKET_TIMEOUT, 0)
 
