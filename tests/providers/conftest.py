@@ -26,8 +26,10 @@ def converse(server):
     with ExitStack() as stack:
 
         def start(*model, server=server, environ=None, providers=(), stall_timeout=3600, **descriptor):
-            setup = ProviderSetup.of([chat(f"{server.url}/v1"), *providers])
             environ = {**server.environ, "SCRIPTED_CHAT_API_KEY": KEY, **(environ or {})}
+            setup = ProviderSetup.of(
+                [chat(environ.get("SCRIPTED_CHAT_BASE_URL", f"{server.url}/v1")), *providers]
+            )
             providers = Providers(environ, setup, stall_timeout=stall_timeout)
             return Conversation(stack.enter_context(closing(providers)), server, *model, **descriptor)
 
