@@ -34,6 +34,7 @@ class EventType(_Names):
     MODEL_FALLBACK: Final = "model.fallback"
     ASSISTANT_MESSAGE: Final = "assistant.message"
     TOOL_CALL: Final = "tool.call"
+    TOOL_PROGRESS: Final = "tool.progress"
     TOOL_RESULT: Final = "tool.result"
     AGENT_STARTED: Final = "agent.started"
     HISTORY_TRIMMED: Final = "history.trimmed"
@@ -104,6 +105,12 @@ class ToolCall(TypedDict):
     input: Any
 
 
+class ToolProgress(TypedDict):
+    receipt_id: str
+    name: str
+    data: Any
+
+
 class WaitingCall(ToolCall):
     waits_for: Literal["approval", "answer"]
 
@@ -155,6 +162,7 @@ TypedEvent: TypeAlias = (
     | Event[Literal["model.fallback"], ModelFallback]
     | Event[Literal["assistant.message"], AssistantMessage]
     | Event[Literal["tool.call"], ToolCall]
+    | Event[Literal["tool.progress"], ToolProgress]
     | Event[Literal["tool.result"], ToolResult]
     | Event[Literal["agent.started"], AgentStarted]
     | Event[Literal["history.trimmed"], HistoryTrimmed]

@@ -102,6 +102,8 @@ class Decision:
     verdict: Literal["approved", "denied", "answered"]
     by: str | None
     at: datetime
+    #: What an approver put in place of the receipt's `input`. The tool was given this.
+    input: JsonObject | None = None
 
 
 @dataclass(frozen=True)

@@ -298,3 +298,7 @@ class ForkRequest(Frozen):
 
 class SessionName(Frozen):
     session: Identifier
+
+
+class EditedInput(Frozen):
+    input: Json | None = Field(default=None, description="Run the call with this, in place of the model's.")

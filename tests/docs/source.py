@@ -36,7 +36,7 @@ def variables_named():
 
 
 def error_codes():
-    refused_decisions = set(re.findall(r"return \{'(\w+)', ", LUA["decide.lua"]))
+    refused_decisions = set(re.findall(r"return \{'(\w+)', ", LUA["decide.lua"] + LUA["reconcile.lua"]))
     return values_of("code") | set(Fault) | in_lua(r"\bcode = '(\w+)'") | refused_decisions | {DECLINED}
 
 

@@ -12,6 +12,7 @@ from tests.support.fleets import ROOT
 PRINTED = {
     "docs/approvals.md": ["Approving refund", "denied and did not run: The order is over 30 days old."],
     "docs/conversations.md": ["Steered: True", "['user', 'assistant', 'user', 'assistant']"],
+    "docs/long-calls.md": ["{'stage': 'queued'}", "exports.example/7.csv"],
     "docs/quickstart.md": ["arrived broken"],
     "docs/requests.md": ["unsupported_control temperature", "billing"],
     "docs/turns.md": ["[Calling lookup_order]", "incomplete max_iterations", "Refused: empty_input at input"],

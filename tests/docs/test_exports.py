@@ -18,6 +18,7 @@ EXPORTS = {
     "turnwheel_worker": """
         Runtime Tools tool FunctionTool HostTools McpServer Exposure ToolContext ToolError OutcomeUnknownError
         Agent Provider
+        Deferred
     """,
     "turnwheel_worker.builtins": "ImageGeneration ShellLimits Workspace",
     "turnwheel_worker.mcp": "McpServer Challenge Credential PaymentProvider Payments",

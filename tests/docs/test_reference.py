@@ -8,7 +8,7 @@ from tests.docs import source
 from tests.docs.pages import MANUAL, rows, section
 from tests.support.fleets import ROOT
 from turnwheel import EventType, TurnwheelError
-from turnwheel_worker import Agent, Runtime, Tools
+from turnwheel_worker import Agent, Runtime, Tools, tool
 from turnwheel_worker.testing import Call, Failure, Reply
 
 SETTINGS, EVENTS, ERRORS, REQUESTS = (
@@ -42,22 +42,29 @@ def test_event_types_are_listed():
 
 
 def test_each_event_has_the_listed_fields(turnwheel):
-    turnwheel.start(Runtime(Tools([Agent("helper", model="anthropic/claude-haiku-4-5")])))
+    @tool
+    def work(ctx):
+        ctx.progress(1)
+
+    turnwheel.start(Runtime(Tools([work, Agent("helper", model="anthropic/claude-haiku-4-5")])))
     ask = {"name": "ask", "description": "Ask.", "parameters": {"type": "object"}}
     # Too long for the second turn's model, and so trimmed.
     for _ in range(3):
         turnwheel.run("First. " * 40_000, ["Done."], session="s")
     answers = iter(
-        [Failure("quota"), Reply("Hm.", [Call("ask"), Call("helper", {"task": "Help."})], reasoning="So.")]
+        [
+            Failure("quota"),
+            Reply("Hm.", [Call("work"), Call("ask"), Call("helper", {"task": "Help."})], reasoning="So."),
+        ]
     )
-    run = turnwheel.run(
-        "Second.",
-        lambda request: next(answers, "Done."),
-        session="s",
-        client_tools=[ask],
-        model="openai/gpt-5.5",
-        fallback_models=["anthropic/claude-haiku-4-5"],
-    )
+    options = {
+        "session": "s",
+        "client_tools": [ask],
+        "model": "openai/gpt-5.5",
+        "fallback_models": ["anthropic/claude-haiku-4-5"],
+    }
+    run = turnwheel.run("Second.", lambda request: next(answers, "Done."), **options)
+    turnwheel.submit("Third.", if_busy="steer", **options)
     run.turn.cancel()
 
     seen = defaultdict(set)

@@ -92,6 +92,15 @@ def test_everything_is_found_by_search_and_called_from_a_cell(reference, server)
     assert "42" in result.text
 
 
+@pytest.mark.parametrize("server", ["near", "far"], ids=["stdio", "http"])
+def test_a_servers_progress_becomes_events(reference, server):
+    name = f"mcp__{server}__trigger-long-running-operation"
+    turn = submit_calls(reference, cell(f'await tools["{name}"]({{duration: 0.4, steps: 2}})'))
+    first = next(event.data for event in turn.events(timeout=30) if event.type == "tool.progress")
+    assert (first["name"], first["data"]["total"], first["data"]["progress"] in (1, 2)) == (name, 2, True)
+    turn.result(timeout=30)
+
+
 def test_the_filesystem_server_is_found_by_search_and_called_from_a_cell(reference):
     path = reference.root / "note.txt"
     search_and_call(reference, "write_file", {"path": str(path), "content": "héllo"})

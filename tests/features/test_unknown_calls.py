@@ -63,8 +63,10 @@ def test_a_reconciliation_is_told_and_decides_the_guard_in_forks_too(shop, happe
     turn, session, call = cut_off(shop)
     shop.client.fork_session(session, fork := new_session(), before=turn.id)
     shop.client.fork_session(fork, second_fork := new_session())
+    assert [each.id for each in shop.client.calls("unknown", session=session)] == [call]
     for _ in range(2):
         turn.reconcile(call, happened, "Asked the bank.", by="ann")
+    assert not list(shop.client.calls("unknown", session=session))
     [receipt] = calls_of(turn)
     found = receipt.reconciliation
     assert (receipt.status, found.happened, found.note, found.by) == (

@@ -33,7 +33,7 @@ digest = {{ values = ["{digest}"] }}
 "path.digest" = {{ dictionary = "digest", probability = 0.7 }}
 
 [[operations]]
-include-operation-id = ["approve_call", "deny_call"]
+include-operation-id = ["approve_call", "deny_call", "reconcile_call"]
 headers = {{ Authorization = "Bearer {approver_token}" }}
 parameters = {{ "path.turn_id" = "{turn}", "path.receipt_id" = "{receipt}" }}
 

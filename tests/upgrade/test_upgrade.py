@@ -17,6 +17,7 @@ from turnwheel.store.partition import Partition
 from turnwheel_worker.plumbing.local.process import free_port, until
 from turnwheel_worker.plumbing.local.redis import LocalRedis
 from turnwheel_worker.store.upgrade import Upgrade
+from turnwheel_worker.testing import Call, Failure, Reply
 from turnwheel_worker.testing.fleet import DEFAULT_MODEL
 
 
@@ -133,3 +134,25 @@ def test_an_old_worker_is_not_taken_for_dead_because_redis_was(released, real_re
         # By the time that it asks again, the old one has long been silent, and has no connection.
         redis.start()
         new.wait_until(lambda: new.output.count("until the older workers stop") == 2, "it to wait again")
+
+
+def test_an_unknown_call_is_guarded_in_its_session_unless_a_turn_has_completed_since(deployment):
+    fleet, old = deployment.fleet, deployment.start_old_worker()
+    overrun = Reply(calls=[Call("overrun", {"key": "k"})])
+    fleet.model.script = lambda request: {
+        "Fail.": [overrun, Failure("quota")],
+        "Again.": [overrun, "ok"],
+    }.get(request.prompt, ["ok"])[request.step]
+    for session, prompt in (("unheard", "Fail."), ("heard", "Fail."), ("heard", "Well?")):
+        deployment.old(
+            "turn.wait", deployment.old("submit", prompt, model=DEFAULT_MODEL, session=session), 30
+        )
+    old.kill()
+    fleet.effects.open("overrun")
+    new = deployment.spawn_new_worker()
+    new.wait_until(lambda: "The store is upgraded" in new.output, "the upgrade")
+
+    for session, status in (("unheard", "failed"), ("heard", "completed")):
+        turn = fleet.submit("Again.", session=session)
+        turn.result(timeout=30)
+        assert turn.receipts()[1].status == status

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from turnwheel_worker.runtime import Runtime
     from turnwheel_worker.tools import (
         Agent,
+        Deferred,
         Exposure,
         FunctionTool,
         HostTools,
@@ -31,6 +32,7 @@ else:
             "runtime": ["Runtime"],
             "tools": [
                 "Agent",
+                "Deferred",
                 "Exposure",
                 "FunctionTool",
                 "HostTools",
@@ -45,6 +47,7 @@ else:
 
 __all__ = [
     "Agent",
+    "Deferred",
     "Exposure",
     "FunctionTool",
     "HostTools",

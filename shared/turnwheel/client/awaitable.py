@@ -1,7 +1,7 @@
 """The client for asyncio. Each method is its namesake on `Client` or `Turn`, awaited."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from datetime import date
@@ -85,8 +85,10 @@ class AsyncTurn(Generic[Output]):
         handle = await self._offload(self._handle.resume, {"model": model, "limits": limits})
         return AsyncTurn(handle, self._offload)
 
-    async def approve(self, receipt_id: str, *, by: str | None = None) -> None:
-        await self._offload(self._handle.approve, receipt_id, by)
+    async def approve(
+        self, receipt_id: str, *, input: Mapping[str, Any] | None = None, by: str | None = None
+    ) -> None:
+        await self._offload(self._handle.approve, receipt_id, by, input)
 
     async def deny(self, receipt_id: str, reason: str | None = None, *, by: str | None = None) -> None:
         await self._offload(self._handle.deny, receipt_id, reason, by)

@@ -1,7 +1,7 @@
 """The client for threaded code."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 from typing import Any, Generic, Self, TypeVar, Unpack
@@ -73,16 +73,18 @@ class Turn(Generic[Output]):
         """A new turn that goes on from this stopped one, and repeats nothing. Asking again gives the same."""
         return Turn(self._handle.resume({"model": model, "limits": limits}))
 
-    def approve(self, receipt_id: str, *, by: str | None = None) -> None:
-        """Let a call that waits for approval run."""
-        self._handle.approve(receipt_id, by)
+    def approve(
+        self, receipt_id: str, *, input: Mapping[str, Any] | None = None, by: str | None = None
+    ) -> None:
+        """Let a call that waits for approval run, with `input` in place of the model's if it is given."""
+        self._handle.approve(receipt_id, by, input)
 
     def deny(self, receipt_id: str, reason: str | None = None, *, by: str | None = None) -> None:
         """Fail a waiting call. The model reads `reason`."""
         self._handle.deny(receipt_id, reason, by)
 
     def answer(self, receipt_id: str, result: Any, *, by: str | None = None) -> None:
-        """Give the result of a call to one of the request's `client_tools`."""
+        """Give the result of a call to one of the request's `client_tools`, or of a `Deferred` one."""
         self._handle.answer(receipt_id, result, by)
 
     def reconcile(

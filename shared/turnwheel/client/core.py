@@ -25,7 +25,7 @@ from turnwheel.plumbing import tracing
 from turnwheel.plumbing.jsontext import JsonObject, well_formed
 from turnwheel.quota import Quota
 from turnwheel.report import ErrorDetail, TurnReport, TurnStatus
-from turnwheel.request import ForkRequest, SessionName
+from turnwheel.request import EditedInput, ForkRequest, SessionName
 from turnwheel.schemas.explain import explain, validated
 from turnwheel.schemas.fields import brief
 from turnwheel.schemas.output import parse_output
@@ -221,8 +221,9 @@ class TurnHandle:
             # The class's own validators refused what its schema allowed. The report must stay readable.
             return replace(report, error=report.error or ErrorDetail(error.code, error.message))
 
-    def approve(self, receipt_id: str, by: str | None) -> None:
-        self.store.decide(self.id, receipt_id, "approved", None, _who(by))
+    def approve(self, receipt_id: str, by: str | None, input: Any) -> None:
+        edited = None if input is None else validated(EditedInput, {"input": input}).input
+        self.store.decide(self.id, receipt_id, "approved", None, _who(by), edited)
 
     def deny(self, receipt_id: str, reason: str | None, by: str | None) -> None:
         self.store.decide(self.id, receipt_id, "denied", fit(str(reason)) if reason else None, _who(by))

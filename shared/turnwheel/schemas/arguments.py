@@ -1,5 +1,7 @@
 """Arguments as models send them. Where they miss their schema and it leaves one reading, that is taken."""
 
+import hashlib
+import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -19,6 +21,12 @@ from turnwheel.schemas.spellings import exact_number, other_readings
 _ENVELOPES = frozenset({"arguments", "args", "input", "parameters", "params", "properties", "kwargs"})
 _NOTHING = (None, "null", "None")
 _NO_DEFAULT = object()
+_canonical = json.JSONEncoder(sort_keys=True).encode
+
+
+def fingerprint(tool: str, input: Any) -> str:
+    """The same for the same call, however its keys are ordered."""
+    return hashlib.sha256(_canonical([tool, input]).encode()).hexdigest()[:24]
 
 
 class Arguments:

@@ -58,9 +58,12 @@ def receipt_from(
     outcome: JsonObject,
     late: bytes | None,
     payment: bytes | None,
+    edited: bytes | None,
 ) -> Receipt:
     """`call` and `outcome` are the data of the receipt's events, which hold its input and its result."""
     is_step, decision, found = record["kind"] == "step", record.get("decision"), record.get("reconciled")
+    if record.get("has_job"):
+        decision = decision or record.get("answer")
     return Receipt(
         id=id,
         turn_id=turn_of(id),
@@ -78,7 +81,10 @@ def receipt_from(
         ),
         usage=Usage(**record["usage"]) if "usage" in record else None,
         waits_for=record.get("waits_for"),
-        decision=decision and Decision(decision["verdict"], decision.get("by"), moment(decision["at"])),
+        decision=decision
+        and Decision(
+            decision["verdict"], decision.get("by"), moment(decision["at"]), loads(edited) if edited else None
+        ),
         payment=loads(payment) if payment else None,
         late_result=loads(late) if late else None,
         reconciliation=found

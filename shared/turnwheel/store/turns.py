@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
-from turnwheel.errors import ConflictError, NotFoundError, TurnwheelError
+from turnwheel.errors import AdmissionError, ConflictError, NotFoundError, TurnwheelError
 from turnwheel.events import Event
-from turnwheel.plumbing.jsontext import JsonObject, loads, well_formed
+from turnwheel.plumbing.jsontext import JsonObject, dumps, loads, well_formed
 from turnwheel.report import Receipt, StoredMedia, TurnReport
+from turnwheel.schemas.arguments import Arguments, fingerprint
 from turnwheel.schemas.fields import brief
 from turnwheel.store.chores import do_batch
 from turnwheel.store.link import Link
@@ -22,6 +23,7 @@ _FOLLOW = Script("follow")
 _READ_RECEIPTS = Script("read_receipts")
 _READ_TRANSCRIPT = Script("read_transcript")
 _READ_CHILDREN = Script("read_children")
+_READ_CALL = Script("read_call")
 _READ_OPTIONS = Script("read_options")
 _FIND_SESSION = Script("find_session")
 _CANCEL = Script("cancel", durable=True)
@@ -117,31 +119,40 @@ class TurnStore:
         verdict: Literal["approved", "denied", "answered"],
         result: SizedResult | None,
         by: str | None,
+        input: JsonObject | None = None,
     ) -> None:
         digest = _digest_of(result.whole or result.shown) if result and verdict == "answered" else None
-        outcome, *details = (
-            self._on_turn(
-                _DECIDE,
-                turn_id,
-                receipt=receipt_id,
-                settles=_SETTLES[verdict],
-                decision={"verdict": verdict, "by": by, "digest": digest},
-                result=result and result.shown,
-                whole_result=result and result.whole,
-            )
-            if _RECEIPT_ID.fullmatch(receipt_id)
-            else [b"not_found"]
+        edit = {} if input is None else self._edit(turn_id, receipt_id, input)
+        outcome, detail = self._on_receipt(
+            _DECIDE,
+            turn_id,
+            receipt_id,
+            settles=_SETTLES[verdict],
+            decision={"verdict": verdict, "by": by, "digest": edit.get("fingerprint", digest)},
+            result=result and result.shown,
+            whole_result=result and result.whole,
+            **edit,
         )
-        if outcome == b"not_found":
-            raise _no_such_receipt(turn_id, receipt_id)
-        if outcome != b"decided":
-            detail = details[0].decode()
+        if outcome != "decided":
             reason = {
-                b"already_decided": f"was already {detail}" + (" differently" if detail == verdict else ""),
-                b"not_waiting": f"is {detail}, not waiting",
-                b"wrong_decision": f"waits for an {detail}, so it cannot be {verdict}",
+                "already_decided": f"was already {detail}" + (" differently" if detail == verdict else ""),
+                "not_waiting": f"is {detail}, not waiting",
+                "wrong_decision": f"waits for an {detail}, so it cannot be {verdict}",
             }[outcome]
-            raise ConflictError(f"{receipt_id} {reason}.", code=outcome.decode())
+            raise ConflictError(f"{receipt_id} {reason}.", code=outcome)
+
+    def _edit(self, turn_id: str, receipt_id: str, input: JsonObject) -> JsonObject:
+        """Checks an approver's input as the model's was checked. One that changes nothing is no edit."""
+        is_an_id = _RECEIPT_ID.fullmatch(receipt_id)
+        if not (found := is_an_id and self._on_turn(_READ_CALL, turn_id, receipt=receipt_id)):
+            raise _no_such_receipt(turn_id, receipt_id)
+        # Release 0.1 stored no schema with a call. The tool's own check, as it runs, is then the only one.
+        call, arguments = loads(found[0]), Arguments(loads(found[1] or b"{}"))
+        input = arguments.read(input)
+        if mistake := arguments.mistake_in(input):
+            raise AdmissionError("invalid_value", "input", f"does not fit {call['name']}: {mistake}")
+        new, old = (fingerprint(call["name"], arguments.essence(each)) for each in (input, call["input"]))
+        return {} if new == old else {"input": dumps(input), "fingerprint": new}
 
     def reconcile(
         self, turn_id: str, receipt_id: str, happened: bool, note: str | None, by: str | None

@@ -102,6 +102,8 @@ class Result:
     media: Sequence[JsonObject] = ()
     #: For a cell: which calls it made, and how they ended.
     nested_calls: str | None = None
+    #: What an approver put in place of the model's input.
+    approved_input: JsonObject | None = None
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,8 @@ PROCESS_DID_NOT_START = "its process could not be started"
 CONNECTION_LOST = "its connection was lost (%s)"
 
 # The result of a call that ran.
+EDITED = "[An approver changed this call's input to: %s]\n%s"
+EDITED_CALL = "%s after an approver changed its input to %s"
 RESULT_TOO_DEEP = "The %s ran, but its result is nested too deeply."
 RESULT_TOO_LARGE_FOR_CELL = "The tool ran, but its result is over the 8 MiB that a cell may receive."
 JOURNAL_FULL = "The call completed, but one cell may receive only 256 MiB of results."

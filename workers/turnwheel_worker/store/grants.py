@@ -83,6 +83,8 @@ class CallGrant(Grant):
     input: Any = None
     nested: bool = False
     approved: bool = False
+    #: Whether it counts as not started until its worker says that it is entering the tool.
+    screened: bool = False
     #: Whether a worker was lost while it ran this call, or an earlier one that this may repeat.
     suspect: bool = False
     #: Set for a cell: the round to run, and its checkpoint from the round before.
@@ -122,6 +124,8 @@ class PlannedCall(NamedTuple):
     result: bytes | None = None
     #: For a sub-agent, the turn to create.
     child: JsonObject | None = None
+    #: For a call that may wait for approval, its tool's schema, which an approver's own input must fit.
+    schema: bytes | None = None
 
 
 @dataclass
@@ -133,6 +137,13 @@ class CallEnding:
     media: dict[str, bytes] = field(default_factory=dict)
     #: A cell's writes to its session's store. `None` deletes a key.
     stored: Mapping[str, bytes | None] = field(default_factory=dict)
+    #: Set if only the task has ended. The call then waits, for `patience` milliseconds if given.
+    waits_for: Literal["approval", "answer"] | None = None
+    patience: int | None = None
+
+    @classmethod
+    def waiting(cls, waits_for: Literal["approval", "answer"], patience: int | None = None) -> "CallEnding":
+        return cls("waiting", SizedResult(b"null"), waits_for=waits_for, patience=patience)
 
     @property
     def size(self) -> int:
@@ -141,6 +152,8 @@ class CallEnding:
     def arguments(self) -> JsonObject:
         return {
             "status": self.status,
+            "waits_for": self.waits_for,
+            "patience": self.patience,
             "result": self.result.shown,
             "whole_result": self.result.whole,
             "attachments": dumps(self.attachments) if self.attachments else None,

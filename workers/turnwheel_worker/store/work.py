@@ -43,6 +43,7 @@ _PUBLISH_TOOLSET = worker_script("publish_toolset")
 _PAY = worker_script("pay", durable=True)
 _INTERRUPT = worker_script("interrupt")
 _KEEP_LATE_RESULT = worker_script("keep_late_result")
+_REPORT_PROGRESS = worker_script("report_progress")
 _REVOKE = worker_script("revoke")
 _STREAM = worker_script("stream")
 
@@ -151,8 +152,15 @@ class WorkStore:
         return bool(self._fenced(_INTERRUPT, holder, cause=cause, unentered_status=status))
 
     def keep_late_result(self, holder: Holder, ending: CallEnding, *, unentered: bool = False) -> None:
+        if ending.waits_for:
+            return
         outcome = b'{"status":"%s","result":%s}' % (ending.status.encode(), ending.result.shown)
         self._fenced(_KEEP_LATE_RESULT, holder, outcome=outcome, unentered=unentered)
+
+    def report_progress(self, reports: Sequence[tuple[Holder, int, bytes]]) -> None:
+        """Each has a number that rises within its claim."""
+        named = [_named(holder, number=number, data=data) for holder, number, data in reports]
+        self._link.run(_REPORT_PROGRESS, reports=named)
 
     def revoke(self, receipt_id: str) -> None:
         self._link.run(_REVOKE, receipt=receipt_id)
@@ -250,8 +258,8 @@ def _answer(reply: list[Any]) -> StepGrant | CallGrant | NotGranted:
             return StepGrant(
                 **loads(header), context=context, progress=progress, options=options, entries=entries
             )
-        case [b"claimed", header, context, event]:
-            call = loads(event)
+        case [b"claimed", header, context, event, edited]:
+            call = loads(event) | ({"input": loads(edited)} if edited else {})
             return CallGrant(
                 **loads(header), context=_object(context), name=call["name"], input=call["input"]
             )

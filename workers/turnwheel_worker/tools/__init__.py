@@ -10,12 +10,14 @@ from turnwheel_worker.tools.base import (
     WithMedia,
 )
 from turnwheel_worker.tools.collection import Tools
+from turnwheel_worker.tools.deferred import Deferred
 from turnwheel_worker.tools.functions.decorator import tool
 from turnwheel_worker.tools.functions.dynamic import FunctionTool, HostTools
 from turnwheel_worker.tools.spec import Exposure, ToolSpec
 
 __all__ = [
     "Agent",
+    "Deferred",
     "Exposure",
     "FunctionTool",
     "HostTools",

@@ -2,20 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Generic, cast
 
+from pydantic_core import to_json
 from typing_extensions import TypeVar
 
 from turnwheel.errors import TurnwheelError
 from turnwheel.media import MediaFacts
-from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.plumbing.jsontext import JsonObject, check_readable, dumps
 from turnwheel_worker.outbound.providers.messages import Media
 from turnwheel_worker.plumbing.interrupt import Interrupt
 from turnwheel_worker.tools.spec import Exposure, ToolSpec
 
 Deps = TypeVar("Deps", covariant=True, default=Any)
+
+_LARGEST_PROGRESS = 16 * 1024
 
 
 class ToolError(TurnwheelError):
@@ -44,6 +48,10 @@ def _no_ledger(payment: Payment) -> None:
     raise ToolError("Payments can be made only inside a turn.")
 
 
+def _unheard(data: bytes) -> None:
+    """Outside a turn, progress has no reader."""
+
+
 @dataclass(frozen=True)
 class ToolContext(Generic[Deps]):
     """What a tool may know of its call. `ToolContext[Pool]` tells type checkers that `deps` is a `Pool`."""
@@ -62,6 +70,21 @@ class ToolContext(Generic[Deps]):
     #: Safe as a file name, and unique to this incarnation of the session, or to the turn if it has none.
     scope: str = ""
     tenant: str | None = None
+    #: Takes what `progress` has encoded.
+    send_progress: Callable[[bytes], None] = field(default=_unheard, repr=False)
+
+    def progress(self, data: Any) -> None:
+        """Tell the turn's readers how the call is getting on. It never raises, and takes any rate."""
+        try:
+            encoded = to_json(data, inf_nan_mode="null", serialize_unknown=True)
+            check_readable(encoded)
+        except ValueError:
+            encoded = dumps(data if isinstance(data, str) else f"[{type(data).__name__} left out]")
+        if len(encoded) > _LARGEST_PROGRESS:
+            text = data if isinstance(data, str) else encoded.decode()
+            encoded = dumps(text[: _LARGEST_PROGRESS // 4] + "…")
+        with suppress(ToolError):  # The call has ended.
+            self.send_progress(encoded)
 
 
 @dataclass(frozen=True)
@@ -87,7 +110,7 @@ class Tool(ABC):
 
     @abstractmethod
     def invoke(self, input: JsonObject, ctx: ToolContext) -> Any:
-        """Check `input`, run, and give plain JSON data or `WithMedia`.
+        """Check `input`, run, and give plain JSON data, `WithMedia` or `Deferred`.
 
         An async tool returns a coroutine, which the engine runs on
         the worker's shared loop and cancels when `ctx.signal` is set.

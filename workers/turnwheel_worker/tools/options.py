@@ -1,14 +1,14 @@
 """The options of a tool, and the checks that turn a declaration into a `ToolSpec`."""
 
 import re
-from collections.abc import Callable, Mapping
-from inspect import iscoroutinefunction
-from typing import Any, TypedDict
+from collections.abc import Awaitable, Callable, Mapping
+from inspect import iscoroutinefunction, signature
+from typing import Any, TypedDict, cast
 
 from turnwheel.errors import ConfigurationError
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 from turnwheel.schemas.tool_rules import check_input_schema, check_tool_name
-from turnwheel_worker.tools.base import Tool
+from turnwheel_worker.tools.base import Tool, ToolContext
 from turnwheel_worker.tools.spec import Exposure, ToolSpec
 
 MAX_TIMEOUT = 30 * 86_400
@@ -23,7 +23,7 @@ class GroupOptions(TypedDict, total=False):
     queue: str | None
     max_concurrency: int | None
     exposure: Exposure | str | None
-    approval: bool
+    approval: bool | Callable[[JsonObject, ToolContext[Any]], bool | Awaitable[bool]]
     isolated: bool
 
 
@@ -40,6 +40,15 @@ def flag(value: object) -> bool:
 def seconds(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= MAX_TIMEOUT:
         raise ValueError(f"must be a number of seconds above 0 and at most {MAX_TIMEOUT}")
+    return value
+
+
+def _approval(value: object) -> object:
+    try:
+        if not isinstance(value, bool):
+            signature(cast(Any, value)).bind("input", "ctx")
+    except (TypeError, ValueError):
+        raise ValueError("must be True, False or a function of (input, ctx)") from None
     return value
 
 
@@ -72,7 +81,7 @@ _CHECKS: dict[str, Callable[[object], Any]] = {
     "queue": _queue,
     "max_concurrency": _slots,
     "exposure": _exposure,
-    "approval": flag,
+    "approval": _approval,
     "isolated": flag,
 }
 
@@ -120,6 +129,8 @@ class DeclaredTool(Tool):
             raise unusable(name, error) from None
         values = {option: checked(f"Tool {name!r}", option, value) for option, value in options.items()}
         chosen = {option: value for option, value in values.items() if value is not None}
+        if callable(screen := chosen.get("approval")):
+            chosen |= {"approval": False, "screened": True, "screen": screen}
         self._sets_exposure = "exposure" in chosen
         self.spec = ToolSpec(name, description, parameters, returns, **chosen)
 

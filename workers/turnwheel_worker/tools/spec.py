@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from functools import cached_property
+from typing import Any
 
 from turnwheel.plumbing.jsontext import JsonObject, dumps
 from turnwheel.schemas.arguments import Arguments
@@ -52,12 +53,15 @@ class ToolSpec:
     takes_decimals: bool = False
     #: Whether a call is a child turn of the agent of this name.
     is_agent: bool = False
+    #: Whether a function says which calls wait for approval, and that function, which is not stored.
+    screened: bool = False
+    screen: Callable[[JsonObject, Any], Any] | None = field(default=None, compare=False, repr=False)
     #: Says what is wrong with an input, where the tool checks more than its schema. It is not stored.
     check: Callable[[JsonObject], str | None] | None = field(default=None, compare=False, repr=False)
 
     @property
     def stored(self) -> JsonObject:
-        return {each.name: getattr(self, each.name) for each in fields(self) if each.name != "check"}
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
 
     @cached_property
     def arguments(self) -> Arguments:
@@ -67,7 +71,8 @@ class ToolSpec:
     @cached_property
     def version(self) -> str:
         """Changes with what a call may rely on, so that in a rollout it finds the code it was made for."""
-        return hashlib.sha256(dumps([self.parameters, self.approval, self.idempotent])).hexdigest()[:8]
+        approval = "screened" if self.screened else self.approval
+        return hashlib.sha256(dumps([self.parameters, approval, self.idempotent])).hexdigest()[:8]
 
     @property
     def route(self) -> str:

@@ -1,5 +1,6 @@
 -- Approves, denies or answers a waiting call of a turn or its sub-agents.
 -- The same decision again is harmless; another is refused.
+local answers = require('answers')
 local flow = require('flow')
 local queues = require('queues')
 local receipts = require('receipts')
@@ -18,29 +19,49 @@ local function denial(reason)
   return reason and receipts.joined(encode(lead .. ': '), reason) or encode(lead .. '.')
 end
 
-local decision = args.decision
-if receipt.decision then
-  local earlier = receipt.decision
+local decision, result, whole_result = args.decision, payload(args.result), payload(args.whole_result)
+
+local function approve()
+  receipts.leave_phase(turn, receipt)
+  receipt.status = 'queued'
+  if args.input then
+    call('HSET', turn.key, records.field_of(turn, 'edited', receipt.id), payload(args.input))
+    receipt.edited, receipt.edited_fingerprint = true, receipt.fingerprint and args.fingerprint
+  end
+  queues.send(turn, receipt)
+end
+
+local function settle()
+  if decision.verdict == 'denied' then
+    receipts.close_call(turn, receipt, 'failed', denial(result))
+  else
+    receipts.close_call(turn, receipt, 'completed', result, whole_result)
+  end
+  flow.join(turn, receipt)
+end
+
+-- A tool that has started may have started a job, whose answer is kept apart from any approval before it.
+local may_have_job = receipt.kind == 'call' and receipt.started and (receipt.phase or receipt.status == 'unknown')
+local is_job_answer = decision.verdict == 'answered' and (may_have_job or receipt.answer)
+local slot = (is_job_answer or receipt.has_job and decision.verdict ~= 'approved') and 'answer' or 'decision'
+local earlier = receipt[slot]
+decision.at = now
+if earlier then
   if earlier.verdict ~= decision.verdict or earlier.digest ~= decision.digest then
     return {'already_decided', earlier.verdict}
   end
-elseif receipt.phase ~= 'waiting' then
-  return {'not_waiting', receipt.status}
-elseif args.settles and args.settles ~= receipt.waits_for then
-  return {'wrong_decision', receipt.waits_for}
+elseif receipt.phase == 'waiting' then
+  if args.settles and args.settles ~= receipt.waits_for then return {'wrong_decision', receipt.waits_for} end
+  receipt[slot] = decision
+  if decision.verdict == 'approved' then approve() else settle() end
+elseif is_job_answer and receipt.phase then
+  receipt.answer = decision
+  answers.keep_early(turn, receipt, result, whole_result)
+elseif is_job_answer and not receipt.late then
+  receipt.answer = decision
+  answers.keep_late(turn, receipt, result)
 else
-  decision.at = now
-  receipt.decision = decision
-  if decision.verdict == 'approved' then
-    receipts.leave_phase(turn, receipt)
-    receipt.status = 'queued'
-    queues.send(turn, receipt)
-  else
-    local outcome, result = 'completed', payload(args.result)
-    if decision.verdict == 'denied' then outcome, result = 'failed', denial(result) end
-    receipts.close_call(turn, receipt, outcome, result, outcome == 'completed' and payload(args.whole_result))
-    flow.join(turn, receipt)
-  end
+  return {'not_waiting', receipt.status}
 end
 saving.save()
 return {'decided'}

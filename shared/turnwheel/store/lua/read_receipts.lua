@@ -1,5 +1,5 @@
 -- Reads some of a turn's receipts, in order, from `args.first` or from the start. Replies with the id of the next
--- or false, and each as {id, record, call event, result event, late result, payment}.
+-- or false, and each as {id, record, call event, result event, late result, payment, edited input}.
 local events = require('events')
 local records = require('records')
 local tree = require('tree')
@@ -39,6 +39,7 @@ while id and #found < (args.most or MOST_RECEIPTS) and size < MOST_BYTES do
   local receipt = cjson.decode(record)
   local row = {
     id, record, event_at(receipt.call_event), event_at(receipt.result_event), field('late', id), field('payment', id),
+    field('edited', id),
   }
   for _, part in ipairs(row) do size = size + #(part or '') end
   found[#found + 1], id = row, following(id)

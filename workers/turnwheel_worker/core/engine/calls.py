@@ -20,6 +20,7 @@ from turnwheel_worker.core.engine.janitor import scope_name
 from turnwheel_worker.core.engine.liveness.blockage import LoopWatch
 from turnwheel_worker.core.engine.liveness.vitals import Vitals
 from turnwheel_worker.core.engine.outcomes import Caller, failure
+from turnwheel_worker.core.engine.screening import must_wait
 from turnwheel_worker.core.engine.services import Services
 from turnwheel_worker.core.turn.toolset import TOOL_SEARCH
 from turnwheel_worker.plumbing.logs import current_tenant
@@ -98,6 +99,8 @@ class CallRunner:
             return False
         tool = self._tools.get(grant.name)
         if tool is None or not tool.is_async or self._is_isolated(tool, grant):
+            return False
+        if grant.screened or tool.spec.screen:
             return False
         # Now, in case another tool is about to block the loop and this one has to be handed back.
         claim.tool, claim.needs_loop, claim.is_retry = tool.spec, True, grant.attempt > 1
@@ -199,8 +202,17 @@ class CallRunner:
             deps=self._deps,
             signal=claim.signal,
             record_payment=partial(self._record_payment, claim),
+            send_progress=partial(self._services.progress.post, claim),
             scope=scope_name(self._store_id, grant.scope),
         )
+        if grant.screened:
+            claim.held_since = time.monotonic()
+            claim.require_asking(partial(self._store.note_entry, claim, entering=True))
+        if tool.spec.screen and not (grant.approved or claim.is_retry):
+            claim.start_clock()
+            if must_wait(tool.spec, grant.input, ctx, self._loop):
+                return self._conclude(claim, CallEnding.waiting("approval"))
+            claim.deadline = None
         is_isolated = self._is_isolated(tool, grant)
         if (is_isolated or self._around_call) and not claim.is_retry:
             claim.held_since = time.monotonic()
@@ -238,11 +250,15 @@ class CallRunner:
         return self._call_here(claim, grant, tool, ctx)
 
     def _conclude(self, claim: Claim, ending: CallEnding) -> TaskResult | None:
+        if self._services.progress.has_unsent(claim):
+            self._loop.aside(partial(self._services.progress.send_last, claim))
         if not claim.conclude():
             self.release(claim)
             self._loop.aside(partial(self._store.keep_late_result, claim, ending))
             return TaskResult("unknown")
-        return self._services.committer.finish(claim, ending)
+        result = self._services.committer.finish(claim, ending)
+        # To Celery, a task whose call goes on is one that will be retried.
+        return result._replace(retried=result.status == "waiting")
 
     def _record_payment(self, claim: Claim, payment: Payment) -> None:
         outcome = self._store.pay(

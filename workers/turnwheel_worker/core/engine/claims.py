@@ -80,6 +80,10 @@ class Claim:
     def is_unentered(self) -> bool:
         return self.tool is not None and not self.entered
 
+    @property
+    def is_over(self) -> bool:
+        return self._concluded.locked()
+
     def start_clock(self) -> None:
         """At the operator's hook or, if there is none, at the tool's function."""
         if self.tool and self.deadline is None:

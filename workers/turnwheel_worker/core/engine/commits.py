@@ -62,7 +62,7 @@ class Committer:
         self._pending.put(None)
 
     def _commit(self, endings: Sequence[tuple[Claim, CallEnding]]) -> bool:
-        """Says whether every claim still held. The result of one that did not is kept for operators."""
+        """Says whether every claim still held. The result of one that did not is kept as a late one."""
         with self._handovers.offered(
             (claim for claim, _ in endings), steps=len(endings), calls=_MOST_CALLS
         ) as handover:

@@ -31,6 +31,7 @@ from turnwheel_worker.core.engine.keeper import Keeper
 from turnwheel_worker.core.engine.liveness.blockage import LoopWatch
 from turnwheel_worker.core.engine.liveness.vitals import Vitals
 from turnwheel_worker.core.engine.loop import SharedLoop
+from turnwheel_worker.core.engine.progress import ProgressRelay
 from turnwheel_worker.core.engine.services import Services
 from turnwheel_worker.core.engine.steps import StepRunner
 from turnwheel_worker.core.engine.toolsets import Toolsets
@@ -155,6 +156,7 @@ class Engine:
                 link=self.link,
                 store=store,
                 committer=committer,
+                progress=self._in_background("progress", ProgressRelay(self._impatient_store)),
                 handovers=self.handovers,
                 catalog=catalog,
                 toolsets=toolsets,

@@ -6,6 +6,7 @@ import logging
 import threading
 from typing import Any
 
+from turnwheel.settings import milliseconds
 from turnwheel.store.records import media_record
 from turnwheel.transcript import prose
 from turnwheel.transcript.results import SizedResult, fit
@@ -15,7 +16,15 @@ from turnwheel_worker.core.engine.loop import SharedLoop
 from turnwheel_worker.plumbing.credentials import redacted
 from turnwheel_worker.plumbing.logs import withhold_credentials
 from turnwheel_worker.store.grants import CallEnding, CallGrant
-from turnwheel_worker.tools import OutcomeUnknownError, Tool, ToolContext, ToolError, Tools, WithMedia
+from turnwheel_worker.tools import (
+    Deferred,
+    OutcomeUnknownError,
+    Tool,
+    ToolContext,
+    ToolError,
+    Tools,
+    WithMedia,
+)
 
 log = logging.getLogger("turnwheel.tools")
 log.addFilter(withhold_credentials)
@@ -63,6 +72,8 @@ def failure(message: str) -> CallEnding:
 
 
 def _success(returned: Any, nested: bool) -> CallEnding:
+    if isinstance(returned, Deferred):
+        return CallEnding.waiting("answer", milliseconds(returned.timeout) if returned.timeout else None)
     attached = returned if isinstance(returned, WithMedia) else None
     try:
         result = fit(attached.value if attached else returned)

@@ -8,6 +8,7 @@ from turnwheel.store.link import Link
 from turnwheel_worker.core.engine.claims import TaskResult
 from turnwheel_worker.core.engine.commits import Committer
 from turnwheel_worker.core.engine.handovers import Handovers
+from turnwheel_worker.core.engine.progress import ProgressRelay
 from turnwheel_worker.core.engine.toolsets import Toolsets
 from turnwheel_worker.core.metrics import Metrics
 from turnwheel_worker.core.settings import WorkerSettings
@@ -21,6 +22,7 @@ class Services:
     link: Link
     store: WorkStore
     committer: Committer
+    progress: ProgressRelay
     handovers: Handovers
     catalog: Catalog
     toolsets: Toolsets

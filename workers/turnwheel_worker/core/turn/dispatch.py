@@ -1,14 +1,12 @@
 """Deciding what becomes of a call: its queue and its rules, or the error that the model gets instead."""
 
-import hashlib
-import json
 from functools import partial
 from typing import Any
 
 from turnwheel.errors import AdmissionError
 from turnwheel.plumbing.jsontext import JsonObject, dumps
 from turnwheel.request import TurnOptions
-from turnwheel.schemas.arguments import Arguments
+from turnwheel.schemas.arguments import Arguments, fingerprint
 from turnwheel.schemas.fields import brief
 from turnwheel.store.keys import TOOLS_QUEUE
 from turnwheel_worker.core.turn.children import plan_child
@@ -44,6 +42,7 @@ class Dispatcher:
 
     def plan(self, name: str, input: Any, *, nested: bool = False) -> PlannedCall:
         """The call's receipt has the input as it was meant, which is what is approved and what runs."""
+        schema = None
         try:
             if not isinstance(input, dict):
                 raise _RefusedError("A tool's input must be a JSON object.")
@@ -59,9 +58,10 @@ class Dispatcher:
                 if spec.is_agent:
                     return self._call_agent(spec, input)
                 rules = self._rules(spec, input)
+                schema = dumps(spec.parameters) if spec.approval or spec.screened else None
         except _RefusedError as refusal:
             return closed_call(name, input, "failed", str(refusal))
-        return PlannedCall({"kind": "call", "name": name, **rules}, dumps(input))
+        return PlannedCall({"kind": "call", "name": name, **rules}, dumps(input), schema=schema)
 
     def _call_agent(self, spec: ToolSpec, input: JsonObject) -> PlannedCall:
         if problem := spec.arguments.mistake_in(input):
@@ -75,17 +75,17 @@ class Dispatcher:
     def _rules(self, spec: ToolSpec, input: JsonObject) -> JsonObject:
         waits_for = "answer" if spec.name in self._client_tools else "approval" if spec.approval else None
         # Nobody should be asked about a call that could not run.
-        if waits_for and (problem := (spec.check or spec.arguments.mistake_in)(input)):
+        if (waits_for or spec.screened) and (problem := (spec.check or spec.arguments.mistake_in)(input)):
             raise _RefusedError(f"Invalid arguments: {problem}")
         if waits_for == "answer":
             return {"parallel": True, "waits_for": waits_for}
-        fingerprint = None if spec.idempotent else _fingerprint(spec.name, spec.arguments.essence(input))
         return {
             "queue": spec.route,
             "version": spec.version,
             "parallel": spec.parallel or None,
             "idempotent": spec.idempotent or None,
-            "fingerprint": fingerprint,
+            "fingerprint": None if spec.idempotent else fingerprint(spec.name, spec.arguments.essence(input)),
+            "screened": spec.screened or None,
             "waits_for": waits_for,
         }
 
@@ -111,12 +111,4 @@ class _RefusedError(Exception):
 def _cell_rules(input: JsonObject) -> JsonObject:
     if not isinstance(input.get("code"), str):
         raise _RefusedError('exec takes {"code": "<JavaScript>"}.')
-    return {"kind": "cell", "queue": TOOLS_QUEUE, "fingerprint": _fingerprint(EXEC, input)}
-
-
-_canonical = json.JSONEncoder(sort_keys=True).encode
-
-
-def _fingerprint(name: str, input: JsonObject) -> str:
-    """The same for the same call, however its keys are ordered."""
-    return hashlib.sha256(_canonical([name, input]).encode()).hexdigest()[:24]
+    return {"kind": "cell", "queue": TOOLS_QUEUE, "fingerprint": fingerprint(EXEC, input)}

@@ -61,7 +61,15 @@ def _with_results(passage: Passage, change: Callable[[Result], Result]) -> Passa
 def _left_out(result: Result, why: str) -> Result:
     if why == prose.FOR_ROOM and not result.media and len(text_of(result)) <= _SHORT:
         return result
-    return replace(result, result=prose.RESULT_LEFT_OUT % (why, result.status), media=())
+    note = prose.RESULT_LEFT_OUT % (why, result.status)
+    if why == prose.FOR_ROOM and result.approved_input is not None:
+        note = prose.EDITED % (_brief(result.approved_input), note)
+    return replace(result, result=note, media=())
+
+
+def _brief(input: JsonObject) -> str:
+    text = dumps(input).decode()
+    return text if len(text) <= _SHORT else text[:_SHORT] + "..."
 
 
 def _plain(response: Response) -> Response:
@@ -157,7 +165,7 @@ def _folded(passages: Sequence[Passage], keep: int) -> Iterator[Passage]:
 
 
 def _described(call: Call, result: Result) -> tuple[str, str]:
-    name, arguments = call.name[:_SHORT], dumps(call.input).decode()
-    shown = arguments if len(arguments) <= _SHORT else arguments[:_SHORT] + "..."
+    input = call.input if result.approved_input is None else result.approved_input
+    name, shown = call.name[:_SHORT], _brief(input)
     nested = f" [{result.nested_calls}]" if result.nested_calls else ""
     return f"{name} {shown}: {result.status}{nested}", f"{name} {result.status}{nested}"

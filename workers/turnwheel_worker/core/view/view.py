@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from operator import attrgetter
 
+from turnwheel.plumbing.jsontext import dumps
 from turnwheel.transcript import prose
 from turnwheel.transcript.entries import (
     Entry,
@@ -21,7 +22,7 @@ from turnwheel.transcript.entries import (
 )
 from turnwheel_worker.core.view.load import Load
 from turnwheel_worker.core.view.omitting import omit
-from turnwheel_worker.core.view.passages import Passage, Said, Step, Told
+from turnwheel_worker.core.view.passages import Passage, Said, Step, Told, text_of
 from turnwheel_worker.core.view.rendering import Renderer
 from turnwheel_worker.outbound.providers import Fault, Stop
 
@@ -100,6 +101,9 @@ class View:
     def _add(self, entry: Entry) -> None:
         model = self.renderer.model
         match entry:
+            case Result(approved_input=dict()):
+                told = prose.EDITED % (dumps(entry.approved_input).decode(), text_of(entry))
+                self._results[entry.receipt_id] = replace(entry, result=told)
             case Result():
                 self._results[entry.receipt_id] = entry
             case Response():

@@ -25,16 +25,25 @@ _by_option = click.option("--by", metavar="NAME", envvar="USER", help="Who decid
 
 @click.command()
 @click.argument("receipt_id")
+@click.option("--input", metavar="JSON", help="Run it with this, in place of the model's input.")
 @_by_option
 @tenant_option
 @json_option
 @redis_option
 def approve(
-    receipt_id: str, by: str | None, tenant: str | None, as_json: bool, redis_url: str | None
+    receipt_id: str,
+    input: str | None,
+    by: str | None,
+    tenant: str | None,
+    as_json: bool,
+    redis_url: str | None,
 ) -> None:
     """Let a call that waits for approval run."""
     with _deciding(receipt_id, "approved", tenant, as_json, redis_url) as turn:
-        turn.approve(receipt_id, by=by)
+        edited = None if input is None else parse_json(input, "--input")
+        if input is not None and not isinstance(edited, dict):
+            raise TurnwheelError("--input must be a JSON object.", code="invalid_json")
+        turn.approve(receipt_id, input=edited, by=by)
 
 
 @click.command()
@@ -74,7 +83,7 @@ def answer(
     as_json: bool,
     redis_url: str | None,
 ) -> None:
-    """Give the result of a call to a client tool.
+    """Give the result of a call to a client tool, or of a deferred one.
 
     RESULT is JSON, or - to read it from standard input.
     """

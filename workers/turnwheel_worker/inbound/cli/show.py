@@ -123,6 +123,8 @@ def _details(receipt: Receipt, width: int | None) -> Iterator[str]:
         yield wording.how_to_settle(receipt.id, receipt.waits_for)
     if decision := receipt.decision:
         yield decision.verdict + (f" by {one_line(decision.by)}" if decision.by else "")
+        if decision.input is not None:
+            yield f"changed to: {wording.value(decision.input, width)}"
     if receipt.payment:
         yield f"payment: {wording.value(receipt.payment, None)}"
     if receipt.ended_at:

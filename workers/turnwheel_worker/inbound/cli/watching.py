@@ -102,6 +102,8 @@ class Watcher:
             case EventType.TOOL_CALL:
                 self._release_held()
                 self._progress(f"-> {wording.call(event.data['name'], event.data['input'])}")
+            case EventType.TOOL_PROGRESS:
+                self._progress(f".. {one_line(event.data['name'])}: {wording.value(event.data['data'])}")
             case EventType.TOOL_RESULT:
                 name, result = one_line(event.data["name"]), wording.value(event.data["result"])
                 self._progress(f"<- {name} {event.data['status']}: {result}")

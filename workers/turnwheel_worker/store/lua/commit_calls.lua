@@ -10,6 +10,11 @@ local function commit(outcome)
   local turn, receipt = commits.fence(outcome)
   if not turn then return receipt end
 
+  if outcome.waits_for then
+    local await = outcome.waits_for == 'approval' and flow.await_approval or flow.await_job
+    await(turn, receipt, outcome.patience)
+    return 1
+  end
   transcript.store_media(turn, outcome.media)
   for _, write in ipairs(outcome.stored or {}) do
     local stored = key.stored .. turn.state.scope

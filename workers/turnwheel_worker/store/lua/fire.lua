@@ -43,7 +43,7 @@ elseif kind == 'send' and receipt.phase == 'timer' and not receipt.held and is_d
   if receipt.kind ~= 'step' or models.choose(turn, receipt) then queues.send(turn, receipt) end
 elseif kind == 'wait' and receipt.phase == 'waiting' then
   local result = receipts.unclaimed_result(receipt, prose.NO_DECISION:format(receipt.waits_for))
-  receipts.close_call(turn, receipt, 'failed', result)
+  receipts.close_call(turn, receipt, receipt.has_job and 'unknown' or 'failed', result)
   flow.join(turn, receipt)
 elseif kind == 'lost' and records.holds(receipt, detail) then
   fleet.tally('takeover')

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel_worker.tools.mcp.errors import NotRunError
-from turnwheel_worker.tools.mcp.session import OnListed, Session
+from turnwheel_worker.tools.mcp.session import OnListed, Report, Session
 from turnwheel_worker.tools.mcp.settings import Settings
 
 logger = logging.getLogger("turnwheel.tools")
@@ -38,16 +38,23 @@ class Connection:
         """Wait until the first attempt has connected, failed or timed out."""
         await self._first_attempt.wait()
 
-    async def call(self, name: str, arguments: JsonObject, meta: JsonObject | None = None) -> JsonObject:
+    async def call(
+        self,
+        name: str,
+        arguments: JsonObject,
+        meta: JsonObject | None = None,
+        *,
+        report: Report | None = None,
+    ) -> JsonObject:
         session = await self._best_session()
         was_up = not session.retired.is_set()
         try:
-            return await session.call(name, arguments, meta)
+            return await session.call(name, arguments, meta, report)
         except NotRunError:
             if not was_up:
                 raise
         # An HTTP server that restarted or dropped an idle session is noticed only by a call that it refuses.
-        return await (await self._best_session()).call(name, arguments, meta)
+        return await (await self._best_session()).call(name, arguments, meta, report)
 
     async def close(self) -> None:
         self._closed = True

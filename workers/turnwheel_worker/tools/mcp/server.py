@@ -138,6 +138,6 @@ class McpServer(ToolSource):
         if self._connection is None:
             raise ToolError(f"{self._settings.label} is closed, and the call was not sent.")
         result = await call_paying(
-            partial(self._connection.call, own_name, input), self._settings.payments, ctx
+            partial(self._connection.call, own_name, input, report=ctx.progress), self._settings.payments, ctx
         )
         return await result_of(result, self._settings.endpoint.redact)

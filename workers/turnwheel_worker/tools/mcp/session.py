@@ -25,6 +25,10 @@ _UNREADABLE_BODY = "Server returned an error response"
 _UNREADABLE_REPLY = ("SSE stream failed", "Unexpected content type")
 # The engine times a call out; the socket's own limit must not get there first.
 _READ_MARGIN_SECONDS = 30
+#: Takes what a server says of a call's progress.
+Report: TypeAlias = Callable[[JsonObject], None]
+
+_LONGEST_PROGRESS = 2000
 _FIRST_POLL_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 1.0
 
@@ -52,7 +56,9 @@ class Session:
         self._retire(reason)
         self._scope.cancel()
 
-    async def call(self, name: str, arguments: JsonObject, meta: JsonObject | None) -> JsonObject:
+    async def call(
+        self, name: str, arguments: JsonObject, meta: JsonObject | None, report: Report | None
+    ) -> JsonObject:
         """Send one call and give its result as it is on the wire."""
         client = self._client
         if client is None or self.retired.is_set():
@@ -61,14 +67,14 @@ class Session:
             )
         self._calls += 1
         try:
-            result, delay = await self._send(client, name, arguments, meta), _FIRST_POLL_SECONDS
+            result, delay = await self._send(client, name, arguments, meta, report), _FIRST_POLL_SECONDS
             # A server that is still at work answers with a state alone, to be sent back. The call's timeout
             # ends this.
             while isinstance(result, types.InputRequiredResult) and not result.input_requests:
                 await asyncio.sleep(delay)
                 delay = min(delay * 2, _LONGEST_POLL_SECONDS)
                 try:
-                    result = await self._send(client, name, arguments, meta, result.request_state)
+                    result = await self._send(client, name, arguments, meta, report, result.request_state)
                 except NotRunError:
                     # The earlier rounds did arrive, so the call must not start again on a new session.
                     raise self._unknown(self.failure) from None
@@ -81,13 +87,29 @@ class Session:
         return result.model_dump(by_alias=True, mode="json", exclude_none=True)
 
     async def _send(
-        self, client: Client, name: str, arguments: JsonObject, meta: Any, state: str | None = None
+        self,
+        client: Client,
+        name: str,
+        arguments: JsonObject,
+        meta: Any,
+        report: Report | None,
+        state: str | None = None,
     ) -> Any:
+        async def relay(progress: float, total: float | None, message: str | None) -> None:
+            if report:
+                text = message and self._settings.endpoint.redact(message)[:_LONGEST_PROGRESS]
+                report({"progress": progress, "total": total, "message": text})
+
         sent = Delivery()
         token = delivery.set(sent)
         try:
             return await client.session.call_tool(
-                name, arguments, meta=meta, request_state=state, allow_input_required=True
+                name,
+                arguments,
+                progress_callback=relay,
+                meta=meta,
+                request_state=state,
+                allow_input_required=True,
             )
         except MCPError as error:
             raise self._failure_of(error, sent) from None

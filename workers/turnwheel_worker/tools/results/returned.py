@@ -8,18 +8,23 @@ from typing import Any
 from turnwheel.media import MediaFacts
 from turnwheel.plumbing.jsontext import dumps
 from turnwheel_worker.tools.base import ToolError, WithMedia
+from turnwheel_worker.tools.deferred import Deferred
 from turnwheel_worker.tools.results.attachments import Attachments
 from turnwheel_worker.tools.results.values import Conversion, File
 
 
 def as_result(returned: Any) -> Any:
-    """Give plain data or `WithMedia`, or for an awaitable, a coroutine that gives it."""
+    """Give plain data, `WithMedia` or `Deferred`, or for an awaitable, a coroutine that gives it."""
+    if isinstance(returned, Deferred):
+        return returned
     return _awaited(returned) if isinstance(returned, Awaitable) else _Result(returned).finished()
 
 
 async def _awaited(pending: Awaitable[Any]) -> Any:
+    if isinstance(returned := await pending, Deferred):
+        return returned
     # The value is read here, as a cursor may belong to this thread. Checking files would block the loop.
-    result = _Result(await pending)
+    result = _Result(returned)
     return await asyncio.to_thread(result.finished) if result.has_files else result.finished()
 
 

@@ -1,4 +1,5 @@
 -- The calls of a response or a cell: recording them, sending them a stage at a time, and their join.
+local answers = require('answers')
 local children = require('children')
 local events = require('events')
 local fleet = require('fleet')
@@ -58,6 +59,7 @@ function flow.add_calls(turn, parent, calls, skipped)
     receipt.input_bytes = receipt.waits_for and #payload(planned.input)
     receipt.call_event = events.emit(turn, 'tool.call', '{"receipt_id":"' .. receipt.id .. '","name":'
       .. encode(receipt.name) .. ',"input":' .. payload(planned.input) .. '}')
+    if planned.schema then call('HSETNX', turn.key, 'schema-' .. receipt.name, payload(planned.schema)) end
     local passed_limit = count_call(turn, not (planned.status or turn.state.unread))
     if turn.state.unread then
       refuse(turn, receipt)
@@ -72,11 +74,11 @@ function flow.add_calls(turn, parent, calls, skipped)
   end
 end
 
-local function await_decisions(turn, waiting)
+local function await_decisions(turn, waiting, patience)
   local state, described = turn.state, {}
   for position, receipt in ipairs(waiting) do
     receipt.status, receipt.phase = 'waiting', 'waiting'
-    fleet.set_timer(now + state.waiting_time, 'wait ' .. receipt.id)
+    fleet.set_timer(now + (patience or state.waiting_time), 'wait ' .. receipt.id)
     described[position] =
       '{"waits_for":"' .. receipt.waits_for .. '",' .. events.data_at(turn, receipt.call_event):sub(2)
   end
@@ -155,6 +157,26 @@ function flow.admits(turn, receipt)
   if not refuse(turn, receipt) then return true end
   flow.join(turn, receipt)
   return false
+end
+
+-- For a claimed call whose approval function has said that it must wait. Its tool has not been entered.
+function flow.await_approval(turn, receipt)
+  receipts.leave_phase(turn, receipt)
+  receipt.waits_for, receipt.attempt, receipt.started = 'approval', 0, nil
+  if flow.admits(turn, receipt) then await_decisions(turn, {receipt}) end
+end
+
+-- For a claimed call whose tool has started a job.
+function flow.await_job(turn, receipt, patience)
+  receipt.waits_for, receipt.has_job = 'answer', true
+  local result, whole_result = answers.take_early(turn, receipt)
+  if result then
+    receipts.close_call(turn, receipt, 'completed', result, whole_result)
+    flow.join(turn, receipt)
+  else
+    receipts.leave_phase(turn, receipt)
+    await_decisions(turn, {receipt}, patience)
+  end
 end
 
 return flow

@@ -6,7 +6,8 @@ local MOST_KINDS, MOST_INPUTS, INPUT_BYTES = 20, 5, 100
 local nested_calls = {}
 
 function nested_calls.brief_input(turn, receipt)
-  local data = events.data_at(turn, receipt.call_event)
+  local edited = records.edited_input(turn, receipt)
+  local data = edited and ',"input":' .. edited .. '}' or events.data_at(turn, receipt.call_event)
   local _, start = data:find(',"input":', 1, true)
   if #data - start - 1 <= INPUT_BYTES then return data:sub(start + 1, -2) end
   -- The last character may have been cut in two.
@@ -19,6 +20,7 @@ local function group(turn, cell)
   for index = 1, cell.calls do
     local receipt = records.child_of(turn, cell, index)
     local label = receipt.name .. ' ' .. receipt.status
+    if receipt.edited then label = prose.EDITED_CALL:format(label, nested_calls.brief_input(turn, receipt)) end
     -- A cell can invent any number of names, but none of those calls starts.
     if #kinds >= MOST_KINDS and not by_label[label] and receipt.status == 'failed' and not receipt.started then
       label = prose.OTHER_REFUSED_CALLS

@@ -1,4 +1,5 @@
 -- Closing receipts. What follows from a closing is in flow.lua.
+local answers = require('answers')
 local celery = require('celery')
 local events = require('events')
 local fleet = require('fleet')
@@ -75,7 +76,11 @@ end
 -- Every call ends here, so each has exactly one result in the history that its caller reads. `result` is JSON.
 function receipts.close_call(turn, receipt, outcome, result, whole_result, media)
   receipts.close(turn, receipt, outcome)
-  if outcome == 'unknown' then unknowns.note(turn, receipt) end
+  local early_answer = answers.take_early(turn, receipt)
+  if outcome == 'unknown' then
+    unknowns.note(turn, receipt)
+    if early_answer then answers.keep_late(turn, receipt, early_answer) end
+  end
   if turn.state.parent then tree.count_ended_call(turn, receipt) end
   local made = (receipt.calls or 0) > 0 and nested_calls.describe(turn, receipt)
   if outcome ~= 'completed' and (made or receipt.kind == 'cell' and outcome == 'unknown') then
@@ -87,6 +92,7 @@ function receipts.close_call(turn, receipt, outcome, result, whole_result, media
     tell_cell(turn, receipt, whole_result or result)
   else
     local more = made and ',"nested_calls":' .. encode(made) or ''
+    if receipt.edited then more = more .. ',"approved_input":' .. records.edited_input(turn, receipt) end
     transcript.append_result(turn, receipt, fields .. more, result)
   end
   receipt.result_event = events.emit(turn, 'tool.result',

@@ -67,6 +67,11 @@ local function field_of(turn, kind, receipt_id)
 end
 records.field_of = field_of
 
+-- The input that an approver put in place of the model's, if any.
+function records.edited_input(turn, receipt)
+  return receipt.edited and call('HGET', turn.key, field_of(turn, 'edited', receipt.id))
+end
+
 function records.add_receipt(turn, id, receipt)
   receipt.id = id
   turn.receipts[id] = receipt

@@ -18,8 +18,7 @@ end
 
 -- `fields` are the members of an `Update` that say what is now known.
 function updates.tell(turn, receipt, fields)
-  local input = call('HGET', turn.key, records.field_of(turn, 'edited', receipt.id))
-    or events.data_at(turn, receipt.call_event):match(',"input":(.*)}$')
+  local input = records.edited_input(turn, receipt) or events.data_at(turn, receipt.call_event):match(',"input":(.*)}$')
   local entry = '{"kind":"update","receipt_id":"' .. receipt.id .. '","name":' .. encode(receipt.name)
     .. (#input <= LONGEST_INPUT and ',"input":' .. input or '') .. ',' .. fields .. '}'
   local root = spend.root_of(turn)

@@ -7,7 +7,7 @@ from turnwheel_worker.store.grants import CallGrant
 #: The fields of a context that are plain data. The child has its own `deps` and `signal`.
 CONTEXT_DATA = ("receipt_id", "turn_id", "session", "tenant", "metadata", "scope")
 #: Those that are functions, which the child asks the worker to call.
-CONTEXT_FUNCTIONS = ("record_payment",)
+CONTEXT_FUNCTIONS = ("record_payment", "send_progress")
 
 
 class Ready(NamedTuple):

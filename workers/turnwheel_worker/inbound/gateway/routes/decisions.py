@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import Field, StrictBool, StrictStr
 
 from turnwheel.client.core import LONGEST_NOTE
+from turnwheel.request import EditedInput
 from turnwheel.schemas.fields import Frozen, Text
 from turnwheel.store.turns import TurnStore
 from turnwheel_worker.inbound.gateway.access import Role
@@ -28,7 +29,7 @@ class Signed(Frozen):
     )
 
 
-class Approval(Signed):
+class Approval(Signed, EditedInput):
     pass
 
 
@@ -55,8 +56,8 @@ async def approve_call(
     turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend
 ) -> Response:
     """Let a call that waits for approval run."""
-    approval = await read_model(request, Approval, LARGEST_DECISION)
-    await backend.handle(turn_id).approve(receipt_id, by=approval.by)
+    approval = await read_model(request, Approval)
+    await backend.handle(turn_id).approve(receipt_id, input=approval.input, by=approval.by)
     return _settled(receipt_id, "approved")
 
 
@@ -76,7 +77,7 @@ async def deny_call(
 async def answer_call(
     turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend
 ) -> Response:
-    """Give the result of a call to one of the request's `client_tools`."""
+    """Give the result of a call to one of the request's `client_tools`, or of a deferred one."""
     answer = await read_model(request, Answer)
     await backend.handle(turn_id).answer(receipt_id, answer.result, by=answer.by)
     return _settled(receipt_id, "answered")
@@ -93,7 +94,7 @@ async def reconcile_call(
 
 
 def _require_client_call(store: TurnStore, turn_id: str, receipt_id: str) -> None:
-    """What a call waits for never changes. One that is not there yet is refused: it may need approval."""
+    """A call that waits for an answer never needs approval later. One that is not there yet may."""
     if store.receipt(turn_id, receipt_id).waits_for != "answer":
         message = f"This is not a client tool's call, so denying it takes one of {Role.APPROVER.variable}."
         raise HttpError(403, "forbidden", message)

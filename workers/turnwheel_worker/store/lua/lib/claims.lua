@@ -20,6 +20,7 @@ local MOST_ENTRIES, MOST_BYTES = 64, 1024 * 1024
 local ABANDONING_TIME = 100
 -- A deleted tenant's work starts no more, and waits for the chore that will cancel it.
 local DELETION_PAUSE = 5000
+local PAUSE_FOR_CHORE = 100
 local claims = {}
 
 -- A round's time is fixed by its first claim, so that every attempt and every replay sees the same one.
@@ -35,11 +36,17 @@ local function is_spent(turn, receipt, token)
   return receipt.token and (receipt.token == token or call('HEXISTS', turn.key, 'token-' .. token) == 1)
 end
 
+local function is_being_screened(receipt)
+  return receipt.screened and not receipt.decision and receipt.attempt == 1
+end
+
 local function take(turn, receipt, token)
   if receipt.token then records.set_field(turn, 'token-' .. receipt.token, 1) end
   receipt.phase, receipt.status, receipt.token, receipt.worker = 'claimed', 'running', token, args.worker
   local is_next_round = receipt.round ~= receipt.clocked
   receipt.attempt, receipt.started = (receipt.attempt or 0) + (is_next_round and 0 or 1), receipt.started or now
+  -- Its approval function comes first, and its worker will ask before it enters the tool.
+  if is_being_screened(receipt) then receipt.started = nil end
   call('SADD', key.claims .. args.worker, receipt.id .. ' ' .. token)
   -- A worker that was taken for dead is watched again from its next claim.
   call('ZADD', key.workers, 'NX', now, args.worker)
@@ -79,7 +86,9 @@ local function grant(turn, receipt, waited, known_until)
     receipt.suspect = suspects.includes(turn, receipt)
     header.suspect = receipt.suspect
     header.round, header.checkpoint = receipt.round, receipt.checkpoint
-    return {'claimed', encode(header), turn.context, events.data_at(turn, receipt.call_event)}
+    header.screened = is_being_screened(receipt)
+    local event = events.data_at(turn, receipt.call_event)
+    return {'claimed', encode(header), turn.context, event, records.edited_input(turn, receipt) or false}
   end
 
   local first = known_until or state.turn_from
@@ -99,6 +108,15 @@ local function grant(turn, receipt, waited, known_until)
     not known_until and call('HGET', turn.key, 'options'), entries}
 end
 
+-- While the rest of a cancelled tree is being closed, it is not yet known which of its calls are unknown.
+local function awaits_abandoned_calls(turn, receipt)
+  if not receipt.fingerprint or receipt.started then return false end
+  local root = spend.root_of(turn)
+  if root.state.scope == root.id or not chores.note('abandon', root.state.scope) then return false end
+  queues.send_at(receipt, now + PAUSE_FOR_CHORE, 'worker')
+  return true
+end
+
 -- If not, the receipt has been sent on to other workers, put off or closed.
 local function may_start(turn, receipt)
   local state = turn.state
@@ -116,7 +134,10 @@ local function may_start(turn, receipt)
     return false
   end
   if not shortage.admits(turn, receipt) then return false end
-  if receipt.kind ~= 'step' then return flow.admits(turn, receipt) and detours.admits(turn, receipt, args.offer) end
+  if receipt.kind ~= 'step' then
+    return not awaits_abandoned_calls(turn, receipt) and flow.admits(turn, receipt)
+      and detours.admits(turn, receipt, args.offer)
+  end
   local left = spend.left_today(turn.state.tenant)
   if left and left <= 0 then
     turns.stop_before(turn, receipt, {status = 'incomplete', stop_reason = 'quota_exceeded'})
