@@ -5,9 +5,13 @@ import json
 
 import pytest
 
+from tests.providers.synthetic import json_reply
+from tests.support.replay import ReplayServer
 from turnwheel.errors import ConfigurationError
+from turnwheel_worker import Runtime
 from turnwheel_worker.builtins import ImageGeneration
 from turnwheel_worker.outbound.providers import Media
+from turnwheel_worker.testing import Call, Reply
 from turnwheel_worker.testing.scripted.server import Server
 from turnwheel_worker.tools import ToolContext, ToolError, Tools, WithMedia
 
@@ -63,6 +67,22 @@ def test_the_model_gets_the_digest_and_the_engine_gets_the_image(open_tools, ima
 def test_a_providers_refusal_is_a_tool_error(open_tools, image_requests):
     with pytest.raises(ToolError, match="No dogs"):
         draw(open_tools(), "a dog")
+
+
+def test_a_tenants_image_is_made_with_its_own_key(turnwheel):
+    async def key_for(provider, tenant):
+        return f"{provider}-key-of-{tenant}"
+
+    with ReplayServer([json_reply({"data": [{"b64_json": base64.b64encode(IMAGE).decode()}]})]) as server:
+        source = ImageGeneration("openai/painter", exposure="direct_only")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("OPENAI_BASE_URL", server.url)
+            patch.delitem(turnwheel.fleet.addresses, "OPENAI_BASE_URL")
+            turnwheel.start(Runtime(Tools([source]), credentials=key_for))
+        turnwheel.model.script = [Reply(calls=[Call("generate_image", {"prompt": "a cat"})]), "Drawn."]
+        turn = turnwheel.client.for_tenant("acme").submit("Draw.", model="anthropic/claude-sonnet-5")
+        assert turnwheel.follow(turn).calls[0].status == "completed"
+    assert server.requests[0].headers["authorization"] == "Bearer openai-key-of-acme"
 
 
 @pytest.mark.parametrize("model", [None, "xai/painter"])

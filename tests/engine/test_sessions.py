@@ -63,7 +63,7 @@ def test_a_session_may_change_provider_between_turns(shop):
     ]
     for model in [*EVERY_DIALECT, *reversed(EVERY_DIALECT)]:
         shop.submit("Go.", script, model=model, session="wandering").result(timeout=30)
-    assert len(shop.model.requests[-1].all_results) == 16
+    assert len(shop.model.requests[-1].all_results) == 4 * len(EVERY_DIALECT)
 
 
 def test_input_that_a_provider_rejected_is_not_sent_again(shop):

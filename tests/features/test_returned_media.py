@@ -24,7 +24,7 @@ def files_sent(fleet):
 
 
 def readable(model, *names):
-    takes_pdf = model.startswith(("anthropic", "openai"))
+    takes_pdf = model.startswith(("anthropic", "openai", "chat"))
     return [name if name != "pdf" or takes_pdf else "note" for name in names]
 
 

@@ -161,6 +161,11 @@ def test_models_are_listed_and_described(gateway):
         assert (model["id"], model["cataloged"]) == (id, False)
 
 
+def test_a_declared_providers_models_come_from_the_workers(gateway):
+    assert gateway.api.get("/v1/models/chat/gpt-5.5").json()["cataloged"]
+    assert problem_of(gateway.api.get("/v1/models/chta/gpt-5.5")) == (422, "unknown_provider", "provider")
+
+
 def test_a_session_is_imported_and_forked(gateway):
     messages = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hi."}]
     assert gateway.api.post("/v1/sessions/old/import", json={"messages": messages}).status_code == 204
