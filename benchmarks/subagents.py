@@ -15,7 +15,7 @@ from turnwheel_worker import Agent, Runtime, tool
 
 _MODEL = "openai/gpt-5.5"
 _AT_ONCE = 16
-_TURNS = 400
+_TURNS = 160
 
 _worker = Agent("worker", model=_MODEL, tools=[tool(workload.fetch, parallel=True)])
 _middle = Agent("middle", model=_MODEL, tools=[_worker])
