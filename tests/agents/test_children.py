@@ -10,6 +10,7 @@ from turnwheel import AdmissionError, ConflictError, NotFoundError, Usage
 from turnwheel_worker import Agent, Runtime, ToolContext, Tools, tool
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Failure, Reply
+from turnwheel_worker.tools.base import Payment
 
 MODEL = "anthropic/claude-sonnet-5"
 
@@ -250,6 +251,19 @@ def test_a_cap_is_never_blind_to_a_child(turnwheel):
     run = turnwheel.run("Go.", [Reply(calls=ask("helper")), "Done."], limits=limits)
     assert run.turn.children()[0].report().error.code == "pricing_unavailable"
     assert {request.provider for request in turnwheel.model.requests} == {"anthropic"}
+
+
+def test_payments_count_against_the_root(turnwheel):
+    @tool
+    def buy(ctx: ToolContext) -> None:
+        ctx.record_payment(Payment(Decimal(6), "usd", cap=Decimal(10), details={}))
+
+    turnwheel.start(Runtime(agents=[agent("boss", agent("buyer", buy))]))
+    script = by_agent(
+        boss=[Reply(calls=ask("buyer", "a", "b")), "Done."], buyer=[Reply(calls=[Call("buy")]), "Ok."]
+    )
+    calls = turnwheel.run("Go.", script, agent="boss").calls
+    assert sorted(call.status for call in calls if call.name == "buy") == ["completed", "failed"]
 
 
 def test_a_root_has_at_most_256_children_and_a_cancel_stops_them_all(turnwheel):
