@@ -46,7 +46,9 @@ def json_values(text: str, source: str) -> Iterator[tuple[int, Any]]:
         try:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
+            reason = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
+            if text[start] != "{":
+                reason = f"it begins with {brief(text[start : start + 20].splitlines()[0])}"
             raise TurnwheelError(
                 f"{source}, line {line}, is not valid JSON: {reason}.", code="invalid_json"
             ) from None

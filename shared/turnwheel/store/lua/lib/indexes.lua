@@ -48,6 +48,13 @@ function indexes.place(state)
   return (state.created * 1000 + (state.micros or 0)) / 1000
 end
 
+-- For a change to the turn's entries. It is made when the script saves, which is too late for a loop to stop.
+function indexes.charge(state)
+  local count = state.agent and 1 or 0
+  for _ in pairs(state.labels or {}) do count = count + 1 end
+  budget.charge(state.tenant and 2 * count + 1 or count)
+end
+
 local function keep(name, retention)
   if retention then call('PEXPIRE', name, retention) end
 end

@@ -72,6 +72,7 @@ function sessions.delete_turn(turn)
     turns.close(turn, {status = 'cancelled', stop_reason = 'cancelled'}, prose.TURN_WAS:format('cancelled'))
   end
   budget.charge(3 + call('HLEN', turn.key) / 50)
+  indexes.charge(turn.state)
   turn.after_saving = erase
 end
 

@@ -10,6 +10,7 @@ function status.set(turn, new)
   local state = turn.state
   if state.status then call('ZREM', key.turns .. state.status, turn.id) end
   state.status = new
+  indexes.charge(state)
   if state.ended then
     call('ZADD', key.turns .. 'ended', now, turn.id)
   else
