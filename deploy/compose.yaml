@@ -107,6 +107,8 @@ services:
       <<: *redis-settings
       TURNWHEEL_API_TOKENS: ${TURNWHEEL_API_TOKENS:?set it in .env}
       TURNWHEEL_APPROVER_TOKENS:
+      TURNWHEEL_TENANT_TOKENS:
+      TURNWHEEL_TENANT_APPROVER_TOKENS:
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:
       <<: *probe-timing

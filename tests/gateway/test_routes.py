@@ -73,7 +73,9 @@ def test_a_bad_request_gets_the_librarys_code_and_path(gateway, body, expected):
         ("/v1/turns/x?wait=nan", (422, "invalid_value", "wait")),
         ("/v1/sessions/%FF", (422, "invalid_value", "session")),
         ("/v1/models?provider=claude", (422, "unknown_provider", "provider")),
-        ("/v1/turns", (405, "method_not_allowed", None)),
+        ("/v1/turns/x/cancel", (405, "method_not_allowed", None)),
+        ("/v1/turns?status=done", (422, "invalid_value", "status")),
+        ("/v1/calls?since=2027", (422, "invalid_value", "since")),
         ("/docs", (404, "route_not_found", None)),
     ],
 )

@@ -82,7 +82,7 @@ def answer_errors_with_problems(app: FastAPI) -> None:
     async def bad_parameter(_: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
         reason = first["msg"].removeprefix("Input ").removeprefix("Value error, ").replace("should", "must")
-        return problem(AdmissionError("invalid_value", first["loc"][-1], reason))
+        return problem(AdmissionError("invalid_value", first["loc"][1], reason))
 
     @app.exception_handler(404)
     async def unrouted(_: Request, error: Exception) -> Response:

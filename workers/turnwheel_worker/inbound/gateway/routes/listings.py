@@ -12,6 +12,7 @@ from turnwheel.store.listing import PAGE, Filter, labels_in
 from turnwheel_worker.inbound.gateway.backend import UsesBackend
 from turnwheel_worker.inbound.gateway.lists import ListReply
 from turnwheel_worker.inbound.gateway.openapi import operation
+from turnwheel_worker.inbound.gateway.paths import SpeltOut
 from turnwheel_worker.inbound.gateway.replies import json_reply, with_plain_cost
 
 router = APIRouter(prefix="/v1", tags=["listings"])
@@ -40,8 +41,8 @@ async def _filters(
     session: str | None = None,
     agent: str | None = None,
     label: Annotated[list[str] | None, Query(description="`name=value`. All must match.")] = None,
-    since: Annotated[datetime | None, Query(description="Created at this time or later.")] = None,
-    until: Annotated[datetime | None, Query(description="Created before this time.")] = None,
+    since: Annotated[datetime | None, SpeltOut, Query(description="Created at this time or later.")] = None,
+    until: Annotated[datetime | None, SpeltOut, Query(description="Created before this time.")] = None,
 ) -> JsonObject:
     return {
         "session": session,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 
@@ -10,7 +11,7 @@ from turnwheel_worker.inbound.gateway.access import Role, tenant_of
 from turnwheel_worker.inbound.gateway.backend import UsesBackend
 from turnwheel_worker.inbound.gateway.bodies import LARGEST_DECISION, read_model
 from turnwheel_worker.inbound.gateway.openapi import operation
-from turnwheel_worker.inbound.gateway.paths import Segment
+from turnwheel_worker.inbound.gateway.paths import Segment, SpeltOut
 from turnwheel_worker.inbound.gateway.problems import HttpError
 from turnwheel_worker.inbound.gateway.replies import json_reply, no_content, with_plain_cost
 
@@ -24,7 +25,7 @@ class SpendList:
 
 @router.get("/spend", response_model=SpendList, **operation())
 async def get_spend(
-    tenant: Segment, request: Request, backend: UsesBackend, since: date | None = None
+    tenant: Segment, request: Request, backend: UsesBackend, since: Annotated[date | None, SpeltOut] = None
 ) -> Response:
     """What the tenant's turns have used, by UTC day and model, oldest first."""
     _allow_only(request, None, tenant)
