@@ -96,6 +96,19 @@ class Machine(RuleBasedStateMachine):
     def decide(self, pick, verdict):
         self.world.decide(_one_of(self.world.receipts("waiting") or self.asked_calls(), pick), verdict)
 
+    def started_calls(self):
+        return [call for turn in self.kept_turns() for call in turn.calls if model.may_have_job(call)]
+
+    # A job may answer at any time, so its start and its answer share one move.
+    @precondition(started_calls)
+    @rule(pick=picks, moves=st.sampled_from([["start"], ["start"], ["answer"], ["answer", "start"]]))
+    def run_a_job(self, pick, moves):
+        call = _one_of(self.started_calls(), pick)
+        if "answer" in moves:
+            self.world.decide(call, "answered")
+        if "start" in moves:
+            self.world.start_job(call.granted[-1])
+
     def turns_in_sessions(self):
         return [turn for lineage in self.world.sessions.values() for turn in model.unfinished(lineage)]
 
@@ -271,7 +284,9 @@ class Machine(RuleBasedStateMachine):
             for claim in mine:
                 world.commit(claim, self.calls_to_try_again(claim))
             for call in (call for call in world.receipts("waiting") if call.phase and not call.turn.hurried):
-                world.decide(call, "approved" if call.tool.waits_for == "approval" else "answered")
+                world.decide(
+                    call, "approved" if call.tool.waits_for == "approval" and not call.has_job else "answered"
+                )
             while firsts := world.with_abandoned_children():
                 world.end_an_abandoned_child(firsts[0])
             if not model.unfinished(world.turns.values()):

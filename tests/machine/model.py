@@ -67,6 +67,9 @@ class Receipt:
     #: The result that a worker or a client gave, if one did.
     result: str | None = None
     verdict: str | None = None
+    #: Whether its tool has started a job, and the verdict that came for that, perhaps before.
+    has_job: bool = False
+    answer: str | None = None
     attempts: int = 0
     losses: float = 0
     #: Whether a worker has given it back before. The first time, it is sent again at once.
@@ -344,6 +347,24 @@ def settle(call, status, result=None):
     _advance(call.parent)
 
 
+def await_job(call):
+    call.has_job = True
+    if call.answer:
+        settle(call, "completed", call.answer)
+    else:
+        call.phase = call.status = "waiting"
+
+
+def may_have_job(call):
+    return call.tool.kind == "call" and call.attempts and (call.phase or call.status == "unknown")
+
+
+def keep_late_result(call):
+    if not call.late:
+        call.late = True
+        tell_of(call)
+
+
 def put_back(receipt, phase):
     receipt.phase, receipt.status = phase, "running" if receipt.rounds else "queued"
     receipt.shown = None
@@ -380,6 +401,8 @@ def _start_next(lineage):
 
 def _close(receipt, status):
     receipt.phase, receipt.status = None, status
+    if status == "unknown" and receipt.answer:
+        keep_late_result(receipt)
 
 
 def _abort(receipt):
@@ -429,7 +452,14 @@ def refusal_of(call):
     """The status of a call that is due but must not start."""
     if call.attempts:
         return None
-    return "cancelled" if call.turn.unread else "failed" if repeats_unknown_call(call) else None
+    holds_up_a_message = call.tool.waits_for and not call.verdict and call.turn.root.unread
+    return (
+        "cancelled"
+        if call.turn.unread or holds_up_a_message
+        else "failed"
+        if repeats_unknown_call(call)
+        else None
+    )
 
 
 def _advance(parent):

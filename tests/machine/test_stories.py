@@ -10,15 +10,20 @@ import pytest
 from tests.machine import model
 from tests.machine.machine import Machine
 from tests.machine.rig import Rig
-from tests.machine.world import EAGER, SURVIVOR
+from tests.machine.world import EAGER, SHORT_LIMIT_SECONDS, SURVIVOR
+from turnwheel import ConflictError
 
 CALLS = {tool.name: (tool, 0) for tool in model.PLAIN_TOOLS}
 REFUND, NOTIFY, WIRE = CALLS["refund"], CALLS["notify"], CALLS["wire"]
 
 
 class Story(Machine):
-    def begin(self, if_busy="queue"):
-        request = {"input": "Go.", "model": "anthropic/claude-sonnet-5", "limits": {"max_tool_calls": 99}}
+    def begin(self, if_busy="queue", **limits):
+        request = {
+            "input": "Go.",
+            "model": "anthropic/claude-sonnet-5",
+            "limits": {"max_tool_calls": 99, **limits},
+        }
         self.world.submit(request | {"session": "ours", "if_busy": if_busy}, reply_lost=False)
         return self.kept_turns()[-1]
 
@@ -122,6 +127,40 @@ def a_message_comes_to_a_line_of_turns(story):
     story.world.steer(story.begin(), None, reply_lost=False)
 
 
+def a_job_answers_before_its_tool_returns(story):
+    turn = story.begin()
+    story.respond(REFUND)
+    claim = story.take()
+    story.world.decide(turn.calls[0], "answered")
+    story.world.start_job(claim)
+
+
+def a_job_answers_and_its_worker_is_lost(story):
+    turn = story.begin()
+    story.respond(REFUND)
+    claim = story.take()
+    story.world.decide(turn.calls[0], "answered")
+    story.world.interrupt(claim, {})
+
+
+def an_approved_job_outlasts_a_message(story):
+    turn = story.begin()
+    story.respond(WIRE)
+    story.world.decide(turn.calls[0], "approved")
+    story.world.start_job(story.take())
+    story.world.steer(turn, None, reply_lost=False)
+    story.the_store_agrees_with_the_model()
+    story.world.decide(turn.calls[0], "denied")
+
+
+def a_job_answers_too_late(story):
+    turn = story.begin(timeout_seconds=SHORT_LIMIT_SECONDS, waiting_timeout_seconds=1)
+    story.respond(REFUND)
+    story.world.start_job(story.take())
+    story.world.pass_time(1100)
+    story.world.decide(turn.calls[0], "answered")
+
+
 #: For each: its story, and the edit that takes it away.
 SAFEGUARDS = {
     "a token is good once": (
@@ -184,6 +223,27 @@ SAFEGUARDS = {
         a_steered_turn_is_cancelled_in_mid_response,
         ("lib/turns", "interruptions.keep_text(turn, step)", ""),
     ),
+    "an early answer is kept": (
+        a_job_answers_before_its_tool_returns,
+        ("decide", "answers.keep_early(turn, receipt, result, whole_result)", ""),
+    ),
+    "an early answer outlives its worker": (
+        a_job_answers_and_its_worker_is_lost,
+        ("lib/receipts", "if early_answer then", "if false then"),
+    ),
+    "a message does not cancel a job": (
+        an_approved_job_outlasts_a_message,
+        ("lib/steering", "elseif phase and receipt.started then", "elseif false then"),
+    ),
+    "a job's verdict is apart from its approval": (
+        an_approved_job_outlasts_a_message,
+        ("decide", "receipt.has_job and", "false and"),
+    ),
+    "a silent job is unknown": (a_job_answers_too_late, ("fire", "receipt.has_job and", "false and")),
+    "a late answer is told": (
+        a_job_answers_too_late,
+        ("decide", "answers.keep_late(turn, receipt, result)", ""),
+    ),
     "only a sole turn is steered": (
         a_message_comes_to_a_line_of_turns,
         ("lib/steering", "#line == 1", "#line > 0"),
@@ -203,7 +263,7 @@ def check_story(url, monkeypatch, moves, edit):
     with monkeypatch.context() as intact:
         tell(moves, Rig(url, intact))
     rig = Rig(url, monkeypatch, [edit])
-    with pytest.raises((AssertionError, pytest.fail.Exception)):
+    with pytest.raises((AssertionError, pytest.fail.Exception, ConflictError)):
         tell(moves, rig)
 
 

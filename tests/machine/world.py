@@ -150,9 +150,12 @@ class World:
         result = None if verdict == "approved" else fit(verdict)
         decide = partial(self.rig.turns.decide, call.turn.root.id, call.id, verdict, result, None)
         suits = {"approved": "approval", "answered": "answer"}.get(verdict) in (None, call.tool.waits_for)
-        if call.verdict == verdict:
+        is_for_job = call.answer or model.may_have_job(call) if verdict == "answered" else False
+        if is_for_job or (call.has_job and verdict != "approved"):
+            self._answer_job(call, verdict, decide)
+        elif call.verdict == verdict:
             decide()
-        elif call.phase == "waiting" and suits:
+        elif call.phase == "waiting" and suits and not call.has_job:
             decide()
             call.verdict = verdict
             if verdict == "approved":
@@ -162,6 +165,21 @@ class World:
             else:
                 fate = "failed" if call.tool.waits_for == "answer" else "was denied and did not run"
                 model.settle(call, "failed", f"This call {fate}: {verdict}")
+        else:
+            with pytest.raises(ConflictError):
+                decide()
+
+    def _answer_job(self, call, verdict, decide):
+        is_late = call.status == "unknown" and verdict == "answered" and not call.late
+        if call.answer == verdict:
+            decide()
+        elif not call.answer and (call.phase or is_late):
+            decide()
+            call.answer = verdict
+            if is_late:
+                model.keep_late_result(call)
+            elif call.phase == "waiting":
+                model.settle(call, "completed" if verdict == "answered" else "failed")
         else:
             with pytest.raises(ConflictError):
                 decide()
@@ -302,9 +320,18 @@ class World:
 
             if not self._fenced(claim, send, partial(model.settle, receipt, outcome.status, text)):
                 work.keep_late_result(claim, outcome)
-                if receipt.status == "unknown" and receipt.granted[-1] is claim and not receipt.late:
-                    receipt.late = True
-                    model.tell_of(receipt)
+                if receipt.status == "unknown" and receipt.granted[-1] is claim:
+                    model.keep_late_result(receipt)
+
+    def start_job(self, claim):
+        """The tool returns `Deferred`."""
+
+        def send(handover):
+            return self.rig.work(claim.worker).commit_calls(
+                [(claim, CallEnding.waiting("answer"))], handover
+            )[0]
+
+        self._fenced(claim, send, partial(model.await_job, self.receipt(claim.receipt_id)))
 
     def _plan(self):
         return model.Plan(f"turn_{next(self._serial):024x}", self.turns)
@@ -426,7 +453,7 @@ class World:
             model.finish(turn, "incomplete", "timeout_seconds")
         elif kind == "wait":
             assert (turn.hurried, receipt.phase) == (True, "waiting")
-            model.settle(receipt, "failed")
+            model.settle(receipt, "unknown" if receipt.has_job else "failed")
         elif kind == "lost":
             assert (receipt.phase, [receipt.granted[-1].token]) == ("claimed", detail[:1])
             assert receipt.granted[-1].neglected, "a live worker's claim was taken over"

@@ -9,6 +9,7 @@ from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.request import ForkRequest
 from turnwheel.schemas.fields import brief
 from turnwheel.settings import Settings
+from turnwheel.store.chores import do_batch
 from turnwheel.store.link import Link
 from turnwheel.store.records import media_record
 from turnwheel.store.scripts import Script
@@ -40,8 +41,10 @@ class Branches:
         source_scope = TurnStore(self._link, self._tenant).known_scope(source)
         arguments = {"source": source, "source_scope": source_scope, "before": request.before}
         outcome, scope = "more", new_turn_id()
-        while outcome == "more":
+        while outcome in ("more", "abandoning"):
             outcome = self._build(_FORK, request.new_session, scope, **arguments)
+            if outcome == "abandoning":
+                do_batch(self._link, "abandon", source_scope)
         if outcome == "no_source":
             raise no_such_session(source)
         if outcome == "no_turn":

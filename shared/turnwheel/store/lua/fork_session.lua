@@ -1,6 +1,8 @@
 -- Copies the next part of the history of the session `args.source`, whose scope is `args.source_scope`.
--- Entries keep their positions, which omissions name. Replies 'more', 'done', or why nothing is stored.
+-- Entries keep their positions, which omissions name. Replies 'more', 'done', or why nothing is stored;
+-- or 'abandoning' while a cancelled tree has calls left to close, some of which may become unknown.
 local budget = require('budget')
+local chores = require('chores')
 local origins = require('origins')
 local records = require('records')
 local staging = require('staging')
@@ -23,6 +25,8 @@ local function begin()
     place = tonumber(place), lacks_turn = args.before and not place,
   }
 end
+
+if chores.note('abandon', source) then return 'abandoning' end
 
 local stored = call('HGET', key.origin .. scope, 'copying')
 local copying = stored and cjson.decode(stored) or begin()

@@ -20,7 +20,6 @@ local MOST_ENTRIES, MOST_BYTES = 64, 1024 * 1024
 local ABANDONING_TIME = 100
 -- A deleted tenant's work starts no more, and waits for the chore that will cancel it.
 local DELETION_PAUSE = 5000
-local PAUSE_FOR_CHORE = 100
 local claims = {}
 
 -- A round's time is fixed by its first claim, so that every attempt and every replay sees the same one.
@@ -108,15 +107,6 @@ local function grant(turn, receipt, waited, known_until)
     not known_until and call('HGET', turn.key, 'options'), entries}
 end
 
--- While the rest of a cancelled tree is being closed, it is not yet known which of its calls are unknown.
-local function awaits_abandoned_calls(turn, receipt)
-  if not receipt.fingerprint or receipt.started then return false end
-  local root = spend.root_of(turn)
-  if root.state.scope == root.id or not chores.note('abandon', root.state.scope) then return false end
-  queues.send_at(receipt, now + PAUSE_FOR_CHORE, 'worker')
-  return true
-end
-
 -- If not, the receipt has been sent on to other workers, put off or closed.
 local function may_start(turn, receipt)
   local state = turn.state
@@ -134,10 +124,7 @@ local function may_start(turn, receipt)
     return false
   end
   if not shortage.admits(turn, receipt) then return false end
-  if receipt.kind ~= 'step' then
-    return not awaits_abandoned_calls(turn, receipt) and flow.admits(turn, receipt)
-      and detours.admits(turn, receipt, args.offer)
-  end
+  if receipt.kind ~= 'step' then return flow.admits(turn, receipt) and detours.admits(turn, receipt, args.offer) end
   local left = spend.left_today(turn.state.tenant)
   if left and left <= 0 then
     turns.stop_before(turn, receipt, {status = 'incomplete', stop_reason = 'quota_exceeded'})
