@@ -114,7 +114,8 @@ def test_no_method_reaches_another_tenants_data(gateway, victim, kind):
         handle = TurnHandle(intruder._core, values["turn_id"])
         turn = Turn(handle) if kind is Client else AsyncTurn(handle, Offload())
         for name in methods_of(turn):
-            assert attempt(turn, name, values | {"timeout": 5}) == "turn_not_found", name
+            for edited in (None, {"key": "theirs"}):
+                assert attempt(turn, name, values | {"timeout": 5, "input": edited}) == "turn_not_found", name
         for name in methods_of(intruder):
             answer = attempt(intruder, name, values)
             victim.check_unseen_in(answer)
