@@ -79,3 +79,9 @@ def test_a_capped_turn_fails_closed_without_a_price(shop):
     assert (report.status, report.error.code) == ("failed", "pricing_unavailable")
     assert not shop.effects.rows()
     assert shop.submit("Go.", script).result(timeout=30).estimated_cost_usd is None
+
+
+def test_a_cap_holds_where_the_server_reports_no_usage(shop):
+    report = capped(shop, lambda request: Reply(calls=CALL, usage=Usage()), "0.0001").wait(timeout=30)
+    assert (report.stop_reason, len(shop.model.requests)) == ("max_estimated_cost_usd", 1)
+    assert report.usage == report.interrupted_usage != Usage()

@@ -8,6 +8,7 @@ from turnwheel.errors import AdmissionError
 from turnwheel.plumbing.jsontext import JsonObject, check_readable, dumps
 from turnwheel.spend import Spend
 from turnwheel.transcript.entries import Refusal, encode
+from turnwheel.usage import Usage
 from turnwheel_worker.core.engine.asking import Answer, Asking
 from turnwheel_worker.core.turn import decide
 from turnwheel_worker.core.turn.decide import StepResult
@@ -119,11 +120,13 @@ class StepAttempt:
 
         step_id, spent = self._asking.claim.receipt_id, self._asking.spent
         entry = decide.entry_for(answer, step_id, draft.load.tokens)
-        result = decide.after_response(
-            self._rules, self._progress, self._spend + (spent or Spend()), answer, entry
-        )
+        # Some servers report no usage, and caps must hold there too.
+        estimated = self._asking.stream.estimate.uncounted(entry.calls) if answer.usage == Usage() else None
+        spend = sum(filter(None, (spent, estimated)), self._spend)
+        result = decide.after_response(self._rules, self._progress, spend, answer, entry)
         # If even the shortest history was declined, it was not the history.
         conclusion = self._conclude(result, "completed", None if answer.stop is Stop.REFUSAL else draft)
+        conclusion.attempt.estimated = estimated
         if not all(map(_is_readable, conclusion.attempt.entries)):
             error = ProviderError(Fault.BAD_RESPONSE, "The response is nested too deeply.", retryable=True)
             error.usage = answer.usage

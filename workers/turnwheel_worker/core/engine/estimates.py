@@ -1,10 +1,12 @@
 """What a response that is still arriving would count as, should it be cut off."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from turnwheel.catalog import Pricing
+from turnwheel.plumbing.jsontext import dumps
 from turnwheel.spend import Spend
+from turnwheel.transcript.entries import Call
 from turnwheel.usage import Usage
 
 _CHARACTERS_PER_TOKEN = 4
@@ -42,6 +44,11 @@ class Estimate:
         """For a response that broke off: what it used beyond the provider's last word."""
         missing = self._missing_from(self.reported()) if self.reported and self.characters else Usage()
         return Spend.of(missing, self._pricing) if missing != Usage() else None
+
+    def uncounted(self, calls: Sequence[Call]) -> Spend:
+        """For a whole response that came with no usage."""
+        self.characters += sum(len(call.name) + len(dumps(call.input)) for call in calls)
+        return Spend.of(self._missing_from(Usage()), self._pricing)
 
     def _missing_from(self, usage: Usage) -> Usage:
         output_tokens = math.ceil(self.characters / _CHARACTERS_PER_TOKEN)
