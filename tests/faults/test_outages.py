@@ -6,9 +6,10 @@ import pytest
 
 from tests.cli.command import run
 from tests.support.features import in_order
-from tests.support.fleets import SHOP, events_of, next_event
+from tests.support.fleets import MODELS, SHOP, events_of, next_event
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Failure, Reply
+from turnwheel_worker.testing.scripted import playback
 
 TWO_ATTEMPTS = {"TURNWHEEL_MODEL_ATTEMPTS": "2"}
 
@@ -97,3 +98,14 @@ def test_turns_that_wait_for_the_operators_rate_say_so(fleet):
     assert "Blocked: 1 waiting for a rate limit of anthropic" in run(fleet.environ, "status").stdout
     throttled.cancel()
     assert next_event(throttled, "turn.ended").data["status"] == "cancelled"
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_an_error_that_a_stream_gives_before_any_output_spends_no_attempt(fleet, monkeypatch, model):
+    monkeypatch.setattr(playback, "_ABANDONED_REPLY", Reply(""))
+    fleet.start_worker(SHOP, environ={"TURNWHEEL_MODEL_ATTEMPTS": "1"})
+    script = in_order(Failure("overloaded", mid_stream=True), Failure("server_error", mid_stream=True), "ok")
+    assert fleet.submit("Go.", script, model=model).result(timeout=30).text == "ok"
+
+    for cut in (Reply("So f", cut=True), Reply(calls=[Call("echo", {"value": 1})], cut=True)):
+        assert fleet.submit("Go.", [cut], model=model).wait(timeout=30).status == "failed"

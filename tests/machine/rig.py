@@ -42,7 +42,13 @@ _SMALLEST_BUDGET = [
     ("lib/turns", "budget.is_spent() and not child", f"child.state.agent == '{LARGE.name}' and not child"),
     ("lib/children", ">= constant.MOST_CHILDREN", f">= {MOST_CHILDREN}"),
 ]
-_ABILITIES = ["queue:steps", "provider:anthropic", "option:priority", "option:not_before"]
+_ABILITIES = [
+    "queue:steps",
+    "provider:anthropic",
+    "option:priority",
+    "option:not_before",
+    "option:fallback_models",
+]
 _BUNDLED = Publication.of(models_of("anthropic"), AS_BUNDLED).need
 _OFFER = Offer("offer", [*_ABILITIES, _BUNDLED], "toolset", b"[]")
 

@@ -254,7 +254,7 @@ class World:
         put_off = isinstance(reply, NotGranted) and reply.delay is not None
         assert (put_off or not isinstance(reply, NotGranted)) == model.may_claim(receipt, claim)
         if put_off:
-            self._put_off(receipt)
+            model.put_back(receipt, "delayed")
         if isinstance(reply, NotGranted):
             return False
 
@@ -292,12 +292,6 @@ class World:
         with self.rig.out_of_memory():
             deliver()
         self.is_out_of_memory = False
-
-    def _put_off(self, step):
-        """Its model is paused. The time limit bounds a wait for a failing one, so that starts the turn."""
-        model.put_back(step, "delayed")
-        if self.rig.blocked_by(step.turn) == "provider":
-            step.turn.started = True
 
     def commit(self, claim, calls=(), ending=None):
         """Finish the claim's work. A step or a cell that makes no `calls` gives its final answer."""
@@ -449,6 +443,8 @@ class World:
         turn = self.turns[turn_of(subject)]
         receipt = turn.receipts.get(subject)
         if kind == "deadline":
+            # An outage that lasts for the whole time limit also ends a turn that it has kept from starting.
+            turn.started = turn.started or any(step.phase == "delayed" for step in turn.receipts.values())
             assert (turn.hurried, turn.status) == (True, "running")
             model.finish(turn, "incomplete", "timeout_seconds")
         elif kind == "wait":
@@ -462,4 +458,4 @@ class World:
             assert receipt.phase == ("delayed" if kind == "send" else "ready")
             receipt.phase = "ready"
             if self.rig.blocked_by(turn) in ("provider", "rate"):
-                self._put_off(receipt)
+                model.put_back(receipt, "delayed")

@@ -150,7 +150,10 @@ class StepAttempt:
             asking.span.fail(error.code)
             # The code only: a provider's message may quote the prompt.
             log.warning("A model step failed: %s.", error.code, extra={"receipt_id": asking.claim.receipt_id})
-        result = decide.after_failure(self._rules, self._progress, error, self._most_attempts)
+        has_opened = asking.stream.estimate.reported is not None
+        result = decide.after_failure(
+            self._rules, self._progress, error, self._most_attempts, has_opened=has_opened
+        )
         if isinstance(result, Failure):
             return Setback(self._attempt(StepResult(self._progress), None, is_cut_off=True), result)
         return Conclusion(self._attempt(result, None, is_cut_off=True), "failed", ending=result.ending)

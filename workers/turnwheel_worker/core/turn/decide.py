@@ -21,6 +21,8 @@ MOST_CALLS = 256
 DECLINED = "model_refused"
 
 _MOST_EMPTY_RESPONSES = 3
+#: A stream's first event may count a few output tokens before there are any.
+_OPENING_TOKENS = 100
 _COMPLETED = {"status": "completed", "stop_reason": "end_turn"}
 _UNPRICED = "The turn has a cost cap, and the model that answered has no price in the catalog."
 
@@ -114,7 +116,7 @@ def after_response(
 
 
 def after_failure(
-    rules: TurnRules, progress: Progress, error: ProviderError, most_attempts: int
+    rules: TurnRules, progress: Progress, error: ProviderError, most_attempts: int, *, has_opened: bool
 ) -> StepResult | Failure:
     """A `Failure` is the provider's or the model's, and the store decides whether to wait or to fall back."""
     # The turn's own model may take a history that a fallback cannot, so that only rules the fallback out.
@@ -126,10 +128,17 @@ def after_failure(
         kind if error.retryable else "lasting",
         error.code,
         error.message,
-        billed=error.spends_attempt or error.usage != Usage(),
+        billed=error.spends_attempt or _was_billed(error, has_opened),
         retry_after=milliseconds(error.retry_after) if error.retry_after else None,
         most_attempts=most_attempts,
     )
+
+
+def _was_billed(error: ProviderError, has_opened: bool) -> bool:
+    """A stream that breaks off is paid for, reported or not. One that opens only to give an error is not."""
+    if error.is_streamed:
+        return error.has_begun or error.usage.output_tokens > _OPENING_TOKENS
+    return has_opened or error.usage != Usage()
 
 
 def is_about_history(error: ProviderError) -> bool:

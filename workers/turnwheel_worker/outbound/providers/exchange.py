@@ -153,6 +153,8 @@ class ProviderError(TurnwheelError):
         self.blames = blames
         #: It is no outage, so it is tried again only a few times.
         self.spends_attempt = spends_attempt
+        #: The provider itself sent it, inside a stream.
+        self.is_streamed = False
         #: A safety filter refused the request.
         self.is_filtered = False
         #: Some of the response had been passed on.

@@ -83,7 +83,9 @@ def stream_failure(event: JsonObject) -> ProviderError:
     if not isinstance(status, int):
         codes = " ".join(_codes(error))
         status = next((status for pattern, status in _STATUS_OF_CODE if pattern.search(codes)), 500)
-    return _classify(status, error, "error in the stream")
+    failure = _classify(status, error, "error in the stream")
+    failure.is_streamed = True
+    return failure
 
 
 def _error_object(body: Any) -> JsonObject:

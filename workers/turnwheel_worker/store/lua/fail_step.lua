@@ -18,12 +18,12 @@ if not turn then return commits.conclude(step) end
 local state, failure = turn.state, args.failure
 attempts.record(turn, step, args.attempt)
 
--- An attempt is spent only if it was billed, or if the model has answered others since this step last failed.
+-- An attempt is spent only if it was billed, or if the model has reliably answered others since this step last failed.
 local function is_last_attempt()
   if failure.kind == 'lasting' then return true end
   local failed_before = step.failed_at and step.failed_at[step.name]
   local is_own_fault = failure.kind == 'provider' and failed_before
-    and outages.has_answered_since(accounts.of(step), failed_before)
+    and outages.has_answered_since(accounts.of(step), failed_before) and not outages.is_flaky(accounts.of(step))
   step.failed_at = step.failed_at or {}
   step.failed_at[step.name] = now
   if not (failure.billed or is_own_fault) then return false end
@@ -60,7 +60,9 @@ if is_last_attempt() then
   state.ruled_out = state.ruled_out or {}
   state.ruled_out[step.name] = true
 end
-if failure.kind ~= 'lasting' then outages.note_failure(step, failure.kind, failure.retry_after) end
+if failure.kind ~= 'lasting' then
+  outages.note_failure(step, failure.kind, failure.retry_after, #(args.attempt.deltas or {}) > 0)
+end
 
 local model, has_tried_all = next_model(usable)
 if not model then

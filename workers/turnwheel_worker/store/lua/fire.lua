@@ -30,7 +30,14 @@ local function is_due(due)
 end
 
 if kind == 'deadline' then
-  if not (turn.state.deadline and is_due(turn.state.deadline)) then return 0 end
+  if not turn.state.started then
+    local step = records.latest_step(turn)
+    if not (step and models.has_waited_too_long(turn, step)) then return 0 end
+    -- So that its input is in the history.
+    turns.start(turn, step)
+  elseif not (turn.state.deadline and is_due(turn.state.deadline)) then
+    return 0
+  end
   turns.finish(turn, {status = 'incomplete', stop_reason = 'timeout_seconds'}, prose.OUT_OF_TIME)
 elseif kind == 'due' then
   if not (turn.state.due and is_due(turn.state.due)) or records.is_deleted(turn.state) then return 0 end

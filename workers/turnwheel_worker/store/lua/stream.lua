@@ -15,10 +15,10 @@ local function add(stream)
   local stored = attempts.add_deltas(turn, step, stream.deltas)
   events.save_draft(turn)
   state.streamed.inbox = args.inbox
-  -- What the attempt will be taken to have cost, should it be cut off. The first shows that the model is up.
+  -- What the attempt will be taken to have cost, should it be cut off. It also shows that the model is up.
   if stream.estimate then
     step.estimate = stream.estimate
-    outages.note_answer(step)
+    outages.note_progress(step, stored > 0 and outages.SPEAKING or outages.OPENED)
   end
   if stream.estimate or state.draft ~= draft or state.streamed ~= streamed then records.write(turn) end
   return {stored, state.readers and 1 or 0}

@@ -40,9 +40,9 @@ local rounds = {}
 
 -- A turn's receipts take one round each, from the round after the one that is being served.
 local function next_round(its_line, turn, receipt)
-  -- A step that a model's gate has let through has waited in line once, and its share of the rate is for now.
-  local is_through_gate = receipt.phase == 'sent' and (receipt.booked or receipt.paused_at)
-  if not (turn.state.started or turn.state.parent or is_through_gate) then return NEW_TURNS end
+  -- A step that has booked its share of a rate must use it now, and others are waiting for a probe.
+  local is_urgent = receipt.phase == 'sent' and (receipt.booked or receipt.probes)
+  if not (turn.state.started or turn.state.parent or is_urgent) then return NEW_TURNS end
   local name = turn.id .. its_line
   if not rounds[name] then
     local present = tonumber(call('ZRANGE', its_line, 0, 0, 'WITHSCORES')[2]) or 0

@@ -48,7 +48,7 @@ function transcript.append_input(turn)
   call('HDEL', turn.key, 'input')
 end
 
--- The one kind of entry that scripts make, since it is they that close calls. `fields` is a JSON object's members.
+-- Scripts make this entry, since it is they that close calls. `fields` is a JSON object's members.
 function transcript.append_result(turn, receipt, fields, result)
   transcript.append(turn, '{"kind":"result","receipt_id":"' .. receipt.id .. '",' .. fields .. '}', result)
 end

@@ -149,6 +149,7 @@ function turns.close(turn, ending, cause)
   local state, step = turn.state, records.latest_step(turn)
   state.ended, state.stop_reason, state.error = now, ending.stop_reason, ending.error
   unschedule(turn)
+  if step and not state.started then fleet.clear_timer('deadline ' .. turn.id) end
   if step then
     interruptions.keep_text(turn, step)
     celery.revoke(receipts.abort(turn, step, cause, {}))

@@ -39,8 +39,10 @@ local function send_some(account)
     local free_at = pace.free_at(account)
     if free_at > now + TICK then return free_at - TICK end
     local probe_at = outages.check(step, account)
-    if probe_at then return probe_at end
-    pace.book(turn, step, true)
+    -- One that came here for the rate, before the pause, has yet to look at its turn's other models.
+    local may_fall_back = turn.state.fallback_models and not step.paused_at
+    if probe_at and not may_fall_back then return probe_at end
+    if not probe_at then pace.book(turn, step, true) end
     backlog.serve(step)
     queues.withdraw(step)
     queues.send(turn, step)

@@ -1,6 +1,7 @@
 -- Which of its turn's models a step calls, and when.
 local accounts = require('accounts')
 local events = require('events')
+local fleet = require('fleet')
 local gates = require('gates')
 local outages = require('outages')
 local pace = require('pace')
@@ -53,14 +54,30 @@ local function candidates(turn, step)
 end
 
 local function wait_out_pause(turn, step, probe_at, reason)
-  -- The time limit bounds an outage. A batch that waits for its share of a rate must not run into it.
-  if reason == 'provider' and not turn.state.started then turns.start(turn, step) end
+  local state = turn.state
   step.paused_at = step.paused_at or now
+  -- The time limit bounds an outage. But a root's clock does not start, or one short pause would start a whole batch's.
+  if reason == 'provider' and not state.started then
+    if state.parent then
+      turns.start(turn, step)
+    else
+      fleet.set_timer(step.paused_at + state.time_left, 'deadline ' .. turn.id)
+    end
+  end
   accounts.assign(step, accounts.expected(turn, step.name))
   if #models.usable(turn.state) == 1 then return gates.hold(turn, step, reason, probe_at) end
   local crowd = tonumber(call('HGET', key.blocked, reason .. ' ' .. step.name:match('^[^/]*'))) or 0
   local window = math.max(math.min(now - step.paused_at, WIDEST_WINDOW), NARROWEST_WINDOW, crowd * WINDOW_FOR_EACH)
   queues.send_at(step, probe_at + math.floor(models.jitter(step) * window), reason)
+end
+
+-- For the first step of a turn that has not started: whether one outage has held it for the turn's whole time limit.
+-- If it may yet, the turn's deadline is set for then.
+function models.has_waited_too_long(turn, step)
+  if step.blocked_by ~= 'provider' then return false end
+  local due = math.max(outages.down_since(accounts.of(step)) or now, step.paused_at) + turn.state.time_left
+  if due > now then fleet.set_timer(due, 'deadline ' .. turn.id) end
+  return due <= now
 end
 
 -- Gives the step a model that is not paused. If there is none, puts the step off and gives false.
@@ -88,7 +105,8 @@ end
 function models.book(turn, step)
   if not pace.must_book(step) then return true end
   local free_at = pace.free_at(accounts.of(step))
-  if free_at > now or gates.has_waiting(accounts.of(step)) then
+  -- Those at the gate wait for the probe, so it must not wait behind them.
+  if free_at > now or (gates.has_waiting(accounts.of(step)) and not step.probes) then
     gates.hold(turn, step, 'rate', free_at)
     return false
   end

@@ -11,7 +11,10 @@ local SLOW_PROBE_INTERVAL = 3000
 -- One reply must not close a model to every turn for long. The next probe will hear if it is still closed.
 local LONGEST_PAUSE = 60000
 local MEMORY = 120000
-local outages = {LONGEST_PAUSE = LONGEST_PAUSE}
+-- The stages of a response: its first event has come, its first text, and all of it.
+local OPENED, SPEAKING, WHOLE = 1, 2, 3
+local LATEST_WEIGHT, FLAKY = 0.05, 0.03
+local outages = {LONGEST_PAUSE = LONGEST_PAUSE, OPENED = OPENED, SPEAKING = SPEAKING}
 
 local function update(account, ...)
   call('HSET', key.outage .. account, ...)
@@ -27,16 +30,40 @@ function outages.check(step, account)
     update(account, 'probe_at', now + SLOW_PROBE_INTERVAL)
   end
   -- Only a request that was made after a failure can show that the model is back.
-  step.tests_model = failed_at and true or nil
+  step.tests_model, step.seemed_well = failed_at and true or nil, nil
 end
 
-function outages.note_answer(step)
+-- The step's response has got as far as this stage. That ends a pause, unless others got as far and then failed.
+function outages.note_progress(step, stage)
   if not step.tests_model then return end
-  step.tests_model, step.probes = nil, nil
   local name = key.outage .. accounts.of(step)
-  if call('HDEL', name, 'probe_at', 'reason', 'failures', 'last_failed') + call('EXISTS', name) > 0 then
-    call('HSET', name, 'answered_at', now)
-  end
+  if stage <= (tonumber(call('HGET', name, 'failing_stage')) or 0) then return end
+  step.tests_model, step.probes, step.seemed_well = nil, nil, true
+  call('HDEL', name, 'probe_at', 'paused_at', 'reason', 'failures', 'last_failed', 'failing_stage')
+end
+
+-- For a whole response. `flakiness` is the share of recent answers that went to steps which had failed before.
+function outages.note_answer(step)
+  if not (step.tests_model or step.seemed_well) then return end
+  outages.note_progress(step, WHOLE)
+  step.seemed_well = nil
+  local name = key.outage .. accounts.of(step)
+  local failed_at, flakiness = unpack(call('HMGET', name, 'failed_at', 'flakiness'))
+  if not failed_at then return end
+  local had_failed = step.failed_at and step.failed_at[step.name]
+  flakiness = (tonumber(flakiness) or 0) * (1 - LATEST_WEIGHT) + (had_failed and LATEST_WEIGHT or 0)
+  call('HSET', name, 'answered_at', now, 'flakiness', string.format('%.4f', flakiness))
+end
+
+-- Whether asking again has been helping others, so that a failure says little of its request.
+function outages.is_flaky(account)
+  return (tonumber(call('HGET', key.outage .. account, 'flakiness')) or 0) > FLAKY
+end
+
+-- When the present pause began, if there is one and it is for a failing provider.
+function outages.down_since(account)
+  local paused_at, reason = unpack(call('HMGET', key.outage .. account, 'paused_at', 'reason'))
+  return reason == 'provider' and tonumber(paused_at) or nil
 end
 
 function outages.has_answered_since(account, time)
@@ -44,19 +71,21 @@ function outages.has_answered_since(account, time)
 end
 
 -- `reason` is 'rate' or 'provider'. `retry_after` is the pause that the provider asked for, if it did.
-function outages.note_failure(step, reason, retry_after)
+function outages.note_failure(step, reason, retry_after, had_text)
   local account = accounts.of(step)
   local failures, last_failed, probe_at =
     unpack(call('HMGET', key.outage .. account, 'failures', 'last_failed', 'probe_at'))
   -- One step that fails again and again says little of the model.
   failures = (tonumber(failures) or 0) + (last_failed == step.id and 0 or 1)
   update(account, 'failed_at', now, 'failures', failures, 'last_failed', step.id)
+  if step.seemed_well then update(account, 'failing_stage', had_text and SPEAKING or OPENED) end
 
   local is_asked_to_pause = reason == 'rate' or retry_after
   if is_asked_to_pause or step.probes == account or (not probe_at and failures >= FAILURES_TO_PAUSE) then
     local pause = math.min(retry_after or PROBE_INTERVAL, LONGEST_PAUSE)
     if step.probes == account then pause, probe_at = math.max(pause, PROBE_INTERVAL), nil end
     update(account, 'probe_at', math.max(now + pause, tonumber(probe_at) or 0), 'reason', reason)
+    call('HSETNX', key.outage .. account, 'paused_at', now)
   end
   step.probes, step.tests_model = nil, nil
 end
