@@ -87,7 +87,7 @@ def test_a_short_pause_neither_starts_a_whole_batchs_clocks_nor_puts_it_before_s
 def test_a_turn_that_never_gets_to_ask_ends_when_the_pause_has_lasted_its_time_limit(desk):
     desk.submit("first")
     desk.work.fail_step(desk.start(), Attempt(), DOWN._replace(retry_after=60_000))
-    patient, cancelled, hasty = (desk.submit("turn", limits={"timeout_seconds": most}) for most in (50, 50, 5))
+    patient, cancelled, hasty = (desk.submit("turn", limits={"timeout_seconds": n}) for n in (50, 50, 5))
     assert desk.start() is None
     desk.rig.turns.cancel(cancelled)
     assert desk.rig.raw.zscore(desk.rig.keys.timers, f"deadline {cancelled}") is None

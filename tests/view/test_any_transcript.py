@@ -8,6 +8,7 @@ import os
 import random
 import re
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -15,9 +16,13 @@ from tests.admission.helpers import picture
 from tests.support.apps.routes import chat
 from turnwheel.plumbing.jsontext import dumps
 from turnwheel.transcript import entries
-from turnwheel.transcript.entries import Call, Input, Refusal, Response, Result, Resumption, Steering, Update
+from turnwheel.transcript.entries import Input, Refusal, Response, Result, Resumption, Steering, Update
+from turnwheel_worker import testing
+from turnwheel_worker.core.turn.decide import entry_for
 from turnwheel_worker.core.view import Draft, Renderer, View
 from turnwheel_worker.outbound.providers import HistoryLimits, Media, Prompt, ProviderSetup, ToolDefinition
+from turnwheel_worker.outbound.providers.sse import END_OF_STREAM, EventSplitter
+from turnwheel_worker.testing.scripted.playback import compose
 from turnwheel_worker.testing.scripted.provider import _DIALECTS, _read_request
 
 MODELS = {
@@ -150,17 +155,32 @@ class Session:
         assert self.read(self.first_entry).fragments() == self.view.fragments() == draft.view.fragments()
 
         step = f"turn-{len(self.entries)}"
-        calls = [
-            Call(self.random.choice(["read", "pay"]), {"text": self.words()}, receipt_id=f"{step}-{number}")
-            for number in range(self.random.choice([0, 1, 1, 1, 1, 3]))
+        wanted = [
+            testing.Call(self.random.choice(["read", "pay"]), {"text": self.words()})
+            for _ in range(self.random.choice([0, 1, 1, 1, 1, 3]))
         ]
+        response = entry_for(
+            self.answer(request, testing.Reply(self.words(), wanted, reasoning=self.words())), step, 0
+        )
+        if self.random.random() < 0.3:
+            response = replace(response, provider="elsewhere", native=())
+        calls = response.calls
         counted = (int(draft.load.tokens) + 1, int(len(body) / self.bytes_per_token))
-        self.add(Response(step, "elsewhere", "model", "end", self.words(), calls, ()))
+        self.add(replace(response, counted=None))
         self.view.counted = counted
         for call in self.random.sample(calls, len(calls)):
             status = self.random.choice(["completed", "completed", "failed", "unknown"])
             self.add(Result(call.receipt_id, status, self.words(), self.files()))
         return bool(calls)
+
+    def answer(self, request, reply):
+        """As the route's own stream gives it, with signed reasoning."""
+        frames = compose(_DIALECTS[self.route.name], request, reply, 0)
+        reader = self.route.adapter.reader(self.route.name, self.model.id)
+        reader.feed(
+            EventSplitter().feed(b"".join(each for each in frames if isinstance(each, bytes)) + END_OF_STREAM)
+        )
+        return reader.finish()
 
     def check_that_every_call_is_told(self, view, request):
         kept = self.entries[view.passages[0].position :]

@@ -2,7 +2,7 @@
 
 from tests.view.test_any_transcript import FILE, IMAGE
 from turnwheel.catalog import Catalog
-from turnwheel.transcript.entries import Input, Response
+from turnwheel.transcript.entries import Call, Input, Omission, Refusal, Response, Result
 from turnwheel_worker.core.view import Draft, Renderer, View
 from turnwheel_worker.outbound.providers import Media
 from turnwheel_worker.outbound.providers.routes import BUILT_IN_ROUTES
@@ -58,3 +58,11 @@ def test_a_summary_takes_the_same_room_in_any_script():
         draft.add_summary(letter * 50_000)
         loads.append(draft.load.size)
     assert abs(loads[0] - loads[1]) < 3
+
+
+def test_a_turn_that_is_refused_once_all_its_steps_are_folded_still_tells_of_its_calls():
+    refund = Response("turn-1", "", "model", "end", "", [Call("refund", {}, receipt_id="turn-1-1")], ())
+    folded = Omission("context_exceeded", "steps", 2, 5, keep=20)
+    turn = said("Refund it."), refund, Result("turn-1-1", "completed", "ok"), folded, Refusal("overflowed")
+    request = sent(draft_of(*turn, said("Continue.")))
+    assert ("Refund it." in request, "refund {}: completed" in request) == (True, True)

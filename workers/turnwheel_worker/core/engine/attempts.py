@@ -180,10 +180,9 @@ class StepAttempt:
         return attempt
 
     def _refusal_event(self, cause: str) -> tuple[str, JsonObject]:
-        view, answer = self._view, self._view.last_answer
-        is_answered = answer is not None and answer.position > view.turn_start
-        start = answer.position if answer and is_answered else view.turn_start
-        left_out = {"part": "results" if is_answered else "text", "start": start, "stop": view.end}
+        view, answered_at = self._view, self._view.answered_at
+        part, start = ("text", view.turn_start) if answered_at is None else ("results", answered_at)
+        left_out = {"part": part, "start": start, "stop": view.end}
         return "history.compacted", {"cause": cause, "left_out": [left_out], "summarized": False}
 
 

@@ -20,7 +20,7 @@ def suspects(view: View, cause: str, blames: Blame | None) -> Iterator[tuple[Omi
     The input that the model has yet to read is in all of them: if that is at fault, the turn must fail.
     """
     provider, answer, start = view.renderer.model.provider, view.last_answer, view.turn_start
-    answered_until = view.end if answer and answer.position > start else start
+    answered_until = start if view.answered_at is None else view.end
 
     def without(part: Part, spans: Sequence[_Span]) -> list[tuple[Omission, ...]]:
         return [(Omission(cause, part, *span, provider),) for span in dict.fromkeys(spans)]

@@ -22,7 +22,7 @@ from turnwheel.transcript.entries import (
 )
 from turnwheel_worker.core.view.load import Load
 from turnwheel_worker.core.view.omitting import omit
-from turnwheel_worker.core.view.passages import Passage, Said, Step, Told, text_of
+from turnwheel_worker.core.view.passages import Folded, Passage, Said, Step, Told, text_of
 from turnwheel_worker.core.view.rendering import Renderer
 from turnwheel_worker.outbound.providers import Fault, Stop
 
@@ -84,6 +84,12 @@ class View:
     @property
     def last_answer(self) -> Step | None:
         return next((each for each in reversed(self.passages) if isinstance(each, Step)), None)
+
+    @property
+    def answered_at(self) -> int | None:
+        """The position of the present turn's latest step, whole or folded."""
+        own = reversed(self.between(self.turn_start, self.end))
+        return next((each.position for each in own if isinstance(each, Step | Folded)), None)
 
     def weigh(self, passages: Iterable[Passage]) -> Load:
         weigh = self.renderer.weigh
@@ -176,11 +182,10 @@ class View:
             return
         (refusal, position), self._refusal = self._refusal, None
         self._drop_safety_refusal()
-        answer = self.last_answer
-        if answer and answer.position > self.turn_start:
+        if (answered_at := self.answered_at) is not None:
             cause = Fault.CONTEXT if refusal.cause == "overflowed" else Fault.REJECTED
-            self._omit(Omission(cause, "results", answer.position, answer.position + 1))
-        first = self._index(max(answer.position + 1 if answer else 0, self.turn_start))
+            self._omit(Omission(cause, "results", answered_at, answered_at + 1))
+        first = self._index(self.turn_start if answered_at is None else answered_at + 1)
         refused = slice(first, self._index(position))
         self.passages[refused] = [
             each.shortened() for each in self.passages[refused] if isinstance(each, Told)
