@@ -50,7 +50,7 @@ def test_cancel_ends_a_turn_and_show_has_the_late_result(shop):
 
     shop.effects.open("k")
     until(lambda: calls_of(turn)[0].late_result)
-    assert "unseen by the model: completed: done k" in run(shop.environ, "show", turn.id).stdout
+    assert "late result: completed: done k" in run(shop.environ, "show", turn.id).stdout
 
 
 def test_cancel_says_when_it_came_too_late(shop):
