@@ -22,7 +22,8 @@ def check_turn(rig, turn):
     assert report.stop_reason == (turn.ending and turn.ending[1])
 
     assert report.usage.output_tokens == responses_in(turn)
-    assert rig.turns.children(turn.id) == [child.id for child in turn.children]
+    # Sorted, since a cell's sub-agent may start before one that was asked for earlier.
+    assert sorted(rig.turns.children(turn.id)) == sorted(child.id for child in turn.children)
 
     stored = {receipt.id: receipt for receipt in rig.turns.receipts(turn.id)}
     found, expected = (
