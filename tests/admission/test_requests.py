@@ -175,7 +175,7 @@ SHAPE_REFUSALS = [
     ),
     ("invalid_value", "limits.max_estimated_cost_usd", {"limits": {"max_estimated_cost_usd": -1}}, "dollars"),
     ("invalid_value", "tools", {"tools": "lookup"}, "a list"),
-    ("invalid_value", "if_busy", {"if_busy": "wait"}, "'queue', 'reject' or 'supersede'"),
+    ("invalid_value", "if_busy", {"if_busy": "wait"}, "'queue', 'reject', 'supersede' or 'steer'"),
     ("invalid_value", "session", {"session": ""}, "empty"),
     ("invalid_value", "request_id", {"request_id": 81}, "string"),
     ("invalid_value", "reasoning", {"reasoning": {}}, "exactly one"),

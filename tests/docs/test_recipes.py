@@ -122,7 +122,7 @@ def test_isolate_a_tool(serve, call):
 
 def test_declare_at_run_time(serve, call):
     serve(recipe("tools.md", "Declare at run time")["inventory"])
-    good, bad = call(Call("inventory", {"sku": "A-1"}), Call("inventory", {"sku": 1}))
+    good, bad = call(Call("inventory", {"sku": "A-1"}), Call("inventory", {"sku": ["A-1", "A-2"]}))
     assert (good.result, bad.status) == ({"sku": "A-1", "in_stock": 12}, "failed")
 
 

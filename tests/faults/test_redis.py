@@ -9,7 +9,7 @@ import redis
 from tests.support.fleets import SHOP, calls_of, events_of
 from tests.support.proxy import Proxy
 from turnwheel import Client, ConfigurationError, UnavailableError
-from turnwheel_worker import Tools
+from turnwheel_worker import Runtime
 from turnwheel_worker.core.celery_app.app import App
 from turnwheel_worker.core.settings import WorkerSettings
 from turnwheel_worker.plumbing.local.process import free_port, until
@@ -165,7 +165,7 @@ def test_tls_and_a_password_work_for_turns_and_for_revokes(fleet_on, own_redis, 
     worker = fleet.start_worker(SHOP)
     turn = fleet.submit("Go.", HELD)
     fleet.effects.wait_for("start", "k")
-    with App(WorkerSettings.from_environ(fleet.environ), Tools(), None, None) as app:
+    with App(WorkerSettings.from_environ(fleet.environ), Runtime()) as app:
         app.control.revoke(calls_of(turn)[1].id, terminate=True)
     assert turn.result(timeout=30).text == "ok"
     assert "p@ss" not in worker.output

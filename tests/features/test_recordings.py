@@ -15,6 +15,8 @@ from turnwheel.usage import Usage
 pytestmark = pytest.mark.skipif(not DIRECTORY.is_dir(), reason="the provider recordings are not here")
 
 FILES = {"image-input": block(picture()), "pdf-input": block(pdf(), "application/pdf")}
+#: The client that made this recording broke its history on purpose.
+BROKEN_HISTORY = "openai/error-400-orphan-reasoning"
 ENDINGS = {
     "end": ("completed", "end_turn"),
     "truncated": ("incomplete", "max_output_tokens"),
@@ -26,14 +28,18 @@ ENDINGS = {
 def _replaying(redis_server, tmp_path_factory):
     app = "tests.support.apps.recorded:runtime"
     with ReplayServer() as server, running(redis_server, tmp_path_factory, app, server.environ) as fleet:
-        yield fleet.client, server
+        yield fleet, server
 
 
 @pytest.fixture
-def replaying(_replaying):
-    _replaying[1].requests.clear()
-    _replaying[1].replies.clear()
-    return _replaying
+def replaying(_replaying, raw_redis):
+    fleet, server = _replaying
+    server.requests.clear()
+    server.replies.clear()
+    yield fleet.client, server
+    # A recorded 429 pauses its model for as long as it says.
+    for name in raw_redis.keys(f"{fleet.prefix}:{{0}}:outage:*"):
+        raw_redis.delete(name)
 
 
 def wants_more(exchange):
@@ -80,12 +86,10 @@ def check(turn, exchanges):
 
 
 @pytest.mark.parametrize("chunk_size", [61, 1499, None])
-@pytest.mark.parametrize("recording", load(), ids=str)
+@pytest.mark.parametrize("recording", [each for each in load() if each.name != BROKEN_HISTORY], ids=str)
 def test_a_recorded_conversation_ends_as_it_did(replaying, recording, chunk_size):
     client, server = replaying
     server.replies.extend(exchange.reply(chunk_size) for exchange in recording.exchanges)
-    if recording.exchanges[-1].expected.fault == "provider_rejected":
-        server.replies.extend([server.replies[-1]] * 8)
     model = client.get_model(recording.provider, recording.exchanges[0].model)
     session = new_session()
     for number, exchanges in enumerate(turns_of(recording)):
@@ -99,11 +103,20 @@ def test_a_recorded_conversation_ends_as_it_did(replaying, recording, chunk_size
             exchanges,
         )
 
-    # The client that made this recording broke its history on purpose, which makes ours try a shorter one.
-    if recording.name != "openai/error-400-orphan-reasoning":
-        assert len(server.requests) == len(recording.exchanges)
-        for ours, theirs in zip(server.requests[1:], recording.exchanges[1:], strict=True):
-            assert structure(ours.body) == structure(theirs.request)
+    assert len(server.requests) == len(recording.exchanges)
+    for ours, theirs in zip(server.requests[1:], recording.exchanges[1:], strict=True):
+        assert structure(ours.body) == structure(theirs.request)
+
+
+@pytest.mark.parametrize("recording", [each for each in load() if each.name == BROKEN_HISTORY], ids=str)
+def test_a_recorded_refusal_of_reasoning_is_answered_without_it(replaying, recording):
+    client, server = replaying
+    server.replies.extend(exchange.reply(None) for exchange in recording.exchanges)
+    options = {"model": f"openai/{recording.exchanges[0].model}", "session": new_session()}
+    client.submit("Hello.", **options).result(timeout=30)
+    assert client.submit("And?", **options).result(timeout=30).text == recording.exchanges[2].expected.text
+    kinds = [{item.get("type") for item in request.body["input"]} for request in server.requests[1:]]
+    assert ["reasoning" in each for each in kinds] == [True, False]
 
 
 def continue_the_recorded_pause(replaying, max_uses):

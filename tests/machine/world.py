@@ -394,7 +394,7 @@ class World:
                 new = model.Claim(receipt_id, its_token, claim.worker, claim.worker in self.silent)
                 self._check_answer(handed.setdefault(its_token, new), answer)
             if repeated:
-                again = {each.token for each in handover.handed}
+                again = {each.token for each in handover.handed if not isinstance(each.answer, NotGranted)}
                 assert again == {each.token for each in handed.values() if self.holds(each)}
             return holds
 

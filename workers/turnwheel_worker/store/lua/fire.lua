@@ -58,8 +58,10 @@ elseif kind == 'lost' and records.holds(receipt, detail) then
 elseif kind == 'resend' and receipt.phase == 'sent' and not receipt.held and receipt.sent == tonumber(detail) then
   queues.send_first(turn, receipt)
 elseif kind == 'reroute' and receipt.phase == 'sent' and receipt.sent == tonumber(detail) then
-  queues.withdraw(receipt)
   local main = queues.main(receipt.queue)
+  -- It has waited for a worker that has its tool, and need not wait as long again.
+  if main == receipt.queue then receipt.stranded_at = receipt.sent end
+  queues.withdraw(receipt)
   receipt.queue = main ~= receipt.queue and main or constant.TOOLS_QUEUE
   queues.send(turn, receipt)
 else
