@@ -27,7 +27,7 @@ from turnwheel_worker.store.work import WorkStore
 #: committed with its deltas.
 _GATHER_SECONDS = 0.001
 #: A stream starts a batch no more often than this, though it may join another's.
-_LEAST_GAP_SECONDS = 0.045
+_LEAST_GAP_SECONDS = 0.06
 _UNREAD_SECONDS = 2.0
 #: A longer run is stored as several events, so that a reader need not hold it whole.
 _RUN_BYTES = 64 * 1024

@@ -30,9 +30,9 @@ _DRAIN_SECONDS = 0.25
 #: libcurl's own limit shrinks with the load, which would close connections between one burst and the next.
 _MOST_CONNECTIONS = 4096
 #: In seconds. A shorter rest would save less than it costs.
-_SHORTEST_REST = 1 / 128
+_SHORTEST_REST = 0.01
 #: A busy pump wakes less often: each resting stream adds this to the shortest rest, up to a limit.
-_REST_PER_STREAM, _BUSY_REST = 1 / 256, 1 / 16
+_REST_PER_STREAM, _BUSY_REST = 0.005, 0.08
 _STREAMS_PER_SHIFT, _MOST_SHIFTS = 64, 4
 _MOST_ROUNDS = 16
 _LONGEST_WAIT = 3600
@@ -181,11 +181,11 @@ class Pump:
             return None
 
     def _next_tick(self, transfer: Transfer, now: float, rest: float) -> float:
-        """Rests are rounded down to a power of two and end on its multiples, so that streams share ticks.
+        """A rest is the shortest one doubled some times, and ends on a multiple, so streams share ticks.
 
         A crowd is split into shifts, since a first token may have to wait for a whole tick's work.
         """
-        period = 2.0 ** math.floor(math.log2(rest))
+        period = _SHORTEST_REST * 2.0 ** math.floor(math.log2(rest / _SHORTEST_REST))
         shifts = min(1 + len(self._resting) // _STREAMS_PER_SHIFT, _MOST_SHIFTS)
         offset = period * (self._resting[transfer] % shifts) / shifts
         return ((now - offset) // period + 1) * period + offset

@@ -26,8 +26,8 @@ _CHANGE_CHARACTERS = 2000
 #: A stream is flowing once it has given a delta, or this many events, as one of arguments alone does.
 _OPENING_EVENTS = 16
 #: How many seconds a flowing stream goes unread: while it is followed, and at most.
-_USUAL_REST = 1 / 16
-_LONGEST_REST = 1 / 4
+_USUAL_REST = 0.08
+_LONGEST_REST = 0.32
 
 
 def read_stream(
