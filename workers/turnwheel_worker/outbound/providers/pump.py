@@ -33,7 +33,8 @@ _MOST_CONNECTIONS = 4096
 _SHORTEST_REST = 0.01
 #: A busy pump wakes less often: each resting stream adds this to the shortest rest, up to a limit.
 _REST_PER_STREAM, _BUSY_REST = 0.005, 0.08
-_STREAMS_PER_SHIFT, _MOST_SHIFTS = 64, 4
+#: From this many resting streams, they are read in shifts.
+_CROWD, _SHIFTS = 100, 8
 _MOST_ROUNDS = 16
 _LONGEST_WAIT = 3600
 _EVENTS = {
@@ -186,7 +187,7 @@ class Pump:
         A crowd is split into shifts, since a first token may have to wait for a whole tick's work.
         """
         period = _SHORTEST_REST * 2.0 ** math.floor(math.log2(rest / _SHORTEST_REST))
-        shifts = min(1 + len(self._resting) // _STREAMS_PER_SHIFT, _MOST_SHIFTS)
+        shifts = _SHIFTS if len(self._resting) >= _CROWD else 1
         offset = period * (self._resting[transfer] % shifts) / shifts
         return ((now - offset) // period + 1) * period + offset
 
