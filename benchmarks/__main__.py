@@ -23,7 +23,7 @@ MEASUREMENTS = {
     "sizes": "sizes",
     "isolated": "isolation",
 }
-#: What runs unless others are named. It takes about ten minutes.
+#: What runs unless others are named. It takes about 13 minutes.
 HEADLINE = ("streams", "variety", "slots", "tokens", "cancel", "short", "lone")
 _SERVERS = {"turnwheel": "redis-server", "langgraph": "postgres", "dbos": "postgres", "temporal": "temporal"}
 
