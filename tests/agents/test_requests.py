@@ -130,6 +130,15 @@ def test_a_turn_fails_without_its_instructions(turnwheel, instructions, message)
     assert message in run.error.message
 
 
+def test_the_error_of_an_instructions_function_holds_no_credentials(turnwheel):
+    def instructions(ctx):
+        raise ConnectionError("cannot reach postgresql://app:hunter2hunter2@db/prompts")
+
+    turnwheel.start(Runtime(agents=[Agent("a", model=MODEL, instructions=instructions)]))
+    message = turnwheel.run("Go.", ["Hello."], agent="a").error.message
+    assert ("cannot reach" in message, "hunter2" in message) == (True, False)
+
+
 class Refund(BaseModel):
     order: str
 

@@ -21,6 +21,7 @@ from turnwheel_worker.core.engine.loop import SharedLoop
 from turnwheel_worker.core.turn.rules import OutputCheck, TurnRules
 from turnwheel_worker.core.turn.toolset import Toolset
 from turnwheel_worker.outbound.providers import Route
+from turnwheel_worker.plumbing.credentials import redacted
 from turnwheel_worker.store.grants import StepGrant
 from turnwheel_worker.tools import ToolContext, Tools
 from turnwheel_worker.tools.agents import Agent, Team
@@ -79,7 +80,7 @@ class AgentCode:
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if not claim.signal.is_set():
                 log.exception("The instructions of %s raised.", name, extra={"receipt_id": claim.receipt_id})
-            raise _failure(name, f"raised {type(error).__name__}: {error}") from None
+            raise _failure(name, redacted(f"raised {type(error).__name__}: {error}")) from None
         if not isinstance(text, str):
             raise _failure(name, f"returned {type(text).__name__}, not a string")
         if len((text := well_formed(text)).encode()) > MAX_TEXT_BYTES:
@@ -94,7 +95,7 @@ def _mistake_in(output_type: Any, output: Any) -> str | None:
         return error.message
     except Exception as error:  # Pydantic lets all but a ValueError out of a validator.
         log.exception("A validator of %s raised.", output_type)
-        return f"{type(error).__name__}: {error}"[:_LONGEST_REASON]
+        return redacted(f"{type(error).__name__}: {error}")[:_LONGEST_REASON]
     return None
 
 
