@@ -15,15 +15,15 @@ from turnwheel.plumbing.jsontext import well_formed
 from turnwheel.request import TurnOptions
 from turnwheel.schemas.fields import MAX_TEXT_BYTES
 from turnwheel.schemas.output import parse_output
-from turnwheel.store.keys import turn_of
 from turnwheel_worker.core.engine.claims import Claim
+from turnwheel_worker.core.engine.contexts import context_of
 from turnwheel_worker.core.engine.loop import SharedLoop
 from turnwheel_worker.core.turn.rules import OutputCheck, TurnRules
 from turnwheel_worker.core.turn.toolset import Toolset
 from turnwheel_worker.outbound.providers import Route
 from turnwheel_worker.plumbing.credentials import redacted
 from turnwheel_worker.store.grants import StepGrant
-from turnwheel_worker.tools import ToolContext, Tools
+from turnwheel_worker.tools import Tools
 from turnwheel_worker.tools.agents import Agent, Team
 from turnwheel_worker.tools.agents.agent import unusable
 
@@ -65,15 +65,7 @@ class AgentCode:
             raise AdmissionError("unknown_agent", "agent", f"no worker has the agent {name} any more")
         if not callable(agent.instructions):  # It was a function when the turn was admitted.
             return agent.instructions or ""
-        ctx = ToolContext(
-            receipt_id=claim.receipt_id,
-            turn_id=turn_of(claim.receipt_id),
-            session=grant.session,
-            tenant=grant.tenant,
-            metadata=grant.context.get("metadata", {}),
-            deps=self._deps,
-            signal=claim.signal,
-        )
+        ctx = context_of(claim, grant, self._deps)
         try:
             text = copy_context().run(agent.instructions, ctx)
             text = self._loop.run(text, claim.signal) if inspect.isawaitable(text) else text

@@ -10,10 +10,10 @@ from functools import partial
 from typing import Any
 
 from turnwheel.plumbing import tracing
-from turnwheel.store.keys import turn_of
 from turnwheel.transcript import prose
 from turnwheel_worker.core.engine.cells import CellRunner
 from turnwheel_worker.core.engine.claims import Claim, Stopped, TaskResult
+from turnwheel_worker.core.engine.contexts import context_of
 from turnwheel_worker.core.engine.hooks import AroundCall
 from turnwheel_worker.core.engine.isolation.pool import CannotStartError, Isolation
 from turnwheel_worker.core.engine.janitor import scope_name
@@ -193,14 +193,10 @@ class CallRunner:
     def _execute(self, claim: Claim, grant: CallGrant, tool: Tool, span: tracing.Span) -> TaskResult | None:
         if claim.signal.is_set():
             return None
-        ctx = ToolContext(
-            receipt_id=claim.receipt_id,
-            turn_id=turn_of(claim.receipt_id),
-            session=grant.session,
-            tenant=grant.tenant,
-            metadata=grant.context.get("metadata", {}),
-            deps=self._deps,
-            signal=claim.signal,
+        ctx = context_of(
+            claim,
+            grant,
+            self._deps,
             record_payment=partial(self._record_payment, claim),
             send_progress=partial(self._services.progress.post, claim),
             scope=scope_name(self._store_id, grant.scope),
