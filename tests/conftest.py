@@ -8,6 +8,9 @@ from tests.support.fleets import SHOP, make_fleet
 from tests.support.released import install_released
 from turnwheel_worker.plumbing.local.redis import LocalRedis, find_server
 
+# The tests start hundreds of processes. Where images set this, each would compile the whole package anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 @pytest.fixture(scope="session")
 def real_redis():
