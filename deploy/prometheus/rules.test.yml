@@ -15,7 +15,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "No worker is ready, so no turn makes progress."
-              runbook: docs/runbook.md#turnwheelnoworkers
+              runbook: docs/how-to/runbook.md#turnwheelnoworkers
 
   - interval: 1m
     input_series:
@@ -29,7 +29,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "Workers that cannot reach Redis: 1."
-              runbook: docs/runbook.md#turnwheelredisunreachable
+              runbook: docs/how-to/runbook.md#turnwheelredisunreachable
 
   - interval: 1m
     input_series:
@@ -43,7 +43,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "Redis uses 80% of maxmemory. New turns are refused from 85%."
-              runbook: docs/runbook.md#turnwheelredismemoryhigh
+              runbook: docs/how-to/runbook.md#turnwheelredismemoryhigh
 
   - interval: 1m
     input_series:
@@ -57,7 +57,7 @@ tests:
           - exp_labels: {severity: warning, instance: a, state: stalled}
             exp_annotations:
               summary: "The worker at a has stopped taking work."
-              runbook: docs/runbook.md#turnwheelworkerstalled
+              runbook: docs/how-to/runbook.md#turnwheelworkerstalled
 
   - interval: 1m
     input_series:
@@ -71,7 +71,7 @@ tests:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations:
               summary: "Threads at a that were told to stop and have not: 3."
-              runbook: docs/runbook.md#turnwheelstuckthreads
+              runbook: docs/how-to/runbook.md#turnwheelstuckthreads
 
   - interval: 1m
     input_series:
@@ -87,7 +87,7 @@ tests:
           - exp_labels: {severity: critical, queue: gpu}
             exp_annotations:
               summary: "Tasks wait in gpu, which no worker serves."
-              runbook: docs/runbook.md#turnwheelqueueunserved
+              runbook: docs/how-to/runbook.md#turnwheelqueueunserved
 
   - interval: 1m
     input_series:
@@ -103,7 +103,7 @@ tests:
           - exp_labels: {severity: warning, queue: tools}
             exp_annotations:
               summary: "The oldest task in tools has waited 1m 30s."
-              runbook: docs/runbook.md#turnwheelqueueslow
+              runbook: docs/how-to/runbook.md#turnwheelqueueslow
 
   - interval: 1m
     input_series:
@@ -117,7 +117,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "25% of turns fail."
-              runbook: docs/runbook.md#turnwheelturnsfailing
+              runbook: docs/how-to/runbook.md#turnwheelturnsfailing
 
   - interval: 1m
     input_series:
@@ -131,7 +131,7 @@ tests:
           - exp_labels: {severity: critical, provider: openai, code: provider_authentication}
             exp_annotations:
               summary: "Steps fail at openai with provider_authentication."
-              runbook: docs/runbook.md#turnwheelprovideraccessdenied
+              runbook: docs/how-to/runbook.md#turnwheelprovideraccessdenied
 
   - interval: 1m
     input_series:
@@ -146,7 +146,7 @@ tests:
           - exp_labels: {severity: warning, provider: xai}
             exp_annotations:
               summary: "50% of requests to xai fail."
-              runbook: docs/runbook.md#turnwheelprovidererrors
+              runbook: docs/how-to/runbook.md#turnwheelprovidererrors
 
   - interval: 1m
     input_series:
@@ -161,7 +161,7 @@ tests:
           - exp_labels: {severity: warning, tool: refund}
             exp_annotations:
               summary: "75% of calls to refund fail."
-              runbook: docs/runbook.md#turnwheeltoolfailing
+              runbook: docs/how-to/runbook.md#turnwheeltoolfailing
 
   - interval: 1m
     input_series:
@@ -175,7 +175,7 @@ tests:
           - exp_labels: {severity: info, tool: refund}
             exp_annotations:
               summary: "A call to refund may or may not have taken effect."
-              runbook: docs/runbook.md#turnwheelunknownoutcomes
+              runbook: docs/how-to/runbook.md#turnwheelunknownoutcomes
 
   - interval: 1m
     input_series:
@@ -189,7 +189,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "Work was taken over from a worker that died or froze."
-              runbook: docs/runbook.md#turnwheelworkerslost
+              runbook: docs/how-to/runbook.md#turnwheelworkerslost
 
   - interval: 1m
     input_series:
@@ -203,7 +203,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "500 webhooks are yet to be delivered."
-              runbook: docs/runbook.md#turnwheelwebhookbacklog
+              runbook: docs/how-to/runbook.md#turnwheelwebhookbacklog
 
   - interval: 1m
     input_series:
@@ -217,7 +217,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "A webhook has used up its retries."
-              runbook: docs/runbook.md#turnwheelwebhooksgivenup
+              runbook: docs/how-to/runbook.md#turnwheelwebhooksgivenup
 
   - interval: 1m
     input_series:
@@ -232,4 +232,4 @@ tests:
           - exp_labels: {severity: warning, reason: provider}
             exp_annotations:
               summary: "Tasks that wait for a provider: 572."
-              runbook: docs/runbook.md#turnwheelturnsblocked
+              runbook: docs/how-to/runbook.md#turnwheelturnsblocked

@@ -9,7 +9,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No worker is ready, so no turn makes progress."
-          runbook: docs/runbook.md#turnwheelnoworkers
+          runbook: docs/how-to/runbook.md#turnwheelnoworkers
 
       - alert: TurnwheelRedisUnreachable
         expr: count by (namespace) (turnwheel_redis_up == 0)
@@ -17,7 +17,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Workers that cannot reach Redis: {{ $value }}."
-          runbook: docs/runbook.md#turnwheelredisunreachable
+          runbook: docs/how-to/runbook.md#turnwheelredisunreachable
 
       - alert: TurnwheelRedisMemoryHigh
         expr: max by (namespace) (turnwheel_redis_memory_ratio) > 0.75
@@ -25,7 +25,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Redis uses {{ $value | humanizePercentage }} of maxmemory. New turns are refused from 85%."
-          runbook: docs/runbook.md#turnwheelredismemoryhigh
+          runbook: docs/how-to/runbook.md#turnwheelredismemoryhigh
 
       - alert: TurnwheelWorkerStalled
         expr: turnwheel_worker_state{state="stalled"} == 1
@@ -33,7 +33,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The worker at {{ $labels.instance }} has stopped taking work."
-          runbook: docs/runbook.md#turnwheelworkerstalled
+          runbook: docs/how-to/runbook.md#turnwheelworkerstalled
 
       - alert: TurnwheelStuckThreads
         expr: turnwheel_stuck_threads > 0
@@ -41,7 +41,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Threads at {{ $labels.instance }} that were told to stop and have not: {{ $value }}."
-          runbook: docs/runbook.md#turnwheelstuckthreads
+          runbook: docs/how-to/runbook.md#turnwheelstuckthreads
 
       - alert: TurnwheelQueueUnserved
         expr: |
@@ -51,7 +51,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Tasks wait in {{ $labels.queue }}, which no worker serves."
-          runbook: docs/runbook.md#turnwheelqueueunserved
+          runbook: docs/how-to/runbook.md#turnwheelqueueunserved
 
       - alert: TurnwheelQueueSlow
         expr: |
@@ -61,7 +61,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The oldest task in {{ $labels.queue }} has waited {{ $value | humanizeDuration }}."
-          runbook: docs/runbook.md#turnwheelqueueslow
+          runbook: docs/how-to/runbook.md#turnwheelqueueslow
 
       - alert: TurnwheelTurnsBlocked
         expr: max by (namespace, reason) (turnwheel_blocked{reason!="quota"}) > 0
@@ -69,7 +69,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Tasks that wait for a {{ $labels.reason }}: {{ $value }}."
-          runbook: docs/runbook.md#turnwheelturnsblocked
+          runbook: docs/how-to/runbook.md#turnwheelturnsblocked
 
       - alert: TurnwheelTurnsFailing
         expr: |
@@ -79,7 +79,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value | humanizePercentage }} of turns fail."
-          runbook: docs/runbook.md#turnwheelturnsfailing
+          runbook: docs/how-to/runbook.md#turnwheelturnsfailing
 
       - alert: TurnwheelProviderAccessDenied
         expr: |
@@ -89,7 +89,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Steps fail at {{ $labels.provider }} with {{ $labels.code }}."
-          runbook: docs/runbook.md#turnwheelprovideraccessdenied
+          runbook: docs/how-to/runbook.md#turnwheelprovideraccessdenied
 
       - alert: TurnwheelProviderErrors
         expr: |
@@ -99,7 +99,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanizePercentage }} of requests to {{ $labels.provider }} fail."
-          runbook: docs/runbook.md#turnwheelprovidererrors
+          runbook: docs/how-to/runbook.md#turnwheelprovidererrors
 
       - alert: TurnwheelToolFailing
         expr: |
@@ -109,21 +109,21 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanizePercentage }} of calls to {{ $labels.tool }} fail."
-          runbook: docs/runbook.md#turnwheeltoolfailing
+          runbook: docs/how-to/runbook.md#turnwheeltoolfailing
 
       - alert: TurnwheelUnknownOutcomes
         expr: sum by (namespace, tool) (increase(turnwheel_calls_total{outcome="unknown", tool!="exec"}[15m])) > 0
         labels: {severity: info}
         annotations:
           summary: "A call to {{ $labels.tool }} may or may not have taken effect."
-          runbook: docs/runbook.md#turnwheelunknownoutcomes
+          runbook: docs/how-to/runbook.md#turnwheelunknownoutcomes
 
       - alert: TurnwheelWorkersLost
         expr: sum by (namespace) (increase(turnwheel_takeovers_total[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "Work was taken over from a worker that died or froze."
-          runbook: docs/runbook.md#turnwheelworkerslost
+          runbook: docs/how-to/runbook.md#turnwheelworkerslost
 
       - alert: TurnwheelWebhookBacklog
         expr: max by (namespace) (turnwheel_webhook_backlog) > 100
@@ -131,11 +131,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} webhooks are yet to be delivered."
-          runbook: docs/runbook.md#turnwheelwebhookbacklog
+          runbook: docs/how-to/runbook.md#turnwheelwebhookbacklog
 
       - alert: TurnwheelWebhooksGivenUp
         expr: sum by (namespace) (increase(turnwheel_webhooks_total{outcome="failed"}[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "A webhook has used up its retries."
-          runbook: docs/runbook.md#turnwheelwebhooksgivenup
+          runbook: docs/how-to/runbook.md#turnwheelwebhooksgivenup

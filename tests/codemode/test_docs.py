@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tests.codemode.harness import ToolFailure, result_of
 
-PAGE = Path(__file__).parents[2] / "docs" / "code-mode.md"
+PAGE = Path(__file__).parents[2] / "docs/how-to/code-mode.md"
 
 
 def shop(name, input):

@@ -85,7 +85,7 @@ def test_no_policy_is_passed_unless_the_operator_set_it(helm):
 
 
 def test_the_documented_values_render(helm):
-    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.S)
+    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/how-to/deployment.md").read_text(), re.S)
     assert examples
     for example in examples:
         assert helm.render(yaml.safe_load(example)).workloads

@@ -1,4 +1,4 @@
-"""The backup and restore commands of docs/operations.md, run as they are written there."""
+"""The backup and restore commands of docs/how-to/operations.md, run as they are written there."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from turnwheel import Client
 from turnwheel_worker.plumbing.local.redis import LocalRedis
 from turnwheel_worker.testing import Call, Reply
 
-BLOCKS = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/operations.md").read_text(), re.S)
+BLOCKS = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/how-to/operations.md").read_text(), re.S)
 REFUND = [Reply(calls=[Call("refund", {"key": "order"})]), "Refunded."]
 
 

@@ -10,12 +10,19 @@ from tests.support.fleets import ROOT
 
 #: What a page must print, where its code could run to the end without doing what the page says.
 PRINTED = {
-    "docs/approvals.md": ["Approving refund", "denied and did not run: The order is over 30 days old."],
-    "docs/conversations.md": ["Steered: True", "['user', 'assistant', 'user', 'assistant']"],
-    "docs/long-calls.md": ["{'stage': 'queued'}", "exports.example/7.csv"],
-    "docs/quickstart.md": ["arrived broken"],
-    "docs/requests.md": ["unsupported_control temperature", "billing"],
-    "docs/turns.md": ["[Calling lookup_order]", "incomplete max_iterations", "Refused: empty_input at input"],
+    "docs/how-to/approvals.md": [
+        "Approving refund",
+        "denied and did not run: The order is over 30 days old.",
+    ],
+    "docs/how-to/conversations.md": ["Steered: True", "['user', 'assistant', 'user', 'assistant']"],
+    "docs/how-to/long-calls.md": ["{'stage': 'queued'}", "exports.example/7.csv"],
+    "docs/start/quickstart.md": ["arrived broken"],
+    "docs/reference/requests.md": ["unsupported_control temperature", "billing"],
+    "docs/start/turns.md": [
+        "[Calling lookup_order]",
+        "incomplete max_iterations",
+        "Refused: empty_input at input",
+    ],
 }
 
 

@@ -20,7 +20,7 @@ from turnwheel_worker.testing import Call, Reply
 
 def recipe(page, heading, replacements=()):
     """The names that a section's first block defines, with its addresses replaced by this test's."""
-    block = next(block for block in blocks(ROOT / "docs" / page) if block.heading == heading)
+    block = next(block for block in blocks(ROOT / "docs/how-to" / page) if block.heading == heading)
     code = block.code
     for old, new in dict(replacements).items():
         assert old in code

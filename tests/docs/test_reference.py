@@ -12,7 +12,7 @@ from turnwheel_worker import Agent, Runtime, Tools, tool
 from turnwheel_worker.testing import Call, Failure, Reply
 
 SETTINGS, EVENTS, ERRORS, REQUESTS = (
-    ROOT / "docs" / f"{name}.md" for name in ("settings", "events", "errors", "requests")
+    ROOT / f"docs/reference/{name}.md" for name in ("settings", "events", "errors", "requests")
 )
 CODE_SECTIONS = [
     "Raised by the clients",

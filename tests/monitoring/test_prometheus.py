@@ -61,10 +61,10 @@ def test_promtool_passes_a_unit_test_of_every_alert():
 
 
 def test_every_alert_has_a_runbook_entry():
-    entries = re.findall(r"^### (\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
+    entries = re.findall(r"^### (\w+)$", (ROOT / "docs/how-to/runbook.md").read_text(), re.MULTILINE)
     assert entries == [alert["alert"] for alert in ALERTS]
     for alert in ALERTS:
-        assert alert["annotations"]["runbook"] == f"docs/runbook.md#{alert['alert'].lower()}"
+        assert alert["annotations"]["runbook"] == f"docs/how-to/runbook.md#{alert['alert'].lower()}"
 
 
 def test_what_alerts_watch_exists_before_any_work(worked):
@@ -79,7 +79,8 @@ def test_what_alerts_watch_exists_before_any_work(worked):
 def test_the_docs_list_every_metric_and_no_other(worked):
     exported = set(re.findall(r"^# TYPE (?!turnwheel_process_)(\w+)", worked[1].scrape().text, re.MULTILINE))
     assert (
-        set(re.findall(r"^\| `(turnwheel_\w+)`", (ROOT / "docs/monitoring.md").read_text(), re.M)) == exported
+        set(re.findall(r"^\| `(turnwheel_\w+)`", (ROOT / "docs/how-to/monitoring.md").read_text(), re.M))
+        == exported
     )
 
 

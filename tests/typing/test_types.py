@@ -32,7 +32,7 @@ def test_mypy_catches_each_mistake_and_nothing_else():
 def test_each_event_is_typed_with_the_fields_that_the_manual_lists():
     typed = {get_args(kind)[0]: data for kind, data in map(get_args, get_args(TypedEvent))}
     assert typed.keys() == set(EventType)
-    for kind, cells in rows(section(ROOT / "docs" / "events.md", "Types")).items():
+    for kind, cells in rows(section(ROOT / "docs/reference/events.md", "Types")).items():
         optional = typed[kind].__optional_keys__
         fields = {f"`{name}`{'?' * (name in optional)}" for name in typed[kind].__annotations__}
         assert fields == set(cells[0].split(", ")), kind
