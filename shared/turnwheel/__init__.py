@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from turnwheel.activity import Activity
 from turnwheel.admission.agents import AgentDescriptor
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.client.awaitable import AsyncClient, AsyncTurn
@@ -42,6 +43,7 @@ else:
     from turnwheel.events import Event
 
 __all__ = [
+    "Activity",
     "AdmissionError",
     "AgentDescriptor",
     "AsyncClient",

@@ -117,6 +117,18 @@ class Reconciliation:
 
 
 @dataclass(frozen=True)
+class AbandonedAttempt:
+    """An attempt that was given up, so that the work could be done again."""
+
+    started_at: datetime
+    #: When it failed, or when its worker's loss was noticed.
+    ended_at: datetime
+    worker: str | None
+    #: Why: `worker_lost`, or what `model.retrying` says.
+    code: str
+
+
+@dataclass(frozen=True)
 class Receipt:
     """One model step or tool call. Its id is also its Celery task's."""
 
@@ -146,6 +158,12 @@ class Receipt:
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
+    #: When it began to queue for a worker, after the calls before it and any approval.
+    queued_at: datetime | None
+    #: When the attempt that is running, or that ended it, began.
+    attempt_started_at: datetime | None
+    #: Up to 8: the first and the latest.
+    abandoned_attempts: tuple[AbandonedAttempt, ...]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ EXPORTS = {
     "turnwheel": """
         Client AsyncClient Turn AsyncTurn ModelDescriptor AgentDescriptor
         TurnReport TurnStatus Receipt ReceiptStatus Event EventType StoredMedia Usage Blocker DailySpend
-        Quota ClientTool Limits Outcome Reasoning StructuredOutput ToolChoice WebSearch
+        Activity Quota ClientTool Limits Outcome Reasoning StructuredOutput ToolChoice WebSearch
         TextBlock ImageBlock DocumentBlock document_block image_block media_block
         TurnwheelError AdmissionError ConfigurationError ConflictError NotFoundError OverloadedError
         TurnError UnavailableError WaitTimeoutError

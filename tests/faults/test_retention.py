@@ -14,6 +14,7 @@ from turnwheel_worker.testing import Call, Reply
 
 # The fleet's own keys. Their size follows the workers and the work in hand, not the turns that have ended.
 FLEET_KEYS = ("meta", "workers", "roster", "offers", "published", "queues", "tally", "celery:_kombu.")
+FLEET_KEYS += ("activity:",)
 CELL = Call("exec", {"code": "store('k', 1); return await tools.echo({value: 'private'})"})
 BUSY = [Reply(["pri", "vate"], [Call("echo", {"value": "private"}), CELL], reasoning="private"), "private"]
 

@@ -8,6 +8,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Any, Generic, Self, TypeVar, Unpack
 
+from turnwheel.activity import Activity, Every
 from turnwheel.admission.agents import AgentDescriptor
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.client.agents import list_agents
@@ -67,8 +68,11 @@ class AsyncTurn(Generic[Output]):
             for event in batch:
                 yield event
 
-    async def receipts(self) -> list[Receipt]:
-        return await self._offload(self._handle.store.receipts, self.id)
+    async def receipts(self, *, brief: bool = False) -> list[Receipt]:
+        return await self._offload(self._handle.store.receipts, self.id, brief)
+
+    async def receipt(self, receipt_id: str) -> Receipt:
+        return await self._offload(self._handle.store.receipt, self.id, receipt_id)
 
     async def children(self) -> list["AsyncTurn"]:
         return [AsyncTurn(handle, self._offload) for handle in await self._offload(self._handle.children)]
@@ -168,6 +172,9 @@ class AsyncClient:
 
     async def spend(self, tenant: str, since: date | None = None) -> list[DailySpend]:
         return await self._offload(self._core.spend, tenant, since)
+
+    async def activity(self, every: Every = "minute", periods: int = 60) -> Activity:
+        return await self._offload(self._core.activity, every, periods)
 
     async def set_quota(
         self,

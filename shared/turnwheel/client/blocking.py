@@ -6,6 +6,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Any, Generic, Self, TypeVar, Unpack
 
+from turnwheel.activity import Activity, Every
 from turnwheel.admission.agents import AgentDescriptor
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.client.agents import list_agents
@@ -51,9 +52,13 @@ class Turn(Generic[Output]):
         while batch := follower.block(timeout):
             yield from batch
 
-    def receipts(self) -> list[Receipt]:
-        """Its model steps and tool calls, in the order they were made."""
-        return self._handle.store.receipts(self.id)
+    def receipts(self, *, brief: bool = False) -> list[Receipt]:
+        """Its steps and calls, in the order they were made. Brief ones lack `input`, `result` and `media`."""
+        return self._handle.store.receipts(self.id, brief)
+
+    def receipt(self, receipt_id: str) -> Receipt:
+        """One of its own, or of its sub-agents'."""
+        return self._handle.store.receipt(self.id, receipt_id)
 
     def children(self) -> list["Turn"]:
         """The turns of its own sub-agents, in the order they began."""
@@ -161,6 +166,10 @@ class Client:
     def spend(self, tenant: str, since: date | None = None) -> list[DailySpend]:
         """What a tenant's turns have used, by day and model, oldest first."""
         return self._core.spend(tenant, since)
+
+    def activity(self, every: Every = "minute", periods: int = 60) -> Activity:
+        """What is unfinished now, and the endings, waits and spend of up to 120 minutes or 744 hours."""
+        return self._core.activity(every, periods)
 
     def set_quota(
         self,

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from turnwheel.activity import Activity, Every
 from turnwheel.admission import Admitted, admit, readmit
 from turnwheel.admission.admit import FindAgent
 from turnwheel.admission.importing import read_history
@@ -31,6 +32,7 @@ from turnwheel.schemas.fields import brief
 from turnwheel.schemas.output import parse_output
 from turnwheel.settings import Settings
 from turnwheel.spend import DailySpend
+from turnwheel.store.activity import read_activity
 from turnwheel.store.branching import Branches
 from turnwheel.store.listing import Listing
 from turnwheel.store.partition import Partition
@@ -153,6 +155,9 @@ class Core:
         if isinstance(since, datetime):
             since = since.astimezone(UTC).date()
         return TenantStore(self.link, self._allowed_tenant(tenant)).spend(since)
+
+    def activity(self, every: Every, periods: int) -> Activity:
+        return read_activity([self.link], self.tenant, every, periods)
 
     def quota(self, tenant: str) -> Quota:
         return TenantStore(self.link, self._allowed_tenant(tenant)).quota()

@@ -53,6 +53,7 @@ class Keys:
 
     # A tenant's.
     spend: str = "spend:"  # hash for each day: "account counter model" -> count, and the cost; expires
+    activity: str = "activity:"  # hash: period -> what ended in it; the fleet has one too; expires
     quota: str = "quota:"  # hash: micro_usd_per_day, max_running, max_queued
 
     # The fleet's.

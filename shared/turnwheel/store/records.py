@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 
 from turnwheel.plumbing.jsontext import JsonObject, loads
 from turnwheel.report import (
+    AbandonedAttempt,
     Blocker,
     Decision,
     ErrorDetail,
@@ -73,7 +74,7 @@ def receipt_from(
         parent_id=None if is_step else id.rpartition("-")[0],
         child_id=record.get("child"),
         attempts=record.get("attempt", 0),
-        worker=record.get("worker", "").rpartition("#")[0] or None,
+        worker=_worker_in(record),
         input=call.get("input"),
         result=outcome.get("result"),
         media=tuple(
@@ -92,7 +93,25 @@ def receipt_from(
         created_at=moment(record["created"]),
         started_at=_moment_if_any(record.get("started")),
         ended_at=_moment_if_any(record.get("ended")),
+        queued_at=_moment_if_any(_queued(record)),
+        attempt_started_at=_moment_if_any(record.get("began" if "abandoned" in record else "started")),
+        abandoned_attempts=tuple(
+            AbandonedAttempt(moment(each["started"]), moment(each["ended"]), _worker_in(each), each["code"])
+            for each in record.get("abandoned", ())
+        ),
     )
+
+
+def _worker_in(record: JsonObject) -> str | None:
+    return record.get("worker", "").rpartition("#")[0] or None
+
+
+def _queued(record: JsonObject) -> int | None:
+    if record["kind"] == "step" or "started" in record:
+        return int(record["created"] + record.get("offered", 0))
+    if "sent" in record:
+        return int(max(record["sent"] - record.get("held_for", 0), record["created"]))
+    return None
 
 
 def spend_from(day: int, fields: list[bytes]) -> Iterator[DailySpend]:

@@ -64,18 +64,18 @@ class TurnStore:
         events = [Event(cursor.decode(), kind.decode(), loads(data)) for cursor, kind, data in found]
         return EventPage(events, bool(has_more), bool(ended), bool(heard))
 
-    def receipts(self, turn_id: str) -> list[Receipt]:
-        found, following = self.some_receipts(turn_id, None)
+    def receipts(self, turn_id: str, is_brief: bool = False) -> list[Receipt]:
+        found, following = self.some_receipts(turn_id, None, is_brief=is_brief)
         while following:
-            more, following = self.some_receipts(turn_id, following)
+            more, following = self.some_receipts(turn_id, following, is_brief=is_brief)
             found += more
         return found
 
     def some_receipts(
-        self, turn_id: str, first: str | None, most: int | None = None
+        self, turn_id: str, first: str | None, most: int | None = None, *, is_brief: bool = False
     ) -> tuple[list[Receipt], str | None]:
         """About a mebibyte of them, from `first` or from the start, and the id of the next."""
-        following, rows = self._on_turn(_READ_RECEIPTS, turn_id, first=first, most=most)
+        following, rows = self._on_turn(_READ_RECEIPTS, turn_id, first=first, most=most, is_brief=is_brief)
         receipts = [
             receipt_from(id.decode(), loads(record), loads(call or b"{}"), loads(outcome or b"{}"), *rest)
             for id, record, call, outcome, *rest in rows

@@ -29,7 +29,7 @@ local function following(id)
 end
 
 local function event_at(cursor)
-  return cursor and events.data_at(turn, cursor) or false
+  return cursor and not args.is_brief and events.data_at(turn, cursor) or false
 end
 
 local found, size, id = {}, 0, args.first or following(turn.id)

@@ -17,6 +17,7 @@ from turnwheel_worker.inbound.gateway.paths import RouteEncodedPaths
 from turnwheel_worker.inbound.gateway.problems import answer_errors_with_problems
 from turnwheel_worker.inbound.gateway.replies import json_reply
 from turnwheel_worker.inbound.gateway.routes import (
+    activity,
     agents,
     decisions,
     health,
@@ -41,7 +42,7 @@ def create_app(settings: GatewaySettings, backend: Backend) -> ASGIApp:
     )
     app.state.settings, app.state.backend = settings, backend
     answer_errors_with_problems(app)
-    for routes in (turns, listings, decisions, sessions, tenants, agents, models, health):
+    for routes in (turns, listings, activity, decisions, sessions, tenants, agents, models, health):
         app.include_router(routes.router)
 
     @cache

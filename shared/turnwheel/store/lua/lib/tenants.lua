@@ -1,4 +1,5 @@
 -- Deleting a tenant. It is gone for callers once the chore has begun, and can submit again when that is over.
+local activity = require('activity')
 local budget = require('budget')
 local chores = require('chores')
 local fleet = require('fleet')
@@ -70,6 +71,7 @@ function tenants.delete_some(tenant, note)
   local today = math.floor(now / spend.DAY)
   for day = today - spend.DAYS_KEPT, today do call('UNLINK', spend.tenants_day(tenant, day)) end
   call('UNLINK', key.quota .. tenant)
+  activity.forget(tenant)
   fleet.clear_timer('quota ' .. tenant)
   return true
 end

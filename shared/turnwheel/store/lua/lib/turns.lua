@@ -1,5 +1,6 @@
 -- A turn's life. It is created, released to run once the turns before it have ended, started by a worker,
 -- and finished. Nothing else does any of these.
+local activity = require('activity')
 local budget = require('budget')
 local celery = require('celery')
 local chores = require('chores')
@@ -112,7 +113,7 @@ function turns.create(id, state, fields)
 end
 
 function turns.start(turn, first_step)
-  turn.state.started = now
+  turn.state.started, turn.state.waited = now, now > first_step.created and now - first_step.created or nil
   first_step.queue = constant.STEPS_QUEUE
   transcript.append_input(turn)
   status.set(turn, 'running')
@@ -163,6 +164,7 @@ function turns.close(turn, ending, cause)
   status.set(turn, ending.status)
   events.emit_with_webhook(turn, 'turn.ended', encode(ending))
   fleet.tally('turn ' .. ending.status)
+  activity.count(state, ending.status)
 end
 
 -- `ending` has a status, a stop_reason and perhaps an error. `cause` is what interrupted calls tell the model.

@@ -39,6 +39,15 @@ local function is_being_screened(receipt)
   return receipt.screened and not receipt.decision and receipt.attempt == 1
 end
 
+-- For timelines. A receipt that was sent as soon as it was made, and ran once, stores neither time.
+local function note_times(receipt, waited)
+  if receipt.abandoned then
+    receipt.began = receipt.began or now
+  elseif receipt.kind ~= 'step' and not receipt.started and now - waited > receipt.created then
+    receipt.offered = now - waited - receipt.created
+  end
+end
+
 local function take(turn, receipt, token)
   if receipt.token then records.set_field(turn, 'token-' .. receipt.token, 1) end
   receipt.phase, receipt.status, receipt.token, receipt.worker = 'claimed', 'running', token, args.worker
@@ -146,6 +155,7 @@ function claims.answer(claim)
     if not may_start(turn, receipt) then
       return receipt.phase and {'deferred', (receipt.due or now) - now} or {'refused', receipt.status}
     end
+    note_times(receipt, waited)
     take(turn, receipt, claim.token)
   end
   return grant(turn, receipt, waited, claim.known_until)

@@ -11,11 +11,21 @@ local turns = require('turns')
 local MOST_ATTEMPTS = 3
 -- A step that was lost beside a tool's call is most likely a bystander, so that counts for less.
 local BYSTANDERS_SHARE = 0.25
+local MOST_ATTEMPTS_KEPT = 8
 local recovery = {}
+
+-- Keeps the first and the latest, since a step may be tried all through an outage.
+local function note_abandoned(receipt, code)
+  local kept = receipt.abandoned or {}
+  if #kept == MOST_ATTEMPTS_KEPT then table.remove(kept, MOST_ATTEMPTS_KEPT / 2) end
+  kept[#kept + 1] = {started = receipt.began or receipt.started, ended = now, worker = receipt.worker, code = code}
+  receipt.abandoned, receipt.began = kept, nil
+end
 
 -- Gives up a claim whose work will be done again. For a step, `failure` has the code and message of why.
 function recovery.put_back(turn, receipt, delay, failure, blocked_by)
   receipts.leave_phase(turn, receipt)
+  if failure and receipt.started then note_abandoned(receipt, failure.code) else receipt.began = nil end
   receipt.status = (receipt.round or 0) > 0 and 'running' or 'queued'
   if receipt.kind == 'step' then
     receipt.booked = nil
