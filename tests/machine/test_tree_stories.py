@@ -90,7 +90,7 @@ SAFEGUARDS = {
             "if receipt",
         ),
     ),
-    "a parent hears of its child": (a_child_answers, ("lib/turns", "turns.after_child(turn)", "")),
+    "a parent hears of its child": (a_child_answers, ("lib/turns", "flow.after_child(turn)", "")),
     "a child's spend is its root's": (
         a_child_answers,
         ("lib/spend", "turn.state.parent and records.turn(turn.state.parent)", "nil"),

@@ -25,6 +25,8 @@ NEEDS_INFO = "NEEDSINFO"
 #: How admission turns away a caller when nobody can tell how many replicas there are.
 REPLICAS_UNKNOWN = "UNCOUNTED"
 
+# Redis keeps nothing between runs, and a run uses few of its libraries. So each is loaded at its first use.
+_LIBRARY = "{name} = on_first_use(function() {name} = (function()\n{body}\nend)() return {name} end)"
 _CHECK_FORMAT = f"""
 local format = call('HMGET', key.format, 'format', 'upgrading')
 if format[1] and (format[2] or tonumber(format[1]) ~= constant.FORMAT) then
@@ -71,29 +73,30 @@ class Compiled:
 
 @cache
 def compiled(script: Script, names: keys.Keys) -> Compiled:
-    """Redis has no `require`, so each library that is needed goes in ahead of its first user.
+    """Redis has no `require`, so the libraries that may be needed go in ahead of the script.
 
     `key.NAME`, `prose.NAME` and `constant.NAME` become literals, from `names`, `prose` and `keys`.
     """
-    parts = ["#!lua" if script.admits else "#!lua flags=allow-oom", _read(_SHARED / "prelude.lua")]
-    included = set()
+    libraries: dict[str, str] = {}
 
     def include(required: re.Match[str]) -> str:
-        if (name := required[1]) not in included:
-            included.add(name)
+        if (name := required[1]) not in libraries:
+            libraries[name] = ""
             own = script.folder / "lib" / f"{name}.lua"
             body = _REQUIRE.sub(include, _read(own if own.exists() else _SHARED / "lib" / own.name))
-            parts.append(f"local {name} = (function()\n{body}\nend)()")
+            libraries[name] = _LIBRARY.format(name=name, body=body)
         return ""
 
-    for section in (
+    sections = (
         "" if script.migrates else _CHECK_FORMAT,
         _CHECK_INFO if script.needs_info else "",
         _COUNT_REPLICAS if script.admits else "",
         _CHECK_REPLICAS if script.durable else "",
         _read(script.folder / f"{script.name}.lua"),
-    ):
-        parts.append(_REQUIRE.sub(include, section))
+    )
+    main = _REQUIRE.sub(include, "\n".join(sections))
+    parts = ["#!lua" if script.admits else "#!lua flags=allow-oom", _read(_SHARED / "prelude.lua")]
+    parts += [*(f"local {name}" for name in libraries), *libraries.values(), main]
     values = {"key": names, "prose": prose, "constant": keys}
     text = _NAMED_VALUE.sub(
         lambda named: f"({dumps(getattr(values[named[1]], named[2])).decode()})", "\n".join(parts)

@@ -1,7 +1,5 @@
 -- Cancels a turn: closes every open receipt, then revokes their tasks. A turn that has ended stays as it is.
 -- So does one that has been superseded, whose report may not say so yet.
--- luacheck: ignore flow (a sub-agent's parent goes on through it)
-local flow = require('flow')
 local records = require('records')
 local reports = require('reports')
 local saving = require('saving')

@@ -144,8 +144,8 @@ function flow.join(turn, receipt)
   if parent.open == 0 then flow.advance(turn, parent) end
 end
 
--- For turns.lua, which cannot require this. So a script that may finish a child must.
-function turns.after_child(child)
+-- The join for a sub-agent's call, once its child has ended.
+function flow.after_child(child)
   local turn, receipt = children.report(child)
   if turn then flow.join(turn, receipt) end
 end

@@ -10,6 +10,7 @@ local spend = require('spend')
 local status = require('status')
 local transcript = require('transcript')
 local tree = require('tree')
+local turns = require('turns')
 local unknowns = require('unknowns')
 
 local LARGEST_JOURNAL = 256 * 1024 * 1024
@@ -130,8 +131,7 @@ function receipts.abort(turn, receipt, cause, tasks)
   if receipt.kind == 'step' then
     receipts.close(turn, receipt, receipt.started and 'unknown' or 'cancelled')
   elseif receipt.child then
-    -- turns.lua provides `stop_child`, since only it may end a turn.
-    receipts.close_call(turn, receipt, 'failed', receipts.stop_child(receipt.child, cause))
+    receipts.close_call(turn, receipt, 'failed', turns.stop_child(receipt.child, cause))
   elseif receipt.started then
     receipts.close_call(turn, receipt, 'unknown', encode(prose.OUTCOME_UNKNOWN:format(cause)))
   else

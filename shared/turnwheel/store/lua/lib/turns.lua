@@ -6,6 +6,7 @@ local celery = require('celery')
 local chores = require('chores')
 local events = require('events')
 local fleet = require('fleet')
+local flow = require('flow')
 local interruptions = require('interruptions')
 local queues = require('queues')
 local receipts = require('receipts')
@@ -173,7 +174,7 @@ function turns.finish(turn, ending, cause)
   local next_id = turns.retire(turn)
   -- While a line is being superseded, the turn at its head is one of those that must not run.
   if next_id and not chores.note('supersede', turn.state.scope) then turns.release(records.turn(next_id)) end
-  if turn.state.parent then turns.after_child(turn) end
+  if turn.state.parent then flow.after_child(turn) end
 end
 
 local function cancel_child(child, cause)
@@ -185,7 +186,7 @@ local abandoned = {}
 
 -- For a call that is being aborted. Gives its result. Once this script has done enough, the child is only marked:
 -- nothing more starts in it or below it, and a chore ends it.
-function receipts.stop_child(id, cause)
+function turns.stop_child(id, cause)
   local child = records.turn(id)
   if not child then return encode(prose.AGENT_STOPPED:format(cause, prose.NO_CALLS)) end
   if budget.is_spent() and not child.state.ended then
