@@ -75,6 +75,8 @@ class StepGrant(Grant):
     allowances: Sequence[Allowance] = ()
     #: Whether the turn's tenant has a daily budget.
     has_budget: bool = False
+    #: Whether the turn has come this far without a reader.
+    is_unread: bool = False
 
 
 @dataclass

@@ -76,6 +76,8 @@ class NativeWorker(StockWorker):
         self.app.engine.handovers.slots = LaneSlots(consumer, self.lanes)
         # What exists now lives as long as the process, and need not be scanned again.
         gc.freeze()
+        # With the default of 700, what hundreds of streams hold is scanned many times over.
+        gc.set_threshold(max(gc.get_threshold()[0], 5000))
         for lane in self.lanes:
             lane.start()
         super().on_consumer_ready(consumer)

@@ -7,7 +7,7 @@ from turnwheel.plumbing import tracing
 from turnwheel.spend import Spend
 from turnwheel.usage import Usage
 from turnwheel_worker.core.engine.claims import Claim
-from turnwheel_worker.core.engine.deltas import DeltaFlusher, DeltaStream
+from turnwheel_worker.core.engine.deltas import DeltaStream
 from turnwheel_worker.core.metrics import Metrics
 from turnwheel_worker.core.turn import decide
 from turnwheel_worker.core.turn.rules import TurnRules
@@ -30,7 +30,7 @@ class Asking:
     """The requests of one attempt at a step."""
 
     providers: Providers
-    flusher: DeltaFlusher
+    stream: DeltaStream
     metrics: Metrics
     rules: TurnRules
     claim: Claim
@@ -39,9 +39,6 @@ class Asking:
     key: TenantKey | None
     #: What the provider reported for all of them.
     spent: Spend | None = None
-
-    def __post_init__(self) -> None:
-        self.stream = DeltaStream(self.flusher, self.claim)
 
     def ask(self, prompt: Prompt, draft: Draft, *, is_shown: bool = True) -> Answer:
         """One request. Callers see its deltas only if it `is_shown`."""

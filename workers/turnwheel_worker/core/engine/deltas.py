@@ -1,8 +1,8 @@
 """Token deltas on their way to Redis, in batches that all of a worker's streams share.
 
-A response's first delta goes at once, and the store replies whether anyone is reading the turn. If so, the
-rest follow as they are read from the provider. If not, they are held back until a reader comes, and otherwise
-sent only now and then, so that a cancel or a crash leaves most of what was said.
+A response's first delta goes at once, or soon in a turn that has had no reader. The store replies whether
+anyone is reading. If so, the rest follow as they are read from the provider. If not, they are held back until
+a reader comes, and otherwise sent now and then, so that a cancel or a crash leaves most of what was said.
 """
 
 import math
@@ -28,7 +28,8 @@ from turnwheel_worker.store.work import WorkStore
 _GATHER_SECONDS = 0.001
 #: A stream starts a batch no more often than this, though it may join another's.
 _LEAST_GAP_SECONDS = 0.06
-_UNREAD_SECONDS = 2.0
+#: How long deltas that nobody reads wait for a batch: a response's first, and its later ones.
+_FIRST_UNREAD_SECONDS, _UNREAD_SECONDS = 0.1, 2.0
 #: A longer run is stored as several events, so that a reader need not hold it whole.
 _RUN_BYTES = 64 * 1024
 #: What one script is given, so that it does not hold Redis up. A stream counts for this much beyond its text.
@@ -46,11 +47,11 @@ class _Run(NamedTuple):
 class DeltaStream:
     """One attempt's deltas. Each says where in the attempt's text it begins, so any may be sent again."""
 
-    def __init__(self, flusher: "DeltaFlusher", claim: Claim) -> None:
+    def __init__(self, flusher: "DeltaFlusher", claim: Claim, *, is_followed: bool) -> None:
         self.claim = claim
         self.first_at: float | None = None
         #: Until the store says otherwise.
-        self.is_followed = True
+        self.is_followed = is_followed
         self._flusher = flusher
         self._runs: list[_Run] = []
         self._size = self._stored = 0
@@ -67,7 +68,7 @@ class DeltaStream:
     def begin(self, reported: Callable[[], Usage]) -> None:
         self.estimate.reported, self._has_begun = reported, True
         # The first delta often follows closely, and then takes the estimate along.
-        self._flusher.send(self, _LEAST_GAP_SECONDS)
+        self._flusher.send(self, _LEAST_GAP_SECONDS if self.is_followed else _FIRST_UNREAD_SECONDS)
 
     def add(self, kind: DeltaKind, text: str) -> None:
         self.estimate.characters += len(text)
@@ -82,7 +83,7 @@ class DeltaStream:
             self._size += len(escaped)
         if self.first_at is None:
             self.first_at = time.monotonic()
-            self._flusher.send(self, _GATHER_SECONDS)
+            self._flusher.send(self, _GATHER_SECONDS if self.is_followed else _FIRST_UNREAD_SECONDS)
         elif self.is_followed:
             self._flusher.send(
                 self, max(self._sent_at + _LEAST_GAP_SECONDS - time.monotonic(), _GATHER_SECONDS)

@@ -14,7 +14,7 @@ from turnwheel_worker.core.engine.asking import Asking
 from turnwheel_worker.core.engine.attempts import Conclusion, Setback, StepAttempt
 from turnwheel_worker.core.engine.cache import Cache
 from turnwheel_worker.core.engine.claims import Claim, TaskResult
-from turnwheel_worker.core.engine.deltas import DeltaFlusher
+from turnwheel_worker.core.engine.deltas import DeltaFlusher, DeltaStream
 from turnwheel_worker.core.engine.histories import Histories, footprint
 from turnwheel_worker.core.engine.services import Services
 from turnwheel_worker.core.turn import children, decide
@@ -147,11 +147,12 @@ class StepRunner:
         with tracing.span("chat", model.id, grant.context.get("trace")) as span:
             span.describe({"turnwheel.receipt.id": claim.receipt_id, "turnwheel.tenant": grant.tenant})
             span.describe(tracing.model_attributes(model.name, grant.session))
-            asking = Asking(self._providers, self._flusher, services.metrics, rules, claim, span, key)
+            stream = DeltaStream(self._flusher, claim, is_followed=not grant.is_unread)
+            asking = Asking(self._providers, stream, services.metrics, rules, claim, span, key)
             try:
                 return StepAttempt(asking, turn.view, progress, spend, services.settings.model_attempts).run()
             finally:
-                asking.stream.close()
+                stream.close()
 
     def _commit(self, claim: Claim, grant: StepGrant, conclusion: Conclusion) -> TaskResult:
         attempt, status, calls, ending = vars(conclusion).values()

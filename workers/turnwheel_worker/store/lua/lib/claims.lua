@@ -104,6 +104,8 @@ local function grant(turn, receipt, waited, known_until)
   header.expects_own_key = receipt.account and true
   header.spent, header.estimated = state.spent, state.estimated
   header.parent, header.allowances = state.parent, state.parent and allowances(turn)
+  -- A reader usually signs up just after submitting, which may be after the first step's claim.
+  header.is_unread = state.step > 1 and not state.readers or nil
   header.has_budget = spend.left_today(state.tenant) and true or nil
   local transcript, entries, size = key.transcript .. state.scope, {}, 0
   local length = call('LLEN', transcript)
