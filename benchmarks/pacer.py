@@ -16,7 +16,7 @@ from aiohttp import web
 from benchmarks.workload import TOKEN_LENGTH, Plan
 
 #: Where each dialect's events carry a piece of text, reasoning or arguments.
-_PIECE = re.compile(rb'"(?:delta|text|thinking|partial_json)": ("(?:[^"\\]|\\.)+")')
+_PIECE = re.compile(rb'"(?:delta|text|content|thinking|partial_json)": ("(?:[^"\\]|\\.)+")')
 _PLAN = re.compile(rb'\{\\"rounds\\".*?\\"id\\": \\"\w+\\"\}')
 _PASSED_ON = ("authorization", "x-api-key", "x-goog-api-key", "anthropic-version", "content-type")
 

@@ -22,6 +22,8 @@ _VARIETY = {
     "1,000 tokens at 200 a second": (_SETUP, partial(_ONE_ROUND, tokens=1000, pace=200), 1 / 2),
     "Anthropic": (replace(_SETUP, provider="anthropic"), _ONE_ROUND, 1),
     "Google": (replace(_SETUP, provider="google"), _ONE_ROUND, 1),
+    "xAI": (replace(_SETUP, provider="xai"), _ONE_ROUND, 1),
+    "Chat Completions": (replace(_SETUP, provider="chat"), _ONE_ROUND, 1),
     "2,000 tokens of reasoning at 200 a second": (
         replace(_SETUP, provider="anthropic"),
         partial(_TURN, rounds=0, reasoning_tokens=2000, pace=200),

@@ -14,6 +14,7 @@ MODELS = {
     "anthropic": "claude-sonnet-5",
     "xai": "grok-4.3",
     "google": "gemini-3.8-flash",
+    "chat": "gpt-4.1",
 }
 READY = "is ready"
 

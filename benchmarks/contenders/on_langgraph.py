@@ -38,11 +38,12 @@ def chat_model(provider: str):
     from langchain_openai import ChatOpenAI
     from openai import DefaultAioHttpClient
 
+    variables = "SCRIPTED_CHAT" if provider == "chat" else provider.upper()
     return ChatOpenAI(
         model=name,
-        base_url=environ[f"{provider.upper()}_BASE_URL"],
-        api_key=environ[f"{provider.upper()}_API_KEY"],
-        use_responses_api=True,
+        base_url=environ[f"{variables}_BASE_URL"],
+        api_key=environ[f"{variables}_API_KEY"],
+        use_responses_api=provider != "chat",
         streaming=True,
         http_async_client=DefaultAioHttpClient(),
     )

@@ -12,12 +12,16 @@ from benchmarks.contenders import MODELS, READY, Contender, Setup
 from benchmarks.gateway import gateway
 from benchmarks.workload import Plan
 from turnwheel import AsyncClient
-from turnwheel_worker import Runtime, Tools, tool
+from turnwheel_worker import Provider, Runtime, Tools, tool
 from turnwheel_worker.plumbing.local.process import Child, free_port
 from turnwheel_worker.plumbing.local.redis import LocalRedis
 
+_CHAT_URL = os.environ.get("SCRIPTED_CHAT_BASE_URL", "http://scripted.invalid/v1")
 runtime = Runtime(
-    tools=Tools([tool(getattr(workload, os.environ.get("BENCH_TOOL", "fetch")), parallel=True)])
+    tools=Tools([tool(getattr(workload, os.environ.get("BENCH_TOOL", "fetch")), parallel=True)]),
+    providers=[
+        Provider("chat", api="chat", base_url=_CHAT_URL, key_env="SCRIPTED_CHAT_API_KEY", catalog="openai")
+    ],
 )
 
 
