@@ -52,7 +52,7 @@ class ConflictError(TurnwheelError):
 
 
 class UnavailableError(TurnwheelError):
-    """Redis cannot serve the operation now. Try again after `retry_after` seconds."""
+    """Redis, or a worker, cannot serve the operation now. Try again after `retry_after` seconds."""
 
     code = "redis_unavailable"
     retryable = True

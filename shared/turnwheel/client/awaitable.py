@@ -1,9 +1,6 @@
 """The client for asyncio. Each method is its namesake on `Client` or `Turn`, awaited."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from datetime import date
 from decimal import Decimal
 from typing import Any, Generic, Self, TypeVar, Unpack
@@ -12,10 +9,10 @@ from turnwheel.activity import Activity, Every
 from turnwheel.admission.agents import AgentDescriptor
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.client.agents import list_agents
-from turnwheel.client.core import CONNECTIONS, Core, TurnHandle, completed
+from turnwheel.client.core import Core, TurnHandle, completed
+from turnwheel.client.offload import Offload
 from turnwheel.events import TypedEvent
 from turnwheel.filters import Filters, Statuses
-from turnwheel.plumbing.forks import reset_after_fork
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.quota import Quota
 from turnwheel.report import Output, Receipt, StoredMedia, TurnReport
@@ -25,21 +22,6 @@ from turnwheel.store.listing import Filter, Page
 from turnwheel.submit_options import SubmitInput, SubmitOptions, Untyped
 
 T = TypeVar("T")
-
-
-class Offload:
-    """Runs round trips and media checks off the event loop. Waiting for a turn takes no thread."""
-
-    def __init__(self) -> None:
-        self.after_fork()
-        reset_after_fork(self)
-
-    def after_fork(self) -> None:
-        self._threads = ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="turnwheel-client")
-
-    async def __call__(self, operation: Callable[..., T], *arguments: Any) -> T:
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._threads, copy_context().run, operation, *arguments)
 
 
 class AsyncTurn(Generic[Output]):

@@ -34,6 +34,7 @@ from turnwheel.settings import Settings
 from turnwheel.spend import DailySpend
 from turnwheel.store.activity import read_activity
 from turnwheel.store.branching import Branches
+from turnwheel.store.errands import Errands
 from turnwheel.store.listing import Listing
 from turnwheel.store.partition import Partition
 from turnwheel.store.publications import Publications, Reading
@@ -52,7 +53,9 @@ class Core:
     def __init__(self, url: str | None, prefix: str | None, *, patience: float = _PATIENCE_SECONDS) -> None:
         """`patience` is for how many seconds an operation is tried while Redis is away."""
         self._settings = Settings.from_environ(redis_url=url, prefix=prefix)
-        self.link = Partition(self._settings).link("client", size=CONNECTIONS, patience=patience)
+        partition = Partition(self._settings)
+        self.link = partition.link("client", size=CONNECTIONS, patience=patience)
+        self.errands = Errands(partition, patience)
         self.inbox = Inbox(self.link)
         self.publications = Publications(self.link)
         weakref.finalize(self, self.inbox.close)
@@ -186,6 +189,7 @@ class Core:
         if self._owner is None:
             self.inbox.close()
             self.link.close()
+            self.errands.close()
 
     def _allowed_tenant(self, name: str) -> str:
         check_tenant(name)

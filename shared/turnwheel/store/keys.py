@@ -12,6 +12,7 @@ STEPS_QUEUE = "steps"
 TOOLS_QUEUE = "tools"
 STEP_TASK = "turnwheel.step"
 CALL_TASK = "turnwheel.call"
+ERRAND_TASK = "turnwheel.errand"
 
 #: How far below its root a sub-agent may be, and how many one root may have in all.
 DEEPEST_CHILD = 4
@@ -88,6 +89,10 @@ class Keys:
     tally: str = "tally"  # hash: counts of what happened outside any task, until a worker exports them
     outbox: str = "outbox"  # sorted set: "turn cursor" of webhooks to send, by due time
     undelivered: str = "undelivered"  # sorted set: "turn cursor" of webhooks given up on, by time; expires
+
+    # An errand's, for a few seconds. See send_errand.lua.
+    errand: str = "errand:"  # hash: arguments, message, worker, token, pieces
+    reply: str = "reply:"  # list: the unread pieces of its reply
 
     # Celery's: kombu's global prefix, so also the start of each queue's list.
     celery: str = "celery:"

@@ -27,6 +27,8 @@ class Need(StrEnum):
     SAYS = "says"
     #: As "tenants": it runs model steps, and asks for tenants' own keys. See accounts.lua.
     KEYS = "keys"
+    #: It does errands of this kind. Also the name of their queue.
+    ERRAND = "errand"
 
     def of(self, name: str) -> str:
         return f"{self}:{name}"

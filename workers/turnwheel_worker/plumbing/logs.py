@@ -29,7 +29,7 @@ def printable(text: str) -> str:
 
 def withhold_exception_text(record: logging.LogRecord) -> bool:
     """A filter that leaves our own tracebacks only frames and types, as their messages may quote a prompt."""
-    if record.exc_info and record.exc_info[1] and _receipt_of(record):
+    if record.exc_info and record.exc_info[1] and (_receipt_of(record) or hasattr(record, "errand")):
         record.exc_text = _bare_traceback(record.exc_info[1])
     return True
 

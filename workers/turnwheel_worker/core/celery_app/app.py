@@ -14,7 +14,7 @@ from turnwheel.errors import UnavailableError
 from turnwheel.plumbing.forks import reset_after_fork
 from turnwheel.store.partition import Partition
 from turnwheel_worker.core.celery_app.config import celery_config
-from turnwheel_worker.core.celery_app.tasks import CallTask, StepTask
+from turnwheel_worker.core.celery_app.tasks import CallTask, ErrandTask, StepTask
 from turnwheel_worker.core.engine.engine import Engine, known_queues
 from turnwheel_worker.core.engine.isolation.source import Code, Source
 from turnwheel_worker.core.settings import WorkerSettings
@@ -69,6 +69,7 @@ class App(Celery):
         object.__setattr__(self.conf, "__class__", _OwnSettings)
         self.register_task(StepTask())
         self.register_task(CallTask())
+        self._errand_task = self.register_task(ErrandTask())
         self.after_fork()
         reset_after_fork(self)
 
@@ -111,5 +112,6 @@ class App(Celery):
                 self.source,
                 node=self.node,
                 queues=list(self.amqp.queues.consume_from),
+                errands_as_tasks=self._errand_task.run_here,
             )
             return self.running_engine

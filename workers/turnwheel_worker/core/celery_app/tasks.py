@@ -1,6 +1,7 @@
-"""The two Celery tasks. A task's id is its receipt's, and its one argument names the turn for Flower."""
+"""The Celery tasks. A step or a call has its receipt's id, and names its turn for Flower."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from celery.exceptions import Ignore, Retry
 from celery.worker.request import Request
 
 from turnwheel.errors import TurnwheelError
-from turnwheel.store.keys import CALL_TASK, STEP_TASK
+from turnwheel.store.keys import CALL_TASK, ERRAND_TASK, STEP_TASK
 from turnwheel.transcript import prose
 from turnwheel_worker.core.engine.claims import Stopped, TaskResult
 from turnwheel_worker.plumbing.logs import current_receipt, current_tenant, withhold_exception_text
@@ -105,3 +106,16 @@ class StepTask(_ReceiptTask):
 
 class CallTask(_ReceiptTask):
     name = CALL_TASK
+
+
+class ErrandTask(Task):
+    """The engine pops its messages, since any of Celery's pools may be full of slow tools."""
+
+    name = ERRAND_TASK
+    typing = False
+
+    def run_here(self, id: str, do: Callable[[], None]) -> None:
+        self.apply((do,), task_id=id)
+
+    def run(self, do: Callable[[], None]) -> None:
+        do()

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from turnwheel.catalog import published
 from turnwheel.client.inbox import Inbox
@@ -21,6 +21,7 @@ from turnwheel_worker.core.engine.cells import CellRunner
 from turnwheel_worker.core.engine.claims import Claim, Claims, Stopped, TaskResult
 from turnwheel_worker.core.engine.commits import Committer
 from turnwheel_worker.core.engine.deltas import DeltaFlusher
+from turnwheel_worker.core.engine.errands import AsTask, ErrandDesk, directly
 from turnwheel_worker.core.engine.handovers import Handovers
 from turnwheel_worker.core.engine.hooks import entered
 from turnwheel_worker.core.engine.housekeeper import Housekeeper
@@ -85,6 +86,7 @@ class Engine:
         node: str,
         queues: list[str],
         embedded: bool = False,
+        errands_as_tasks: AsTask = directly,
     ) -> None:
         """An `embedded` engine is a lone one inside a test, where no crash is real and nobody takes over."""
         self.settings = settings
@@ -131,12 +133,16 @@ class Engine:
             committer = self._in_background(
                 "commits", Committer(store, self.claims, self.handovers, self.loop)
             )
+            #: The function for each kind of errand that this worker can do.
+            self._errands: dict[str, Callable[..., Any]] = {}
+            self._desk = ErrandDesk(self.partition, member.id, self._errands, errands_as_tasks)
             toolsets = Toolsets(
                 tools,
                 store,
                 queues,
                 self.providers,
                 asks_for_keys=setup.credentials is not None,
+                errands=self._errands,
                 publications=published.documents(catalog, self.providers),
             )
             self.keeper = self._closed_at_end(
@@ -274,6 +280,7 @@ class Engine:
         sources, retention = tools.sources_for(self._queues), settings.turn_retention_seconds
         self._in_background("janitor", Janitor(sources, self.keeper.membership, store_id, retention))
         self._in_background("housekeeper", Housekeeper(self.partition.link("housekeeper")))
+        self._in_background("errands", self._desk)
         self._calls = CallRunner(
             services,
             tools,

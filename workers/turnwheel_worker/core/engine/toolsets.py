@@ -1,7 +1,7 @@
 """The tools that this worker has now, and those that a turn began with."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 
 from turnwheel.admission.agents import PUBLISHED_AS, PublishedAgent
@@ -28,7 +28,9 @@ class Toolsets:
         providers: Sequence[str],
         publications: Mapping[str, bytes],
         asks_for_keys: bool,
+        errands: Collection[str],
     ) -> None:
+        self._errands = errands
         self._tools = tools
         self._store = store
         self._abilities = [Need.QUEUE.of(queue) for queue in queues]
@@ -56,6 +58,7 @@ class Toolsets:
             publications = {**self._publications, **agents}
             names = [
                 *self._abilities,
+                *map(Need.ERRAND.of, self._errands),
                 *(Publication.of(*each).need for each in publications.items()),
                 *map(Need.AGENT.of, toolset.agents),
                 *(Need.TAKEN.of(spec.name) for spec in toolset.specs),

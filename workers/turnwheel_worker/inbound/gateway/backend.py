@@ -3,18 +3,21 @@
 import asyncio
 import copy
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager
+from functools import partial
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 from fastapi import Depends, Request
 
 from turnwheel import AsyncClient, AsyncTurn, Event
-from turnwheel.client.awaitable import Offload
 from turnwheel.client.core import CONNECTIONS, Core, TurnHandle
 from turnwheel.client.following import EventFollower
+from turnwheel.client.offload import Offload
 from turnwheel.errors import OverloadedError, UnavailableError
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.settings import Settings
+from turnwheel.store.errands import NO_WORKER, before_errands
 from turnwheel_worker.inbound.gateway.access import tenant_of
 from turnwheel_worker.inbound.gateway.budget import MIB, Share
 from turnwheel_worker.inbound.gateway.holds import Holds
@@ -39,7 +42,7 @@ class _BoundedOffload(Offload):
 
     async def __call__(self, operation: Callable[..., T], *arguments: Any) -> T:
         try:
-            async with asyncio.timeout(_DEADLINE), self._permits:
+            async with asyncio.timeout(_DEADLINE), self._permit():
                 result = await super().__call__(operation, *arguments)
         except OverloadedError:
             raise
@@ -53,8 +56,21 @@ class _BoundedOffload(Offload):
             log.warning("Redis is back.")
         return result
 
+    @asynccontextmanager
+    async def _permit(self) -> AsyncIterator[None]:
+        """It is given back early by an operation that waits for a worker."""
+        await self._permits.acquire()
+        with ExitStack() as held:
+            held.callback(self._permits.release)
+            give_back = partial(asyncio.get_running_loop().call_soon_threadsafe, held.close)
+            token = before_errands.set((give_back,))
+            try:
+                yield
+            finally:
+                before_errands.reset(token)
+
     def _noted(self, error: UnavailableError) -> UnavailableError:
-        if not self._away:
+        if not self._away and error.code != NO_WORKER:
             self._away = True
             log.warning("%s", error)
         return error

@@ -42,6 +42,11 @@ function celery.task_message(turn, receipt)
   return frame(body, headers, receipt.id, receipt.queue)
 end
 
+function celery.errand_message(id, queue)
+  local headers = '"lang":"py","task":"' .. constant.ERRAND_TASK .. '","id":"' .. id .. '","ignore_result":true'
+  return frame('[[],{},{}]', headers, id, queue)
+end
+
 -- A message from one of kombu's own producers has no such header.
 function celery.sent_at(message)
   return tonumber(message:match('"sent_at": ?(%d+)') or 0)

@@ -8,8 +8,8 @@ from functools import partial
 from typing import TypeVar
 
 from turnwheel import AsyncTurn, TurnReport, TurnwheelError, UnavailableError
-from turnwheel.client.awaitable import Offload
 from turnwheel.client.core import Core, TurnHandle
+from turnwheel.client.offload import Offload
 from turnwheel_worker.inbound.cli.batch.lines import Line
 from turnwheel_worker.inbound.cli.batch.results import RESUMABLE, Results
 
