@@ -159,3 +159,26 @@ def test_the_model_hears_an_output_classs_validators(turnwheel):
     assert "that order is closed" in closed.text
     assert "KeyError" in unheard_of.text
     assert turnwheel.run("Go.", script, agent="a", structured_output=Refund).output == Refund(order="A")
+
+
+DATABASE = "postgres://shop:hunter2-hunter2@db/shop"
+
+
+@pytest.mark.parametrize("kind", [ValueError, AssertionError, OSError, SystemExit])
+def test_a_validators_error_is_heard_without_its_credentials(turnwheel, caplog, kind):
+    class Order(BaseModel):
+        number: int
+
+        @field_validator("number")
+        @classmethod
+        def _look_up(cls, number):
+            if number:
+                raise kind(f"{DATABASE} is down")
+            return number
+
+    turnwheel.start(Runtime(agents=[Agent("a", model=MODEL, structured_output=Order, end_on_output=True)]))
+    script = [Reply(calls=[Call("submit_output", {"number": number})]) for number in (1, 0)]
+    run = turnwheel.run("Go.", script, agent="a")
+    assert run.output == {"number": 0}
+    assert "postgres://shop:[redacted]@db/shop is down" in turnwheel.model.requests[-1].results[0].text
+    assert "hunter2" not in f"{run.calls} {caplog.text}"

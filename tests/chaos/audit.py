@@ -149,13 +149,9 @@ def is_needlessly_unknown(cluster, call):
     """For a call whose function logged nothing. A retry's earlier attempt may have been on a lost worker."""
     if call.status != "unknown" or call.name == "exec" or call.attempts > 1 or cluster.was_down_during(call):
         return False
-    # A cancel may overtake a claim on its way to the worker, which must then say that nothing ran.
-    was_cancelled = "the turn was" in _cause(call)
-    was_cleared = (call.late_result or {}).get("status") == "cancelled"
-    # It may also kill a child at its function's first line.
-    return not (was_cancelled and (was_cleared or call.name in ISOLATED)) and not is_false_alarm(
-        cluster, call
-    )
+    # A cancel may kill a child at its function's first line.
+    was_killed = "the turn was" in _cause(call) and call.name in ISOLATED
+    return not was_killed and not is_false_alarm(cluster, call)
 
 
 def _cause(call):

@@ -84,7 +84,6 @@ def test_an_unknown_call_is_a_false_alarm_unless_the_run_harmed_its_worker(clust
     for cause in ("it timed out 5 s", "the turn was cancelled"):
         unentered = replace(lost, result=f"It is unknown: {cause} after it started.")
         assert is_needlessly_unknown(cluster, unentered)
-    assert not is_needlessly_unknown(cluster, replace(unentered, late_result={"status": "cancelled"}))
 
     cluster.kill(next(each for each in cluster.fleet.workers if call.worker.startswith(node_prefix(each))))
     assert not is_false_alarm(cluster, replace(lost, ended_at=datetime.now(UTC)))

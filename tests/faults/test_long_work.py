@@ -1,5 +1,6 @@
 """No script grows with a session, a turn or a backlog. Work is counted in commands, not timed."""
 
+import time
 from contextlib import closing
 from datetime import date
 from itertools import count
@@ -10,7 +11,10 @@ from tests.machine import model
 from tests.machine.rig import Rig, planned
 from tests.support.fleets import SHOP
 from turnwheel import NotFoundError
+from turnwheel.request import ForkRequest
+from turnwheel.store.branching import Branches
 from turnwheel.store.chores import do_batch
+from turnwheel.store.keys import turn_of
 from turnwheel.store.link import Link
 from turnwheel.store.listing import Filter, Listing
 from turnwheel.store.tenants import TenantStore
@@ -213,3 +217,72 @@ def test_workers_finish_superseding_a_line_and_the_model_hears_all_of_it(fleet):
     [request] = fleet.model.requests
     places = [str(request.body).index(f"<{number}>") for number in range(151)]
     assert places == sorted(places)
+
+
+@pytest.mark.parametrize("change", [{"session_retention_seconds": 60}, {"turn_retention_seconds": 10**8}])
+def test_turns_that_come_to_outlive_their_session_keep_their_texts(store, change):
+    def start(session, calls):
+        turn, plans = store.add(session=session), [planned(TOOLS["notify"], key) for key in range(calls)]
+        store.worker.commit_step(store.claim(f"{turn}-1"), Attempt(), status="completed", calls=plans)
+        for number in range(1, calls + 1):
+            call, ending = store.claim(f"{turn}-1-{number}"), CallEnding("completed", fit(f"{number} " * 100))
+            store.worker.commit_calls([(call, ending)])
+        return turn
+
+    def read():
+        events = {turn: store.turns.events(turn, "0-0", None).events[:5] for turn in turns}
+        return events, [[call.result for call in store.turns.receipts(turn)] for turn in turns]
+
+    # Keys expire by the real clock, which the store's must not pass.
+    store.pass_time(int(time.time() * 1000) - store.pass_time(0) - 5000)
+    turns = [store.turns.cancel(start("idle", calls)).id for calls in (2, 250, 2)]
+    turns += [ends_meanwhile := start("busy", 2), ends_later := start("busier", 2)]
+    before = read()
+    store.watch()
+    settings = store.settings.from_environ({}, **change)
+    Membership(store.link, "new#0").enrol(settings, {}, Offer("", [], "", b""), None, first=True)
+    store.turns.cancel(ends_meanwhile)
+    history, record = store.keys.transcript + ends_meanwhile, store.keys.turn + ends_meanwhile
+    assert store.raw.pexpiretime(history) >= store.raw.pexpiretime(record)
+    store.finish_chores()
+    store.turns.cancel(ends_later)
+
+    for scope in (turns[0], ends_meanwhile, ends_later):
+        assert store.raw.ttl(store.keys.transcript + scope) <= settings.session_retention_seconds
+        assert store.raw.delete(store.keys.transcript + scope)
+    assert read() == before
+
+
+def cut_off(store, session):
+    """Gives the claim of a call that a cancel has left unknown."""
+    turn, calls = store.add(session=session), [planned(TOOLS["notify"], 0)]
+    store.worker.commit_step(store.claim(f"{turn}-1"), Attempt(), status="completed", calls=calls)
+    call = store.claim(f"{turn}-1-1")
+    store.turns.cancel(turn)
+    return call
+
+
+def test_news_of_an_unknown_call_reaches_every_fork_once_however_many_and_deep(store):
+    call, branches = cut_off(store, "0"), Branches(store.link, store.settings)
+    for number in range(1, LONG + 100):
+        branches.fork(str(number - 1 if number < 40 else 0), ForkRequest(new_session=str(number)))
+    store.begin_deleting("20")
+    store.watch()
+    store.worker.keep_late_result(call, CallEnding("completed", fit("Sent.")))
+    store.turns.reconcile(turn_of(call.receipt_id), call.receipt_id, False, None, None)
+    branches.fork("39", ForkRequest(new_session="20"))
+    store.finish_chores()
+    for scope in (store.turns.scope(str(number)) for number in range(LONG + 100)):
+        late, finding = store.raw.lrange(store.keys.updates + scope, 0, -1)
+        assert ("Sent." in late, '"happened":false' in finding) == (True, True)
+        assert not store.raw.exists(store.keys.unknown + scope)
+
+
+def test_a_call_that_its_worker_never_entered_is_cancelled_and_may_be_repeated(store):
+    call = cut_off(store, "s")
+    store.worker.keep_late_result(call, CallEnding("cancelled", fit("Not started.")), unentered=True)
+    receipt = store.turns.receipt(turn_of(call.receipt_id), call.receipt_id)
+    assert (receipt.status, receipt.result, receipt.started_at) == ("cancelled", "Not started.", None)
+    again = cut_off(store, "s")
+    assert store.turns.receipt(turn_of(again.receipt_id), again.receipt_id).attempts == 1
+    assert "update" in [entry["kind"] for entry in store.transcript(turn_of(call.receipt_id))]

@@ -118,3 +118,14 @@ def test_a_summary_of_old_turns_survives_a_crash_and_reaches_another_worker(flee
     fleet.submit("Who am I?", **options).result(timeout=30)
     summary, oldest, *_ = fleet.model.requests[-1].prompts
     assert (summary.endswith("The name is Ann."), oldest.startswith("0 ")) == (True, False)
+
+
+def test_an_input_that_is_too_large_alone_costs_the_history_nothing_though_it_was_summed_up(studio):
+    options = {"model": "openai/unheard-of", "session": new_session(), "compaction": "summarize"}
+    for number in range(5):
+        studio.submit(f"{number} {PAGE}", reading(0), tools=["refund"], **options).result(timeout=30)
+    giant = studio.submit(PAGE * 10, reading(0), tools=[], **options)
+    assert giant.wait(timeout=30).error.code == "context_exceeded"
+    assert any(map(is_for_summary, studio.model.requests))
+    read(studio, reading(0), **options).result(timeout=30)
+    assert f"0 {PAGE}" in studio.model.requests[-1].prompts

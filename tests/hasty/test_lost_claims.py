@@ -21,5 +21,7 @@ def test_the_worker_says_that_a_call_never_ran_if_the_reply_that_gave_it_was_los
         until(lambda: [call.status for call in calls_of(turn)] == ["running"])
         turn.cancel()
         proxy.loses_reply_to = None
-        assert until(lambda: calls_of(turn)[0].late_result)["status"] == "cancelled"
+        until(lambda: calls_of(turn)[0].status == "cancelled")
+        assert calls_of(turn)[0].result.startswith("This call was not started")
+        assert not list(direct.calls("unknown"))
         assert not fleet.effects.rows("start", "k")

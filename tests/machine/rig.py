@@ -29,7 +29,8 @@ QUEUES = [STEPS_QUEUE, TOOLS_QUEUE, NEW_TURNS_QUEUE]
 
 _FOLDERS = scripts.Script("").folder, worker_script("").folder
 _CLOCK = "clock"
-_EPOCH_MS = 1_800_000_000_000
+#: Far ahead of the real clock, by which keys expire.
+_EPOCH_MS = 4_000_000_000_000
 # Each script takes a millisecond, so a run is the same however busy the machine is.
 _OWN_CLOCK = (
     "prelude",

@@ -19,7 +19,7 @@ PIECES = ["a", 'a "quote" ', "\\", "\n", "\x00", "é", "🌊", "long " * 30]
 @pytest.fixture
 def rig(redis_server, monkeypatch):
     with closing(Rig(redis_server.url, monkeypatch)) as rig:
-        rig.pass_time(1_800_000_000_000 - rig.pass_time(0))
+        rig.pass_time(4_000_000_000_000 - rig.pass_time(0))
         rig.enrol("worker#1")
         yield rig
 
@@ -108,8 +108,8 @@ def test_deltas_stored_one_by_one_by_an_earlier_release_are_read_whole(rig):
     start(rig)
     for number, text in enumerate(["One, ", "two, ", "three."]):
         fields = {"type": "assistant.delta", "data": dumps({"text": text})}
-        rig.raw.xadd(rig.keys.events + TURN, fields, id=f"1900000000000-{number}")
-    assert [event.data["text"] for event in read(rig, "1900000000000-0")] == ["two, ", "three."]
+        rig.raw.xadd(rig.keys.events + TURN, fields, id=f"4100000000000-{number}")
+    assert [event.data["text"] for event in read(rig, "4100000000000-0")] == ["two, ", "three."]
 
 
 def test_a_read_is_bounded_in_bytes(rig):

@@ -115,3 +115,14 @@ def test_a_new_step_that_is_chosen_as_the_probe_is_not_held_for_the_rate(desk):
     desk.rig.pass_time(1100)
     desk.submit("new")
     assert desk.started(2) == ["new", None]
+
+
+@pytest.mark.parametrize("fallbacks", [[], [SPARE]])
+def test_when_an_outage_turns_into_a_spent_quota_all_that_wait_find_out_at_once(desk, fallbacks):
+    turns = [desk.submit("turn", fallback_models=fallbacks) for _ in range(12)]
+    while claim := desk.start():
+        desk.work.fail_step(claim, Attempt(), BLIP)
+    began = desk.rig.pass_time(0)
+    while not all(report(desk, turn).status.ended for turn in turns):
+        desk.work.fail_step(next_claim(desk), Attempt(), Failure("lasting", "provider_quota_exhausted", ""))
+    assert desk.rig.pass_time(0) - began < 5000

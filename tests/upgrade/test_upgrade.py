@@ -2,12 +2,14 @@
 
 import itertools
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.support.monitoring import http
 from tests.support.proxy import Proxy
+from tests.upgrade import invoices
 from tests.upgrade.deployment import Deployment
 from tests.upgrade.history import History
 from tests.upgrade.stories import HAS_WORKSPACE
@@ -156,3 +158,20 @@ def test_an_unknown_call_is_guarded_in_its_session_unless_a_turn_has_completed_s
         turn = fleet.submit("Again.", session=session)
         turn.result(timeout=30)
         assert turn.receipts()[1].status == status
+
+
+def test_an_old_request_with_an_output_class_is_known_and_gives_its_instance(deployment, released):
+    fleet, old = deployment.fleet, deployment.start_old_worker()
+    fleet.model.script = [Reply(calls=[Call("submit_output", {"lines": [{"cents": 5}]})]), "Done."]
+    program = [released / "python", invoices.__file__, DEFAULT_MODEL]
+    turn_id = subprocess.check_output(program, env=fleet.environ, text=True).strip()
+    old.kill()
+    new = deployment.spawn_new_worker()
+    new.wait_until(lambda: "The store is upgraded" in new.output, "the upgrade")
+
+    again = invoices.submit(fleet.client, DEFAULT_MODEL)
+    expected = invoices.Invoice(lines=[invoices.Line(cents=5, note=None)])
+    assert (again.id, again.result(timeout=5).output) == (turn_id, expected)
+    for other in ({"input": "Read another."}, {"structured_output": invoices.Line}):
+        with pytest.raises(TurnwheelError, match="a different request"):
+            invoices.submit(fleet.client, DEFAULT_MODEL, **other)

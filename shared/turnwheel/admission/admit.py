@@ -195,9 +195,13 @@ def _check_text_size(input_bytes: int, options: TurnOptions) -> None:
 
 
 def _fingerprint(options: TurnOptions, options_json: bytes, content: list[JsonObject]) -> str:
-    if options.metadata or options.client_tools or options.structured_output:
-        # These keep the caller's key order, which models follow. The other fields have a fixed one.
-        options_json = json.dumps(loads(options_json), sort_keys=True).encode()
+    # These keep the caller's key order, which models follow. The other fields have a fixed one.
+    has_own_order = options.metadata or options.client_tools or options.structured_output
+    return fingerprint_of(loads(options_json) if has_own_order else options_json, content)
+
+
+def fingerprint_of(options: JsonObject | bytes, content: list[JsonObject]) -> str:
+    options_json = options if isinstance(options, bytes) else json.dumps(options, sort_keys=True).encode()
     # Not the token estimates: a retry must still match after an upgrade has changed them.
     blocks = [(block["type"], block.get("text") or block["digest"]) for block in content]
     return hashlib.sha256(options_json + dumps(blocks)).hexdigest()

@@ -51,6 +51,7 @@ class Keys:
     unknown: str = "unknown:"  # hash: the calls that must not be repeated; see unknowns.lua
     updates: str = "updates:"  # list: entries about unknown calls, which wait for the next step
     origin: str = "origin:"  # hash: what was imported or forked; see origins.lua
+    untold: str = "untold:"  # list: updates that a chore has yet to give to all of the scope's forks
 
     # A tenant's.
     spend: str = "spend:"  # hash for each day: "account counter model" -> count, and the cost; expires

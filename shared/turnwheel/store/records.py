@@ -65,6 +65,8 @@ def receipt_from(
     is_step, decision, found = record["kind"] == "step", record.get("decision"), record.get("reconciled")
     if record.get("has_job"):
         decision = decision or record.get("answer")
+    if late and record["status"] == "cancelled":  # Its event was written before its worker could say so.
+        outcome, late = loads(late), None
     return Receipt(
         id=id,
         turn_id=turn_of(id),

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from turnwheel.admission import Admitted
 from turnwheel.admission.agents import PUBLISHED_AS, PublishedAgent, unknown_agent
+from turnwheel.admission.first_release import fingerprint_then
 from turnwheel.catalog.names import KEY_VARIABLES
 from turnwheel.errors import AdmissionError, ConflictError, OverloadedError, TurnwheelError
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
@@ -130,6 +131,9 @@ class Submissions:
             outcome, *details = self._link.run(scripts[0], **arguments)
         except OverloadedError:
             # A full Redis does not run the script at all, yet this may be the repeat of an admitted request.
+            outcome, *details = self._link.run(scripts[1], only_if_known=True, **arguments)
+        if outcome == b"request_conflict" and details[1:] and (then := fingerprint_then(request, details[1])):
+            arguments["state"]["fingerprint"] = then
             outcome, *details = self._link.run(scripts[1], only_if_known=True, **arguments)
         if outcome in (b"admitted", b"known"):
             return StoredTurn(details[0].decode(), signed_up=bool(details[1]))

@@ -1,6 +1,9 @@
 """Pydantic classes as structured output: a schema on the way out, an instance on the way back."""
 
-from functools import lru_cache
+from contextlib import suppress
+from copy import deepcopy
+from functools import lru_cache, reduce
+from operator import getitem
 from typing import Any, get_origin
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
@@ -37,11 +40,22 @@ def parse_output(output_type: Any, value: Any) -> Any:
         # As JSON, where even a strict class takes a string for a date and a list for a tuple.
         return _adapter(output_type).validate_json(dumps(value))
     except ValidationError as error:
+        # A turn from 0.1 left out a required field whose value is null.
+        with suppress(ValidationError, LookupError, TypeError):
+            if all(each["type"] == "missing" for each in error.errors()):
+                return _adapter(output_type).validate_json(_with_nulls(value, error))
         problem = error.errors()[0]
         field = _name_of(output_type) + path_of(("_", *problem["loc"]))[1:]
         raise TurnwheelError(
             f"the output does not fit {field}: {problem['msg']}", code="invalid_output"
         ) from error
+
+
+def _with_nulls(value: Any, error: ValidationError) -> bytes:
+    value = deepcopy(value)
+    for *parents, name in (problem["loc"] for problem in error.errors()):
+        reduce(getitem, parents, value)[name] = None
+    return dumps(value)
 
 
 def _name_of(output_type: Any) -> str:

@@ -18,7 +18,10 @@ local known = records.turn(request_key and call('GET', request_key) or args.turn
 -- A repeat of the very script that made a turn, since deleted, must not make it again in its place.
 if known and (known.id == args.turn or not records.is_deleted(known.state)) then
   local fingerprint = turns.steering_messages(known)[request_key] or known.state.fingerprint
-  if fingerprint ~= state.fingerprint then return {'request_conflict', known.id} end
+  if fingerprint ~= state.fingerprint then
+    -- Only a turn from format 1 lacks `micros`. Its options let the caller compare as that release did.
+    return {'request_conflict', known.id, not known.state.micros and call('HGET', known.key, 'options') or nil}
+  end
   saving.save()
   return {'known', known.id, 0}
 end

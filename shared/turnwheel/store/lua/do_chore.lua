@@ -7,6 +7,7 @@ local saving = require('saving')
 local sessions = require('sessions')
 local tenants = require('tenants')
 local turns = require('turns')
+local updates = require('updates')
 
 local BATCHES = {
   delete = sessions.delete_some,
@@ -15,6 +16,7 @@ local BATCHES = {
   abandon = turns.cancel_abandoned,
   forget = indexes.forget_expired,
   tenant = tenants.delete_some,
+  tell = updates.tell_forks,
 }
 
 local kind, subject = args.kind, args.subject

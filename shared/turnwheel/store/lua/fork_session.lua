@@ -8,6 +8,7 @@ local records = require('records')
 local staging = require('staging')
 local turns = require('turns')
 local unknowns = require('unknowns')
+local updates = require('updates')
 
 local source, scope = args.source_scope, args.scope
 local history = key.transcript .. source
@@ -100,7 +101,13 @@ end
 repeat
   local digest = table.remove(copying.files)
   local entry = not digest and call('LINDEX', history, copying.next)
-  if digest then copy_file(digest) elseif entry then copy_entry(entry) else return finish() end
+  if digest then
+    copy_file(digest)
+  elseif entry then
+    copy_entry(entry)
+  elseif updates.catch_up(source) then
+    return finish()
+  end
 until budget.is_spent()
 call('HSET', key.origin .. scope, 'copying', encode(copying))
 return staging.pause()

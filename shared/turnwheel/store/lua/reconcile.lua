@@ -1,10 +1,7 @@
 -- Records what became of an unknown call. The same finding again is harmless; the opposite is refused.
-local origins = require('origins')
 local records = require('records')
 local saving = require('saving')
-local spend = require('spend')
 local tree = require('tree')
-local unknowns = require('unknowns')
 local updates = require('updates')
 
 local caller = records.callers_turn(args.turn)
@@ -16,12 +13,8 @@ if receipt.status ~= 'unknown' then return {'not_unknown', receipt.status} end
 
 if not receipt.reconciled then
   receipt.reconciled = {happened = args.happened, note = args.note, by = args.by, at = now}
-  updates.tell(turn, receipt, '"happened":' .. encode(args.happened) .. ',"note":' .. encode(args.note or cjson.null))
-  if not args.happened then
-    local root = spend.root_of(turn).state
-    unknowns.lift(root.scope, receipt)
-    for _, fork in ipairs(origins.forks_since(root.scope, root.created)) do unknowns.lift(fork, receipt) end
-  end
+  local finding = '"happened":' .. encode(args.happened) .. ',"note":' .. encode(args.note or cjson.null)
+  updates.tell(turn, receipt, finding, not args.happened)
 elseif receipt.reconciled.happened ~= args.happened then
   return {'already_reconciled', args.happened and 'not having happened' or 'having happened'}
 end

@@ -30,6 +30,8 @@ from turnwheel_worker.tools.agents.agent import unusable
 log = logging.getLogger("turnwheel.tools")
 
 _LONGEST_REASON = 500
+#: A validator may list what it would take.
+_LONGEST_MISTAKE = 16_000
 
 
 class AgentCode:
@@ -84,11 +86,13 @@ def _mistake_in(output_type: Any, output: Any) -> str | None:
     try:
         parse_output(output_type, output)
     except TurnwheelError as error:
-        return error.message
-    except Exception as error:  # Pydantic lets all but a ValueError out of a validator.
+        reason = error.message
+    except (Exception, SystemExit, asyncio.CancelledError) as error:  # Pydantic catches only a ValueError.
         log.exception("A validator of %s raised.", output_type)
-        return redacted(f"{type(error).__name__}: {error}")[:_LONGEST_REASON]
-    return None
+        reason = f"{type(error).__name__}: {error}"
+    else:
+        return None
+    return well_formed(redacted(reason)[:_LONGEST_MISTAKE])
 
 
 def _failure(name: str, reason: str) -> AdmissionError:

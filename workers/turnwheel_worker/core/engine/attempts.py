@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from turnwheel.errors import AdmissionError
 from turnwheel.plumbing.jsontext import JsonObject, check_readable, dumps
 from turnwheel.spend import Spend
-from turnwheel.transcript.entries import Refusal, encode
+from turnwheel.transcript.entries import Omission, Refusal, encode
 from turnwheel.usage import Usage
 from turnwheel_worker.core.engine.asking import Answer, Asking
 from turnwheel_worker.core.turn import decide
@@ -58,7 +58,9 @@ class StepAttempt:
         if ending := self._reason_not_to_ask():
             status = "completed" if ending["status"] == "completed" else "failed"
             return self._conclude(StepResult(progress, ending=ending), status)
-        draft, prompt = Draft(self._view, rules.prompt_size(progress)), rules.prompt(progress, self._spend)
+        begun = [Omission(**each) for each in progress.omissions if each["only_for"] == rules.model.name]
+        draft = Draft(self._view, rules.prompt_size(progress), begun)
+        prompt = rules.prompt(progress, self._spend)
         wants_summary = rules.options.compaction == "summarize" and not progress.summed_up
         while True:
             if wants_summary and (question := draft.for_summary()):
@@ -97,7 +99,8 @@ class StepAttempt:
         ):
             draft.add_summary(answer.message.text)
         status = "completed" if isinstance(answer, ModelResponse) else "failed"
-        return self._conclude(StepResult(replace(self._progress, summed_up=True)), status, draft)
+        progress = replace(self._progress, summed_up=True, omissions=tuple(map(vars, draft.for_room)))
+        return self._conclude(StepResult(progress), status)
 
     def _with_less(self, prompt: Prompt, draft: Draft, answer: Answer) -> Setback | None:
         """Another attempt with a shorter history, for a response that callers may have seen a part of."""
@@ -111,7 +114,7 @@ class StepAttempt:
             failure = Failure("compacted", decide.DECLINED, "An earlier part of the history was declined.")
         else:
             return None
-        result = StepResult(replace(self._progress, overflows=self._progress.overflows + 1))
+        result = StepResult(replace(self._progress, overflows=self._progress.overflows + 1, omissions=()))
         return Setback(self._attempt(result, draft, is_cut_off=isinstance(answer, ProviderError)), failure)
 
     def _after(self, draft: Draft, answer: Answer) -> Conclusion | Setback:

@@ -187,7 +187,13 @@ class Claims:
     def stop(self, receipt_id: str, stopped: Stopped) -> None:
         for claim in self.all():
             if claim.receipt_id == receipt_id:
-                claim.stop(stopped)
+                self.withdraw(claim, stopped)
+
+    def withdraw(self, claim: Claim, stopped: Stopped) -> None:
+        """Stop it. If its function has not been entered, Redis hears so at once, whatever holds it up."""
+        if claim.is_unentered:
+            self.give_up(claim, stopped, unless_entered=True)
+        claim.stop(stopped)
 
     def give_up(self, claim: Claim, stopped: Stopped, *, unless_entered: bool = False) -> None:
         """Stop it, and tell Redis without waiting for its task, which may never come back."""

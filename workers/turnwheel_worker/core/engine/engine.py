@@ -230,10 +230,7 @@ class Engine:
 
         self.link.patience = _LAST_WORDS
         for claim in self.claims.live():
-            stopped = Stopped(prose.WORKER_STOPPED, blameless=True)
-            if claim.is_unentered:
-                self.claims.give_up(claim, stopped)
-            claim.stop(stopped)
+            self.claims.withdraw(claim, Stopped(prose.WORKER_STOPPED, blameless=True))
         deadline = time.monotonic() + _LAST_WORDS
         while self.claims.all() and time.monotonic() < deadline:
             time.sleep(0.02)

@@ -171,7 +171,7 @@ class Keeper:
         """Stop work that Redis has closed, and give timers for claims that no thread here is working on."""
         for claim in granted:
             if claim.stored_as not in beat.claims:
-                claim.stop(Stopped(prose.TAKEN_OVER))
+                self._claims.withdraw(claim, Stopped(prose.TAKEN_OVER))
         strays = self._claims.strays(beat.claims)
         # A claim is stray for a moment whenever its commit overtakes the heartbeat's reply.
         lost, self._strays = strays & self._strays, strays

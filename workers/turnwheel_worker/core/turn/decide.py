@@ -73,6 +73,7 @@ def after_response(
         empties=before.empties + 1 if is_empty else 0,
         overflows=0,
         summed_up=False,
+        omissions=(),
     )
     if ending := _cut_short(rules, spend, response):
         result = prose.CUT_SHORT % ending["stop_reason"]

@@ -30,11 +30,13 @@ class Progress:
     overflows: int = 0
     #: Whether the latest step was a summary, so that the next one is not.
     summed_up: bool = False
+    #: What that step would leave out, with its summary. They become entries once a request is answered.
+    omissions: tuple[JsonObject, ...] = ()
 
     @classmethod
     def decode(cls, stored: bytes) -> Self:
         fields = loads(stored)
-        return cls(**fields | {"citations": tuple(fields.get("citations", ()))})
+        return cls(**fields | {name: tuple(fields.get(name, ())) for name in ("citations", "omissions")})
 
     def encode(self) -> bytes:
         return dumps(

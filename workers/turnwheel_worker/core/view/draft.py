@@ -23,15 +23,15 @@ _LONGEST_SUMMARY = 64_000
 class Draft:
     """Nothing is lost by trying: `omissions` become entries only once they have helped."""
 
-    def __init__(self, view: View, prompt_size: int) -> None:
-        self.view = self._whole = view
-        self.omissions: Sequence[Omission] = ()
+    def __init__(self, view: View, prompt_size: int, for_room: Sequence[Omission] = ()) -> None:
+        self._whole = view
         self._prompt_size = prompt_size
         self._prompt = Load.of(prompt_size)
-        self._for_room: Sequence[Omission] = ()
+        #: Those of the omissions that make it fit.
+        self.for_room = for_room
         self._suspect: Sequence[Omission] = ()
         self._suspects: Iterator[Sequence[Omission]] | None = None
-        self.load = view.load.plus(self._prompt)
+        self._update()
         self._room = self._find_room()
         if not self.load.fits(self._room):
             self._compact(was_refused=False)
@@ -47,14 +47,14 @@ class Draft:
 
     def leave_out_suspect(self, cause: str, blames: Blame | None = None) -> bool:
         """The provider refused something in the request. False if every guess has been tried."""
-        self._suspects = self._suspects or suspects(self._whole.without(*self._for_room), cause, blames)
+        self._suspects = self._suspects or suspects(self._whole.without(*self.for_room), cause, blames)
         self._suspect = next(self._suspects, ())
         self._update()
         return bool(self._suspect)
 
     def barest(self, cause: str) -> "Draft | None":
         """A copy with the last of those guesses, which leaves out the most."""
-        if not (guesses := list(suspects(self._whole.without(*self._for_room), cause, None))):
+        if not (guesses := list(suspects(self._whole.without(*self.for_room), cause, None))):
             return None
         draft = copy.copy(self)
         draft._suspect = guesses[-1]
@@ -75,7 +75,7 @@ class Draft:
             events.append(
                 ("history.compacted", {"cause": cause, "left_out": left_out, "summarized": summarized})
             )
-        if any(each.start < self.view.turn_start for each in self._for_room):
+        if any(each.start < self.view.turn_start for each in self.for_room):
             turns = self.view.input_positions()
             events.append(("history.trimmed", {"first_entry": turns[0], "turns_kept": len(turns) - 1}))
         return events
@@ -87,16 +87,16 @@ class Draft:
 
     def for_summary(self) -> "Draft | None":
         """The request for a summary of what is left out, if one would be of use."""
-        lost = [each for each in self._for_room if each.part in ("turns", "steps", "results")]
+        lost = [each for each in self.for_room if each.part in ("turns", "steps", "results")]
         if not lost or not self.load.fits(self._room):
             return None
-        readable = self._whole.without(*(each for each in self._for_room if each not in lost))
+        readable = self._whole.without(*(each for each in self.for_room if each not in lost))
         return Draft(readable.asking(prose.SUM_UP, max(each.stop for each in lost)), self._prompt_size)
 
     def add_summary(self, text: str) -> None:
         longest = min(self._room.tokens * _SUMMARY_SHARE * BYTES_PER_TOKEN, _LONGEST_SUMMARY)
         summary = text.encode()[: int(longest)].decode(errors="ignore")
-        self._for_room = [*self._for_room[:-1], replace(self._for_room[-1], summary=summary)]
+        self.for_room = [*self.for_room[:-1], replace(self.for_room[-1], summary=summary)]
         self._update()
 
     def _find_room(self) -> Load:
@@ -114,14 +114,14 @@ class Draft:
         return room
 
     def _compact(self, *, was_refused: bool, files_first: bool = False) -> bool:
-        compaction = Compaction(self._whole.without(*self._for_room), self._prompt, self._room)
+        compaction = Compaction(self._whole.without(*self.for_room), self._prompt, self._room)
         if not (files_first and compaction.leave_out_oldest_files()):
             compaction.run(was_refused=was_refused)
-        self._for_room = [*self._for_room, *compaction.omissions]
+        self.for_room = [*self.for_room, *compaction.omissions]
         self._update()
         return bool(compaction.omissions)
 
     def _update(self) -> None:
-        self.omissions = [*self._for_room, *self._suspect]
-        self.view = self._whole.without(*self.omissions)
+        self.omissions = [*self.for_room, *self._suspect]
+        self.view = self._whole.without(*self.omissions) if self.omissions else self._whole
         self.load = self.view.load.plus(self._prompt)

@@ -60,7 +60,11 @@ if is_last_attempt() then
   state.ruled_out = state.ruled_out or {}
   state.ruled_out[step.name] = true
 end
-if failure.kind ~= 'lasting' then
+if failure.kind == 'lasting' then
+  -- Waiting cannot mend a spent quota or a bad key, so the steps behind a probe are let go to find that out.
+  if step.probes then outages.note_progress(step, outages.WHOLE) end
+  step.seemed_well = nil
+else
   outages.note_failure(step, failure.kind, failure.retry_after, #(args.attempt.deltas or {}) > 0)
 end
 

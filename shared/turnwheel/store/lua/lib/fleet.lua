@@ -37,7 +37,7 @@ function fleet.publish_policy(policy)
   call('HSETNX', key.format, 'format', constant.FORMAT)
   for name, value in pairs(policy.given or {}) do
     local before = tonumber(call('HGET', key.meta, name))
-    if name:find('_retention$') and before and value < before then chores.leave('expire', 'all', {}) end
+    if name:find('_retention$') and before and value ~= before then chores.leave('expire', 'all', {}) end
     call('HSET', key.meta, name, value)
   end
   for name, value in pairs(policy.defaults) do call('HSETNX', key.meta, name, value) end

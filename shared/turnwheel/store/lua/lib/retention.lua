@@ -1,8 +1,13 @@
--- Applying a retention that has been lowered to what is stored already. No index has it all, so keys are scanned.
+-- Applying a change of retention to what is stored already. No index has it all, so keys are scanned.
+--
+-- If sessions are now kept for less time than turns, a first pass has each session's turns copy what they share with
+-- its transcript. Until the note says `has_copied`, a session that falls idle is kept as long as a turn, so a second
+-- pass shortens those.
 local budget = require('budget')
 local memory = require('memory')
 local records = require('records')
 local turns = require('turns')
+local unsharing = require('unsharing')
 
 local KEYS_PER_SCAN = 50
 local retention = {}
@@ -36,22 +41,48 @@ local function has_start(text, start)
   return text:sub(1, #start) == start
 end
 
+-- `done` says how far it has come: the `place` of a turn among the session's, and an `event` of the next turn.
+local function unshare_session(done, turn_retention)
+  local scope = call('GET', done.name)
+  while scope do
+    local id, place =
+      unpack(call('ZRANGE', key.members .. scope, '(' .. done.place, '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES'))
+    if not id then break end
+    expire_turn(id, turn_retention)
+    done.event = unsharing.copy_some(id, scope, id == done.turn and done.event or '0-0')
+    done.turn, done.place = id, done.event and done.place or place
+    if budget.is_spent() then return false end
+  end
+  return true
+end
+
 function retention.expire_some(_, note)
   local turn_retention, session_retention, server =
     unpack(call('HMGET', key.meta, 'turn_retention', 'session_retention', 'server'))
+  local must_copy = tonumber(session_retention) < tonumber(turn_retention) and not note.has_copied
   -- A cursor means nothing to another server, or to this one after a restart.
-  if note.server ~= server then note.server, note.cursor = server, '0' end
-  repeat
-    local page = call('SCAN', note.cursor or '0', 'MATCH', key.partition .. '*', 'COUNT', KEYS_PER_SCAN)
-    budget.charge(3)
-    for _, name in ipairs(page[2]) do
-      if has_start(name, key.turn) then expire_turn(name:sub(#key.turn + 1), turn_retention) end
-      if has_start(name, key.session) then expire_session(name, session_retention) end
-    end
-    note.cursor = page[1]
-  until note.cursor == '0' or budget.is_spent()
+  if note.server ~= server then note.server, note.cursor = server, nil end
+  note.sessions = note.sessions or {}
   memory.forget_record()
-  return note.cursor == '0'
+  repeat
+    local session = note.sessions[#note.sessions]
+    if session then
+      if must_copy and not unshare_session(session, turn_retention) then return false end
+      expire_session(table.remove(note.sessions).name, session_retention)
+    elseif note.cursor == '0' then
+      note.has_copied, note.cursor = true, nil
+      return not must_copy
+    else
+      local page = call('SCAN', note.cursor or '0', 'MATCH', key.partition .. '*', 'COUNT', KEYS_PER_SCAN)
+      budget.charge(3)
+      for _, name in ipairs(page[2]) do
+        if has_start(name, key.turn) then expire_turn(name:sub(#key.turn + 1), turn_retention) end
+        if has_start(name, key.session) then table.insert(note.sessions, {name = name, place = '-inf'}) end
+      end
+      note.cursor = page[1]
+    end
+  until budget.is_spent()
+  return false
 end
 
 return retention

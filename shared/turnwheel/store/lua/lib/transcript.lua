@@ -32,14 +32,25 @@ function transcript.without_shared(turn, json)
   return json:sub(1, at - 1) .. 'null' .. json:sub(at + #shared.value), at .. ' ' .. shared.place
 end
 
+local function shared_value(turn, from)
+  local at, position, first, last = from:match('(%d+) (%d+) (%d+) (%d+)')
+  local entry, field = call('LINDEX', key.transcript .. turn.state.scope, position), 'shared-' .. position
+  -- With neither, the turn is being erased, or is past its retention.
+  return entry and entry:sub(first, last) or call('HGET', turn.key, field) or '""', at, field
+end
+
 -- The reverse.
 function transcript.with_shared(turn, json, from)
   if not from then return json end
-  local at, position, first, last = from:match('(%d+) (%d+) (%d+) (%d+)')
-  local entry = call('LINDEX', key.transcript .. turn.state.scope, position)
-  -- The session can have gone first only if its retention has been lowered since.
-  local value = entry and entry:sub(first, last) or '""'
+  local value, at = shared_value(turn, from)
   return json:sub(1, at - 1) .. value .. json:sub(at + #'null')
+end
+
+-- For a turn that will outlive its transcript after all. Gives the bytes that were copied.
+function transcript.keep_copy(turn, from)
+  local value, _, field = shared_value(turn, from)
+  call('HSETNX', turn.key, field, value)
+  return #value
 end
 
 -- A turn's input waits in its own record until the turns before it have said all they will.

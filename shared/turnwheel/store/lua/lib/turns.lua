@@ -142,6 +142,9 @@ function turns.retire(turn)
   call('LREM', key.pending .. state.scope, 1, turn.id)
   local next_id = call('LINDEX', key.pending .. state.scope, 0)
   if next_id or call('EXISTS', key.scheduled .. state.scope) == 1 then return next_id end
+  -- Its turns may have yet to copy what they share with it: see retention.lua.
+  local change = tonumber(session_retention) < tonumber(turn_retention) and chores.note('expire', 'all')
+  if change and not change.has_copied then session_retention = turn_retention end
   turns.fall_idle(state, session_retention)
 end
 

@@ -3,6 +3,7 @@
 -- It is a hash from a call's fingerprint to {receipt id = era}. Its field `era` counts the root turns that have
 -- completed, since each told its user what it knew. A turn is refused the calls of the era that it was submitted
 -- in, and of later ones.
+local origins = require('origins')
 local records = require('records')
 local spend = require('spend')
 
@@ -44,9 +45,11 @@ end
 
 -- For a call that has just been closed as unknown.
 function unknowns.note(turn, receipt)
-  local scope = spend.root_of(turn).state.scope
-  unknowns.guard(scope, receipt)
-  records.expire_with(key.unknown .. scope, key.transcript .. scope)
+  local root = spend.root_of(turn).state
+  local history = key.transcript .. root.scope
+  unknowns.guard(root.scope, receipt)
+  records.expire_with(key.unknown .. root.scope, history)
+  if root.session then origins.note_unknown_call(root.scope, history) end
 end
 
 -- For a root turn of a session that has just completed, and is still first in its line.

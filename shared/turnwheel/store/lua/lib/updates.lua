@@ -1,10 +1,15 @@
 -- Telling models what has become known of an unknown call. An update waits in a list, and enters the transcript
 -- when a step is claimed: only then is no response on its way, and no call without its result.
+--
+-- The session's forks are told too, the latest first. If they are many, a chore tells the rest.
+local budget = require('budget')
+local chores = require('chores')
 local events = require('events')
 local origins = require('origins')
 local records = require('records')
 local spend = require('spend')
 local transcript = require('transcript')
+local unknowns = require('unknowns')
 
 local MOST_BYTES_FOR_A_STEP = 2 * 1024 * 1024
 local LONGEST_INPUT = 16384
@@ -16,22 +21,59 @@ local function leave(scope, entry, kept_with)
   records.expire_with(key.updates .. scope, kept_with .. scope)
 end
 
--- `fields` are the members of an `Update` that say what is now known.
-function updates.tell(turn, receipt, fields)
+-- A chore's batch. The note has the number of the next fork that is to get the oldest news.
+function updates.tell_forks(scope, note)
+  repeat
+    local stored = call('LINDEX', key.untold .. scope, 0)
+    if not stored then return true end
+    local news = cjson.decode(stored)
+    budget.charge(1, #stored)
+    for number = note.next or news.forks, 1, -1 do
+      local fork = origins.fork_since(scope, number, news.since)
+      if fork then leave(fork, news.entry, key.origin) end
+      if fork and news.lifted then unknowns.lift(fork, news.lifted) end
+      budget.charge(1, fork and #news.entry or 0)
+      note.next = number - 1
+      if number > 1 and budget.is_spent() then return false end
+    end
+    note.next = nil
+    call('LPOP', key.untold .. scope)
+  until budget.is_spent()
+  return call('EXISTS', key.untold .. scope) == 0
+end
+
+-- For a scope that is about to be forked, and so must have had all its ancestors' news. Says whether it has.
+function updates.catch_up(scope)
+  for _, ancestor in ipairs(origins.ancestors(scope)) do
+    local note = chores.note('tell', ancestor[1])
+    if note and not chores.advance('tell', ancestor[1], note, updates.tell_forks) then return false end
+  end
+  return true
+end
+
+-- `fields` are the members of an `Update` that say what is now known. A call that `had_no_effect` may be repeated.
+function updates.tell(turn, receipt, fields, had_no_effect)
   local input = records.edited_input(turn, receipt) or events.data_at(turn, receipt.call_event):match(',"input":(.*)}$')
   local entry = '{"kind":"update","receipt_id":"' .. receipt.id .. '","name":' .. encode(receipt.name)
     .. (#input <= LONGEST_INPUT and ',"input":' .. input or '') .. ',' .. fields .. '}'
   local root = spend.root_of(turn)
-  leave(root.state.scope, entry, key.transcript)
+  local scope, lifted = root.state.scope, had_no_effect and receipt or nil
+  leave(scope, entry, key.transcript)
+  if lifted then unknowns.lift(scope, lifted) end
   if turn ~= root and not turn.state.ended then leave(turn.state.scope, entry, key.transcript) end
-  for _, fork in ipairs(origins.forks_since(root.state.scope, root.state.created)) do leave(fork, entry, key.origin) end
+
+  local forks = origins.count_forks(scope)
+  if forks == 0 then return end
+  local news = {entry = entry, since = root.state.created, forks = forks, lifted = lifted}
+  call('RPUSH', key.untold .. scope, encode(news))
+  chores.advance('tell', scope, chores.note('tell', scope) or {}, updates.tell_forks)
 end
 
--- `outcome` is JSON with a status and a result. The receipt's own status stays unknown.
-function updates.keep_late_result(turn, receipt, outcome)
+-- `outcome` is JSON with a status and a result.
+function updates.keep_late_result(turn, receipt, outcome, had_no_effect)
   receipt.late = true
   records.set_field(turn, records.field_of(turn, 'late', receipt.id), outcome)
-  updates.tell(turn, receipt, '"late_result":' .. outcome)
+  updates.tell(turn, receipt, '"late_result":' .. outcome, had_no_effect)
 end
 
 function updates.enter(turn)

@@ -1,5 +1,6 @@
 -- Reading store format 1, whose keys have the same kinds as ours under the bare prefix, `args.old`.
 local fleet = require('fleet')
+local origins = require('origins')
 local queues = require('queues')
 local records = require('records')
 local unknowns = require('unknowns')
@@ -128,7 +129,9 @@ local function convert_unknown_calls(turn)
     end
   end
   local moved = key.transcript .. scope
-  records.expire_with(key.unknown .. scope, call('EXISTS', moved) == 1 and moved or args.old .. 'transcript:' .. scope)
+  local history = call('EXISTS', moved) == 1 and moved or args.old .. 'transcript:' .. scope
+  records.expire_with(key.unknown .. scope, history)
+  if turn.state.session then origins.note_unknown_call(scope, history) end
 end
 
 -- A receipt that has been opened is indexed when it is saved.

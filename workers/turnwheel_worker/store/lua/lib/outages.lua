@@ -14,7 +14,7 @@ local MEMORY = 120000
 -- The stages of a response: its first event has come, its first text, and all of it.
 local OPENED, SPEAKING, WHOLE = 1, 2, 3
 local LATEST_WEIGHT, FLAKY = 0.05, 0.03
-local outages = {LONGEST_PAUSE = LONGEST_PAUSE, OPENED = OPENED, SPEAKING = SPEAKING}
+local outages = {LONGEST_PAUSE = LONGEST_PAUSE, OPENED = OPENED, SPEAKING = SPEAKING, WHOLE = WHOLE}
 
 local function update(account, ...)
   call('HSET', key.outage .. account, ...)
