@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 DAY = 86_400
 _LONGEST = 36_500 * DAY
+#: A turn's id has two hexadecimal digits for its partition.
+_MOST_PARTITIONS = 256
 
 
 def setting(default: T, parse: Callable[[str], T], *, secret: bool = False) -> T:
@@ -39,6 +41,12 @@ def switch(text: str) -> bool:
     return text.lower() in ("1", "true", "yes")
 
 
+def _partitions(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= _MOST_PARTITIONS:
+        raise ValueError(f"a whole number from 1 to {_MOST_PARTITIONS}")
+    return int(text)
+
+
 def _key_prefix(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_.:-]{1,64}", text):
         raise ValueError("up to 64 letters, digits and characters of _.:-")
@@ -59,6 +67,8 @@ class Settings:
     prefix: str = setting("turnwheel", _key_prefix)
     #: How many replicas must confirm a write. By default, all that Redis is seen to have.
     redis_replicas: int | None = setting(None, lambda text: count(text, least=0))
+    #: Over how many partitions a cluster's tenants are spread. It is fixed when the store is made.
+    partitions: int = setting(1, _partitions)
     catalog: Path | None = setting(None, Path)
 
     # The fleet's policy. The store keeps it, so these count only where `given` names them.

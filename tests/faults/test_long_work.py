@@ -17,6 +17,7 @@ from turnwheel.store.chores import do_batch
 from turnwheel.store.keys import turn_of
 from turnwheel.store.link import Link
 from turnwheel.store.listing import Filter, Listing
+from turnwheel.store.partition import Links, Partitions
 from turnwheel.store.tenants import TenantStore
 from turnwheel.transcript.results import fit
 from turnwheel_worker.store.grants import Attempt, CallEnding
@@ -88,7 +89,7 @@ def test_a_long_session_is_gone_at_once_and_erased_in_batches(store):
     assert store.raw.exists(store.keys.turn + turns[-1])
     with pytest.raises(NotFoundError):
         store.turns.report(turns[-1])
-    assert Listing(store.link).reports(Filter.for_turns(), None)[0] == []
+    assert Listing(Links(Partitions(store.settings), "test")).reports(Filter.for_turns(), None)[0] == []
 
     new = store.add(session="s", request_id=str(LONG - 1))
     store.finish_chores()

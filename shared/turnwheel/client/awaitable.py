@@ -184,7 +184,7 @@ class AsyncClient:
         return (await self._offload(self._core.catalog_with, provider)).get_model(provider, id)
 
     async def ping(self) -> None:
-        await self._offload(self._core.link.command, "PING")
+        await self._offload(self._core.ping)
 
     async def close(self) -> None:
         self._core.close()

@@ -201,7 +201,7 @@ class Client:
 
     def ping(self) -> None:
         """Raise `UnavailableError` unless Redis answers."""
-        self._core.link.command("PING")
+        self._core.ping()
 
     def close(self) -> None:
         self._core.close()

@@ -3,6 +3,7 @@
 import copy
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from functools import cached_property, partial
@@ -21,7 +22,7 @@ from turnwheel.client.agents import find_agent
 from turnwheel.client.fleet_catalog import FleetCatalog
 from turnwheel.client.following import EndingFollower, EventFollower
 from turnwheel.client.inbox import Inbox
-from turnwheel.errors import AdmissionError, TurnError, TurnwheelError
+from turnwheel.errors import AdmissionError, TurnError, TurnwheelError, UnavailableError
 from turnwheel.plumbing import tracing
 from turnwheel.plumbing.jsontext import JsonObject, well_formed
 from turnwheel.quota import Quota
@@ -34,9 +35,10 @@ from turnwheel.settings import Settings
 from turnwheel.spend import DailySpend
 from turnwheel.store.activity import read_activity
 from turnwheel.store.branching import Branches
-from turnwheel.store.errands import Errands
+from turnwheel.store.errands import Errands, errand_links
+from turnwheel.store.link import Link
 from turnwheel.store.listing import Listing
-from turnwheel.store.partition import Partition
+from turnwheel.store.partition import Links, Partitions
 from turnwheel.store.publications import Publications, Reading
 from turnwheel.store.submitting import StoredTurn, Submissions, new_turn_id
 from turnwheel.store.tenants import TenantStore
@@ -53,21 +55,34 @@ class Core:
     def __init__(self, url: str | None, prefix: str | None, *, patience: float = _PATIENCE_SECONDS) -> None:
         """`patience` is for how many seconds an operation is tried while Redis is away."""
         self._settings = Settings.from_environ(redis_url=url, prefix=prefix)
-        partition = Partition(self._settings)
-        self.link = partition.link("client", size=CONNECTIONS, patience=patience)
-        self.errands = Errands(partition, patience)
-        self.inbox = Inbox(self.link)
-        self.publications = Publications(self.link)
-        weakref.finalize(self, self.inbox.close)
+        self.partitions = Partitions(self._settings, patience=patience)
+        self.links = Links(self.partitions, "client", size=CONNECTIONS, patience=patience)
+        self.errand_links = errand_links(self.partitions, patience)
+        self._inboxes: dict[int, Inbox] = {}
+        self.publications = Publications(self.links.of_tenant(None))
+        weakref.finalize(self, _close_all, self._inboxes)
         #: For a tenant's core, the operator's, whose connections it uses.
         self._owner: Core | None = None
         self._act_for(None)
 
     def _act_for(self, tenant: str | None) -> None:
         self.tenant = tenant
+        #: To the partition of this tenant, or of the operator's own turns. A turn's id may lead to another.
+        self.link = self.links.of_tenant(tenant)
+        self.publications = self.publications.at(self.link)
+        self.errands = Errands(self.errand_links.of_tenant(tenant))
         self.store = TurnStore(self.link, tenant)
-        self.listing = Listing(self.link, tenant)
+        self.listing = Listing(self.links, tenant)
         self._submissions = Submissions(self.link, self._settings, tenant)
+
+    def store_of(self, turn_id: str) -> TurnStore:
+        """Like `store`, in the partition that holds this turn."""
+        link = self.links.of_turn(turn_id)
+        return self.store if link is self.link else TurnStore(link, self.tenant)
+
+    def inbox_of(self, partition: int) -> Inbox:
+        inboxes = self._inboxes
+        return inboxes.get(partition) or inboxes.setdefault(partition, Inbox(self.links.numbered(partition)))
 
     def for_tenant(self, name: str) -> "Core":
         core = copy.copy(self)
@@ -106,31 +121,38 @@ class Core:
             context = {"metadata": options.metadata, "trace": span.carrier()}
             context = {name: value for name, value in context.items() if value}
             turn = self._new_turn(
-                lambda id, inbox: self._submissions.admit(id, request, context, inbox), request.output_type
+                self.link,
+                lambda id, inbox: self._submissions.admit(id, request, context, inbox),
+                request.output_type,
             )
             span.describe({"turnwheel.turn.id": turn.id, "turnwheel.tenant": self.tenant})
             span.describe(tracing.model_attributes(options.model, options.session))
         return turn
 
     def resume(self, stopped: "TurnHandle", changes: JsonObject) -> "TurnHandle":
-        return self.publications.relying(lambda reading: self._resume(stopped, changes, reading))
+        publications = self.publications.at(self.links.of_turn(stopped.id))
+        return publications.relying(lambda reading: self._resume(stopped, changes, reading))
 
     def _resume(self, stopped: "TurnHandle", changes: JsonObject, reading: Reading) -> "TurnHandle":
         request = _relying_on(
-            reading, readmit(self.store.options(stopped.id), changes, *self._as_published(reading))
+            reading, readmit(stopped.store.options(stopped.id), changes, *self._as_published(reading))
         )
+        link = self.links.of_turn(stopped.id)
+        submissions = Submissions(link, self._settings, self.tenant)
         return self._new_turn(
-            lambda id, inbox: self._submissions.resume(id, stopped.id, request, inbox), stopped.output_type
+            link, lambda id, inbox: submissions.resume(id, stopped.id, request, inbox), stopped.output_type
         )
 
     def _as_published(self, reading: Reading) -> tuple[FleetCatalog, FindAgent]:
         return FleetCatalog(self.catalog, reading), partial(find_agent, self.publications, reading)
 
-    def _new_turn(self, store: Callable[[str, str | None], StoredTurn], output_type: Any) -> "TurnHandle":
-        turn = TurnHandle(self, new_turn_id(), output_type)
+    def _new_turn(
+        self, link: Link, store: Callable[[str, str | None], StoredTurn], output_type: Any
+    ) -> "TurnHandle":
+        turn = TurnHandle(self, new_turn_id(link.keys.number), output_type)
         # Signing up here saves `wait` a round trip. A client that never waits has no inbox to sign up.
         version = turn.ending.feed.version
-        stored = store(turn.id, self.inbox.id if self.inbox.subscription else None)
+        stored = store(turn.id, turn.inbox.id if turn.inbox.subscription else None)
         if stored.id != turn.id:
             return TurnHandle(self, stored.id, output_type)
         if stored.signed_up:
@@ -157,13 +179,13 @@ class Core:
     def spend(self, tenant: str, since: date | None) -> list[DailySpend]:
         if isinstance(since, datetime):
             since = since.astimezone(UTC).date()
-        return TenantStore(self.link, self._allowed_tenant(tenant)).spend(since)
+        return self._tenant_store(tenant).spend(since)
 
     def activity(self, every: Every, periods: int) -> Activity:
-        return read_activity([self.link], self.tenant, every, periods)
+        return read_activity(self._visible_links(), self.tenant, every, periods)
 
     def quota(self, tenant: str) -> Quota:
-        return TenantStore(self.link, self._allowed_tenant(tenant)).quota()
+        return self._tenant_store(tenant).quota()
 
     def set_quota(self, tenant: str, fields: JsonObject) -> None:
         store = self.administer(tenant)
@@ -183,13 +205,28 @@ class Core:
         """A tenant could otherwise lift its own budget."""
         if self.tenant is not None:
             raise AdmissionError("invalid_value", "tenant", "only the operator's client may do this")
-        return TenantStore(self.link, self._allowed_tenant(tenant))
+        return self._tenant_store(tenant)
+
+    def ping(self) -> None:
+        """For the operator, any partition will do: while one is away, the others' tenants are served."""
+        *others, last = self._visible_links()
+        for link in others:
+            with suppress(UnavailableError):
+                link.command("PING")
+                return
+        last.command("PING")
 
     def close(self) -> None:
         if self._owner is None:
-            self.inbox.close()
-            self.link.close()
-            self.errands.close()
+            _close_all(self._inboxes)
+            self.links.close()
+            self.errand_links.close()
+
+    def _visible_links(self) -> list[Link]:
+        return self.links.all() if self.tenant is None else [self.link]
+
+    def _tenant_store(self, tenant: str) -> TenantStore:
+        return TenantStore(self.links.of_tenant(self._allowed_tenant(tenant)), tenant)
 
     def _allowed_tenant(self, name: str) -> str:
         check_tenant(name)
@@ -201,13 +238,14 @@ class Core:
 class TurnHandle:
     def __init__(self, core: Core, turn_id: str, output_type: Any = None) -> None:
         self.id = turn_id
-        self.store = core.store
-        self.ending = EndingFollower(core.store, core.inbox, turn_id)
+        self.store = core.store_of(turn_id)
+        self.inbox = core.inbox_of(core.partitions.number_of_turn(turn_id))
+        self.ending = EndingFollower(self.store, self.inbox, turn_id)
         self._core = core
         self.output_type = output_type
 
     def events(self, after: str | None) -> EventFollower:
-        return EventFollower(self.store, self._core.inbox, self.id, after)
+        return EventFollower(self.store, self.inbox, self.id, after)
 
     def report(self) -> TurnReport:
         return self.typed(self.store.report(self.id)[0])
@@ -265,6 +303,11 @@ def completed(report: TurnReport) -> TurnReport:
     if report.status != TurnStatus.COMPLETED or report.error:
         raise TurnError(report)
     return report
+
+
+def _close_all(inboxes: dict[int, Inbox]) -> None:
+    for inbox in list(inboxes.values()):
+        inbox.close()
 
 
 def _relying_on(reading: Reading, request: Admitted) -> Admitted:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from redis.connection import AbstractConnection
 from redis.exceptions import RedisError
 
+from turnwheel.errors import TurnwheelError
 from turnwheel.events import Event, EventType
 from turnwheel.plumbing.forks import reset_after_fork
 from turnwheel.plumbing.jsontext import JsonObject, loads
@@ -109,10 +110,8 @@ class Inbox:
     def _listen(self, stop: threading.Event) -> None:
         while not stop.is_set():
             connection = None
-            with suppress(RedisError, OSError):
-                connection = self._link.connect("inbox", timeout=_QUIET_SECONDS)
-                connection.send_command("SUBSCRIBE", self._link.keys.inbox + self.id)
-                connection.read_response()
+            with suppress(RedisError, OSError, TurnwheelError):
+                connection = self._link.subscribe("inbox", self._link.keys.inbox + self.id, _QUIET_SECONDS)
                 self._connection = connection
                 self._wake_all()
                 self._receive(connection, stop)
@@ -134,11 +133,13 @@ class Inbox:
     def _receive(self, connection: AbstractConnection, stop: threading.Event) -> None:
         while not stop.is_set():
             if not connection.can_read(_QUIET_SECONDS):
-                # A half-open connection would be quiet for ever.
-                connection.send_command("PING")
+                # A half-open connection would be quiet for ever, and so would a node that has lost the slot.
+                connection.send_command(self._link.keys.subscribe, self._link.keys.inbox + self.id)
             kind, *_, body = connection.read_response()
-            if kind == b"message":
+            if kind in (b"message", b"smessage"):
                 self._deliver(body)
+            elif kind == b"sunsubscribe":  # The slot has moved.
+                return
 
     def _deliver(self, body: bytes) -> None:
         """A message is about one turn, or is a list of such."""

@@ -1,5 +1,6 @@
 """Where Redis is, and how to open a connection to its primary."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,9 +15,11 @@ from redis.exceptions import ResponseError
 from redis.sentinel import Sentinel
 
 from turnwheel.errors import ConfigurationError
+from turnwheel.store.topology import Place, Topology
 
 CONNECT_TIMEOUT = 2.0
-_SENTINEL_TIMEOUT = 0.5
+#: For asking a Sentinel or a node where the primary is. Another is asked next.
+_QUICKLY = {"socket_timeout": 0.5, "socket_connect_timeout": 0.5}
 # Without this, redis-py spends two round trips on naming itself, and reads its own version from disk.
 _NO_GREETING = dict.fromkeys(
     ["driver_info"]
@@ -24,8 +27,9 @@ _NO_GREETING = dict.fromkeys(
     else ["lib_name", "lib_version"]
 )
 _FORMS = (
-    "redis://[user:password@]host[:port][/db], rediss://... for TLS, unix:///path, or "
-    "redis+sentinel://[user:password@]host:port,host:port/service[/db]"
+    "redis://[user:password@]host[:port][/db], rediss://... for TLS, unix:///path, "
+    "redis+sentinel://[user:password@]host:port,host:port/service[/db], or "
+    "redis+cluster://[user:password@]host:port,host:port"
 )
 
 
@@ -46,14 +50,18 @@ class Address:
     #: redis-py's connection arguments, credentials among them.
     options: dict[str, Any] = field(repr=False)
     tls: bool = False
-    sentinels: tuple[tuple[str, int], ...] = ()
+    sentinels: tuple[Place, ...] = ()
     service: str | None = None
     sentinel_options: dict[str, Any] = field(default_factory=dict, repr=False)
+    cluster: Topology | None = None
 
     @classmethod
     def parse(cls, url: str, password: str | None = None) -> Self:
         try:
-            address = cls._behind_sentinel(url) if "+sentinel://" in url else cls._direct(url)
+            if "+cluster://" in url:
+                address = cls._of_cluster(url, password)
+            else:
+                address = cls._behind_sentinel(url) if "+sentinel://" in url else cls._direct(url)
             address.connection("")
         except (ValueError, TypeError):
             # The cause may quote the URL, and so its password.
@@ -84,10 +92,25 @@ class Address:
         sentinel_options = {name.removeprefix("sentinel_"): value for name, value in own.items()}
         if server.tls:
             sentinel_options |= {"ssl": True, **server.tls_options}
-        places = (urlsplit(f"//{host}") for host in hosts.split(","))
-        sentinels = tuple((place.hostname or "localhost", place.port or 26379) for place in places)
-        timeouts = {"socket_timeout": _SENTINEL_TIMEOUT, "socket_connect_timeout": _SENTINEL_TIMEOUT}
-        return cls(server.options, server.tls, sentinels, unquote(service), timeouts | sentinel_options)
+        sentinels = _places(hosts, 26379)
+        return cls(server.options, server.tls, sentinels, unquote(service), _QUICKLY | sentinel_options)
+
+    @classmethod
+    def _of_cluster(cls, url: str, password: str | None) -> Self:
+        parts = urlsplit(url.replace("+cluster://", "://", 1).replace("[", "%5B").replace("]", "%5D"))
+        credentials, at, hosts = parts.netloc.rpartition("@")
+        server = cls._direct(f"{parts.scheme}://{credentials}{at}localhost{parts.path}?{parts.query}")
+        if server.db or "path" in server.options:
+            raise ValueError("a cluster has one database, and no socket file")
+        options = {
+            name: value for name, value in server.options.items() if name not in ("host", "port", "db")
+        }
+        if password:
+            options.setdefault("password", password)
+        for_asking = (
+            options | _QUICKLY | _NO_GREETING | {"protocol": 2} | ({"ssl": True} if server.tls else {})
+        )
+        return cls(options, server.tls, cluster=Topology(_places(unquote(hosts), 6379), for_asking))
 
     @property
     def db(self) -> int:
@@ -99,8 +122,16 @@ class Address:
 
     def __str__(self) -> str:
         if self.service:
-            return f"{self.service} (Sentinel {', '.join(f'{host}:{port}' for host, port in self.sentinels)})"
+            return f"{self.service} (Sentinel {_listed(self.sentinels)})"
+        if self.cluster:
+            return _listed(self.cluster.seeds)
         return str(self.options.get("path") or f"{self.options['host']}:{self.options['port']}")
+
+    def of_slot(self, slot: int | None) -> str:
+        """For messages. On a cluster, the primary that was last known to serve the slot."""
+        if self.cluster is None or slot is None:
+            return str(self)
+        return _listed([self.cluster.primary(slot, afresh=False)])
 
     def connection(self, name: str, **overrides: Any) -> AbstractConnection:
         """A connection that is not yet open."""
@@ -110,13 +141,21 @@ class Address:
         kind = SSLConnection if self.tls else Connection
         return kind(**{"socket_connect_timeout": CONNECT_TIMEOUT, "socket_keepalive": True, **options})
 
-    def connect(self, name: str, timeout: float) -> AbstractConnection:
-        """Open a connection to whichever server is the primary now. `name` shows in CLIENT LIST."""
-        connection = self.connection(name, socket_timeout=timeout, **self._primary())
+    def connect(
+        self, name: str, timeout: float, slot: int | None = None, *, afresh: bool = False
+    ) -> AbstractConnection:
+        """Open a connection to whichever server is the primary now. `name` shows in CLIENT LIST.
+
+        On a cluster, that is the primary of `slot`. `afresh` is for a caller that has just failed there.
+        """
+        connection = self.connection(name, socket_timeout=timeout, **self._primary(slot or 0, afresh))
         connection.connect()
         return connection
 
-    def _primary(self) -> dict[str, Any]:
+    def _primary(self, slot: int, afresh: bool) -> dict[str, Any]:
+        if self.cluster:
+            host, port = self.cluster.primary(slot, afresh=afresh)
+            return {"host": host, "port": port}
         if not self.service:
             return {}
         sentinel = Sentinel(self.sentinels, sentinel_kwargs=self.sentinel_options)
@@ -128,3 +167,12 @@ class Address:
             for client in sentinel.sentinels:
                 client.close()
         return {"host": host, "port": port}
+
+
+def _places(hosts: str, usual_port: int) -> tuple[Place, ...]:
+    places = (urlsplit(f"//{host}") for host in hosts.split(","))
+    return tuple((place.hostname or "localhost", place.port or usual_port) for place in places)
+
+
+def _listed(places: Iterable[Place]) -> str:
+    return ", ".join(f"{host}:{port}" for host, port in places)

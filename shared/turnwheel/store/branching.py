@@ -30,7 +30,7 @@ class Branches:
         self._tenant = tenant
 
     def import_history(self, history: History) -> None:
-        parts, scope = list(_parts(history)), new_turn_id()
+        parts, scope = list(_parts(history)), new_turn_id(self._link.keys.number)
         for number, part in enumerate(parts):
             # Room is asked for once, for the whole.
             part |= {"number": number, "is_last": part is parts[-1], "size": 0 if number else history.size}
@@ -40,7 +40,7 @@ class Branches:
     def fork(self, source: str, request: ForkRequest) -> None:
         source_scope = TurnStore(self._link, self._tenant).known_scope(source)
         arguments = {"source": source, "source_scope": source_scope, "before": request.before}
-        outcome, scope = "more", new_turn_id()
+        outcome, scope = "more", new_turn_id(self._link.keys.number)
         while outcome in ("more", "abandoning"):
             outcome = self._build(_FORK, request.new_session, scope, **arguments)
             if outcome == "abandoning":

@@ -11,8 +11,9 @@ from turnwheel import errors
 from turnwheel.errors import TurnwheelError, UnavailableError
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 from turnwheel.settings import milliseconds
+from turnwheel.store.link import Link
 from turnwheel.store.needs import Need
-from turnwheel.store.partition import Partition
+from turnwheel.store.partition import Links, Partitions
 from turnwheel.store.scripts import Script
 
 _SEND = Script("send_errand")
@@ -34,11 +35,16 @@ _ATTEMPTS = 3
 before_errands: ContextVar[tuple[Callable[[], object], ...]] = ContextVar("before_errands", default=())
 
 
-class Errands:
-    """One partition's. They have connections of their own, so no other operation waits behind them."""
+def errand_links(partitions: Partitions, patience: float = 0) -> Links:
+    """Errands have connections of their own, so no other operation waits behind them."""
+    return Links(partitions, "errands", size=_CONNECTIONS, patience=patience)
 
-    def __init__(self, partition: Partition, patience: float = 0) -> None:
-        self._link = partition.link("errands", size=_CONNECTIONS, patience=patience)
+
+class Errands:
+    """One partition's, over one of `errand_links`."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
 
     def run(self, kind: str, arguments: JsonObject, *, timeout: float = _TIMEOUT) -> Any:
         """What the workers' function for this kind returns or raises. It may be run more than once.
@@ -60,9 +66,6 @@ class Errands:
             if reply:
                 return _opened(*reply)
         raise _unanswered("The workers that took this up were lost before they replied.")
-
-    def close(self) -> None:
-        self._link.close()
 
     def _receive(self, errand: JsonObject, timeout: float) -> tuple[bytes, bytes] | None:
         """The reply's form and body, or `None` if its worker or one of its pieces was lost."""

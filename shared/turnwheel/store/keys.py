@@ -1,8 +1,12 @@
 """The name of every key and channel. Scripts name them as `key.NAME`."""
 
+import itertools
+import re
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import Self
+
+from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
 #: Raised, with a migration, whenever what is stored changes shape.
 FORMAT = 2
@@ -18,6 +22,10 @@ ERRAND_TASK = "turnwheel.errand"
 DEEPEST_CHILD = 4
 MOST_CHILDREN = 256
 
+#: How far a partition's slot may be from its ideal one. A closer one takes longer to find.
+_SLOT_TOLERANCE = 8
+_PARTITION_IN_ID = re.compile(r"turn_[0-9a-f]{22}([0-9a-f]{2})")
+
 
 @dataclass(frozen=True, eq=False)
 class Keys:
@@ -28,8 +36,14 @@ class Keys:
 
     #: A hash of `format`, and `upgrading` during a migration. Every release looks for it under this name.
     format: str
+    number: int
+    #: On a cluster: how many partitions there are, and the slot that holds all of this one's keys.
+    count: int | None
+    slot: int | None
     #: What all the others begin with.
     partition: str = ""
+    #: Never exists. A script declares it, so that a cluster runs none while the slot is half moved.
+    absent: str = "absent"
 
     # Owned by a turn, and expiring with it.
     turn: str = "turn:"  # hash: state, options, context, input, progress, and a field for each receipt
@@ -85,6 +99,8 @@ class Keys:
     tenancy: str = "tenancy:"  # hash for each of active, queued and running: tenant -> how many turns
     rates: str = "rates"  # hash: model -> JSON requests and tokens per minute
     pace: str = "pace:"  # model -> the time up to which its rate is booked; expires
+    bookings: str = "bookings"  # hash: how much of each shared rate this partition has used; see pace.lua
+    others_bookings: str = "others-bookings"  # hash: the same for each other partition, as last heard
     keyless: str = "keyless:"  # "provider tenant", if that tenant lately had no key of its own; expires
     outage: str = "outage:"  # hash for each model and key that has failed lately; expires
     tally: str = "tally"  # hash: counts of what happened outside any task, until a worker exports them
@@ -106,10 +122,48 @@ class Keys:
 
     @classmethod
     @cache
-    def under(cls, prefix: str, db: int, partition: int = 0) -> Self:
+    def under(cls, prefix: str, db: int, number: int = 0, count: int | None = None) -> Self:
+        """`count` is how many partitions a cluster has, and `None` for a single server."""
         # In braces, a hash tag: Redis Cluster keeps the keys that share one together.
-        start = f"{prefix}:{{{partition}}}:"
-        return cls(f"{prefix}:meta", *(start + str(each.default).format(db=db) for each in fields(cls)[1:]))
+        start = f"{prefix}:{{{_hash_tag(number, count or 1)}}}:"
+        names = (start + str(each.default).format(db=db) for each in fields(cls)[4:])
+        if count is None:
+            return cls(f"{prefix}:meta", number, None, None, *names)
+        return cls(f"{start}format", number, count, key_slot(start.encode()), *names)
+
+    @property
+    def is_sharded(self) -> bool:
+        return self.slot is not None
+
+    # A cluster sends what is published on an ordinary channel to every node, and a shard's only to its own.
+    @property
+    def publish(self) -> str:
+        return "SPUBLISH" if self.is_sharded else "PUBLISH"
+
+    @property
+    def subscribe(self) -> str:
+        return "SSUBSCRIBE" if self.is_sharded else "SUBSCRIBE"
+
+    @property
+    def count_subscribers(self) -> str:
+        return "SHARDNUMSUB" if self.is_sharded else "NUMSUB"
+
+
+def _hash_tag(number: int, count: int) -> str:
+    """Their slots are evenly spaced, so primaries with equal ranges get equal shares of the partitions."""
+    if number == 0:
+        return "0"
+    ideal = key_slot(b"0") + number * REDIS_CLUSTER_HASH_SLOTS // count
+    tags = (f"{number}.{attempt}" for attempt in itertools.count())
+    return next(
+        tag for tag in tags if (key_slot(tag.encode()) - ideal) % REDIS_CLUSTER_HASH_SLOTS < _SLOT_TOLERANCE
+    )
+
+
+def partition_in(id: str) -> int:
+    """The last two digits of a turn's id, which is how its receipts' and its scope's begin."""
+    found = _PARTITION_IN_ID.match(id)
+    return int(found[1], 16) if found else 0
 
 
 def turn_of(receipt_id: str) -> str:

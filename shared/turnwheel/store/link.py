@@ -25,6 +25,7 @@ from turnwheel.store.scripts import (
     compiled,
     pack_arguments,
 )
+from turnwheel.store.topology import NotAClusterError, is_redirection
 
 T = TypeVar("T")
 Command = tuple[Any, ...]
@@ -36,6 +37,7 @@ _LONGEST_PAUSE = 0.2
 _BROKEN = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.InvalidResponse, OSError)
 _DEMOTED = (exceptions.ReadOnlyError, exceptions.MasterDownError)
 _PASSING_REFUSALS = ("BUSY ", "MISCONF", "NOREPLICAS", "UNBLOCKED", "READONLY", "MASTERDOWN")
+_ONLY_ON_CLUSTERS = ("non local key", "same slot")
 _INFO_FOR_SCRIPTS = re.compile(
     rb"\n(?:run_id|used_memory|maxmemory|connected_slaves|slave\d+|master_replid):[^\r\n]*"
 )
@@ -70,6 +72,9 @@ class Link:
         self._fixed_replicas = fixed_replicas
         self._connections: set[AbstractConnection] = set()
         self._failing = False
+        #: Whether a cluster must be asked again where the partition is.
+        self._is_lost = False
+        self._declared = (1, keys.absent) if keys.is_sharded else (0,)
         self._brings_info = False
         self.after_fork()
         reset_after_fork(self)
@@ -88,9 +93,19 @@ class Link:
         for connection in idle:
             self._discard(connection)
 
-    def connect(self, purpose: str, timeout: float) -> AbstractConnection:
-        """A connection of the caller's own, for subscribing."""
-        return self.address.connect(f"{self._name}-{purpose}", timeout)
+    def subscribe(self, purpose: str, channel: str, timeout: float) -> AbstractConnection:
+        """A connection of the caller's own, which has subscribed. It raises redis-py's errors."""
+        connection = None
+        try:
+            connection = self._connect(f"{self._name}-{purpose}", timeout)
+            connection.send_command(self.keys.subscribe, channel)
+            connection.read_response()
+        except BaseException:
+            self._is_lost = True
+            if connection:
+                connection.disconnect()
+            raise
+        return connection
 
     def run(self, script: Script, **arguments: Any) -> Any:
         return self.run_each(script, [arguments])[0]
@@ -113,13 +128,15 @@ class Link:
             replicas = self._replicas if script.durable else 0
             info = _server_info(connection) if self._brings_info and script.needs_info else None
             told = {"replicas": replicas or None, "fixed_replicas": self._fixed_replicas, "info": info}
-            commands = [("EVALSHA", code.sha, 0, *pack_arguments(call | told)) for call in calls]
+            commands = [
+                ("EVALSHA", code.sha, *self._declared, *pack_arguments(call | told)) for call in calls
+            ]
             try:
                 if not replicas:
                     return _exchange(connection, commands)
                 if script.admits:
-                    # A write that stores nothing, so that a turn is refused before it exists.
-                    _replicate(connection, [("PUBLISH", self.keys.inbox, "")], replicas)
+                    # So that a turn is refused before it exists.
+                    _replicate(connection, [self._idle_write()], replicas)
                 return _replicate(connection, commands, replicas)
             except exceptions.NoScriptError:
                 _exchange(connection, [("SCRIPT", "LOAD", code.source)])
@@ -134,6 +151,11 @@ class Link:
                 if self._fixed_replicas is None:
                     self._replicas = 0  # The next script says how many there are now.
                 raise
+
+    def _idle_write(self) -> Command:
+        """Changes nothing, yet gives WAIT something to wait for. A cluster replicates no PUBLISH."""
+        keys = self.keys
+        return ("HSET", keys.meta, "touched", 1) if keys.is_sharded else ("PUBLISH", keys.inbox, "")
 
     def _persist(self, operation: Callable[[AbstractConnection], T]) -> T:
         failures, began = 0, 0.0
@@ -165,7 +187,7 @@ class Link:
             try:
                 connection = self._idle.pop()
             except IndexError:
-                connection = self.address.connect(self._name, self._timeout)
+                connection = self._connect(self._name, self._timeout)
                 self._connections.add(connection)
             result = operation(connection)
             self._idle.append(connection)
@@ -173,12 +195,17 @@ class Link:
         except BaseException as error:
             if connection:
                 self._discard(connection)
-            if isinstance(error, _BROKEN + _DEMOTED):
+            if isinstance(error, _BROKEN + _DEMOTED) or is_redirection(error):
+                self._is_lost = True
                 # The idle ones went the same way, and each could cost a timeout to find out.
                 self.close()
             raise
         finally:
             permits.put(None)
+
+    def _connect(self, name: str, timeout: float) -> AbstractConnection:
+        afresh, self._is_lost = self._is_lost, False
+        return self.address.connect(name, timeout, self.keys.slot, afresh=afresh)
 
     def _discard(self, connection: AbstractConnection) -> None:
         self._connections.discard(connection)
@@ -200,6 +227,17 @@ class Link:
             return OverloadedError(f"{where} has reached its memory limit.")
         if isinstance(cause, exceptions.AuthenticationError | exceptions.NoPermissionError):
             return ConfigurationError(f"{where} refused these credentials: {cause}", code="redis_denied")
+        if isinstance(cause, NotAClusterError):
+            return ConfigurationError(f"{where} does not answer as a cluster: {cause}")
+        if is_redirection(cause) and not isinstance(cause, exceptions.MasterDownError):
+            if not self.address.cluster:
+                return cluster_as_single(self.address)
+            # ASK is never followed: the partition rests until all of its keys are in one place again.
+            return UnavailableError(
+                f"Partition {self.keys.number} of {where} is being moved, or has no primary."
+            )
+        if not self.address.cluster and any(words in str(cause) for words in _ONLY_ON_CLUSTERS):
+            return cluster_as_single(self.address)
         if isinstance(cause, _BROKEN + _DEMOTED) or str(cause).startswith(_PASSING_REFUSALS):
             return UnavailableError(f"{where} is unreachable: {str(cause).rstrip('.')}.")
         return TurnwheelError(f"{where} answered with an error: {cause}", code="redis_error")
@@ -209,6 +247,13 @@ def replicas_unknown(address: Address) -> ConfigurationError:
     return ConfigurationError(
         f"Redis at {address} does not say whether it has replicas, so a failover could run a tool twice. "
         "Allow INFO, or set TURNWHEEL_REDIS_REPLICAS on the workers to their number, which may be 0.",
+        code="unsafe_redis",
+    )
+
+
+def cluster_as_single(address: Address) -> ConfigurationError:
+    return ConfigurationError(
+        f"Redis at {address} is a node of a cluster. Begin its URL with redis+cluster:// or rediss+cluster://.",
         code="unsafe_redis",
     )
 

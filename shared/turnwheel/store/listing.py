@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import accumulate
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import ValidationError
@@ -16,7 +17,7 @@ from turnwheel.schemas.explain import explain
 from turnwheel.schemas.fields import Frozen, Identifier, Labels
 from turnwheel.settings import milliseconds
 from turnwheel.store.keys import turn_of
-from turnwheel.store.link import Link
+from turnwheel.store.partition import Links
 from turnwheel.store.records import report_from
 from turnwheel.store.scripts import Script
 from turnwheel.store.turns import TurnStore
@@ -106,10 +107,9 @@ class ListedTurn(NamedTuple):
 class Listing:
     """With a `tenant`, it lists only that one's. Without: everyone's, but a `session` is the operator's."""
 
-    def __init__(self, link: Link, tenant: str | None = None) -> None:
-        self._link = link
+    def __init__(self, links: Links, tenant: str | None = None) -> None:
+        self._links = links
         self._tenant = tenant
-        self._store = TurnStore(link, tenant)
 
     def turns(
         self, wanted: Filter, after: str | None, limit: int = PAGE, *, is_brief: bool = False
@@ -140,7 +140,7 @@ class Listing:
     def call_ids(self, wanted: Filter, after: str | None, limit: int = PAGE) -> Page[str]:
         found: list[str] = []
         for _ in range(MOST_SCRIPTS):
-            ids, after = self._run(_LIST_CALLS, wanted, after, most=limit - len(found))
+            ids, after, _ = self._run(_LIST_CALLS, wanted, after, most=limit - len(found))
             found += (id.decode() for id in ids)
             if after is None or len(found) == limit:
                 break
@@ -154,15 +154,37 @@ class Listing:
         """One at a time, since each may be large. Those that have been settled meanwhile are left out."""
         for id in ids:
             with suppress(NotFoundError):
-                if (receipt := self._store.receipt(turn_of(id), id)).status in wanted.statuses:
+                store = TurnStore(self._links.of_turn(id), self._tenant)
+                if (receipt := store.receipt(turn_of(id), id)).status in wanted.statuses:
                     yield receipt
 
     def _run(self, script: Script, wanted: Filter, after: str | None, **more: Any) -> list[Any]:
-        arguments = wanted.arguments() | more
-        found, cursor, *rest = self._link.run(
-            script, tenant=self._tenant, after=_position(after), **arguments
-        )
-        return [found, cursor and cursor.decode(), *rest]
+        """Gives what was found, the cursor to go on from, and Redis's time."""
+        is_everyones = self._tenant is None and wanted.session is None
+        links = self._links.all() if is_everyones else [self._links.of_tenant(self._tenant)]
+        arguments = wanted.arguments() | more | {"tenant": self._tenant, "after": _position(after)}
+        replies = [link.run(script, is_merged=len(links) > 1, **arguments) for link in links]
+        found, cursor, now, _ = replies[0]
+        if len(links) > 1:
+            found, cursor = _merged(replies, more["most"], oldest_first="oldest_first" in more)
+        return [found, cursor and cursor.decode(), now]
+
+
+def _merged(replies: list[Any], most: int, *, oldest_first: bool) -> tuple[list[Any], bytes | None]:
+    """The partitions' finds in one order, as far as every one of them has looked."""
+    finds = [pair for found, _, _, cursors in replies for pair in zip(cursors, found, strict=True)]
+    finds.sort(key=lambda pair: _order(pair[0]), reverse=not oldest_first)
+    cursor = max((cursor for _, cursor, _, _ in replies if cursor), key=_order, default=None)
+    if cursor and not oldest_first:
+        finds = [pair for pair in finds if _order(pair[0]) >= _order(cursor)]
+    sizes = accumulate((len(item) for _, item in finds[: most - 1]), initial=0)
+    kept = finds[: sum(size < _MOST_BYTES for size in sizes)]
+    return [item for _, item in kept], kept[-1][0] if len(kept) < len(finds) else cursor
+
+
+def _order(cursor: bytes) -> tuple[int, bytes]:
+    place, _, id = cursor.partition(b"-")
+    return int(place), id
 
 
 def labels_in(pairs: Iterable[str]) -> dict[str, str]:

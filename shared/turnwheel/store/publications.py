@@ -51,6 +51,12 @@ class Publications:
         self._link = link
         self._known: dict[str, Publication] = {}
 
+    def at(self, link: Link) -> "Publications":
+        """As read from another partition. Workers publish the same in each, so what is known is shared."""
+        other = Publications(link)
+        other._known = self._known
+        return other
+
     def read(self, *names: str) -> dict[str, Publication]:
         """From Redis: those that a running worker publishes, or else that one did last."""
         documents = self._link.run(_READ, names=list(names))

@@ -44,8 +44,8 @@ class StoredTurn(NamedTuple):
     signed_up: bool
 
 
-def new_turn_id() -> str:
-    return f"turn_{os.urandom(12).hex()}"
+def new_turn_id(partition: int = 0) -> str:
+    return f"turn_{os.urandom(11).hex()}{partition:02x}"
 
 
 def initial_state(options: TurnOptions, text_size: int) -> JsonObject:

@@ -51,7 +51,6 @@ class TurnStore:
     def __init__(self, link: Link, tenant: str | None = None) -> None:
         self._link = link
         self._tenant = tenant
-        self._keys = link.keys
 
     def report(self, turn_id: str, inbox: str | None = None) -> tuple[TurnReport, bool]:
         """The present report, and whether `inbox`, which will be told of the ending, is connected."""
@@ -185,14 +184,14 @@ class TurnStore:
     def pending(self, session: str) -> list[str]:
         scope = self.scope(session)
         return (
-            [id.decode() for id in self._link.command("LRANGE", self._keys.pending + scope, 0, -1)]
+            [id.decode() for id in self._link.command("LRANGE", self._link.keys.pending + scope, 0, -1)]
             if scope
             else []
         )
 
     def session_turns(self, session: str) -> list[str]:
         """Every turn that the session has had, oldest first. Some may have expired."""
-        members = self._keys.members + self.known_scope(session)
+        members = self._link.keys.members + self.known_scope(session)
         return [id.decode() for id in self._link.command("ZRANGE", members, 0, -1)]
 
     def transcript(self, session: str, start: int, limit: int | None) -> list[JsonObject]:
@@ -204,7 +203,7 @@ class TurnStore:
         return _published(read_transcript(self._link, scope, start, None if limit is None else start + limit))
 
     def transcript_length(self, scope: str) -> int:
-        return int(self._link.command("LLEN", self._keys.transcript + scope))
+        return int(self._link.command("LLEN", self._link.keys.transcript + scope))
 
     def some_entries(self, scope: str, start: int, stop: int) -> list[JsonObject]:
         """About a mebibyte of them."""
@@ -237,7 +236,9 @@ class TurnStore:
         raise no_such_session(session)
 
     def _media(self, scope: str, digest: str) -> StoredMedia:
-        record = _DIGEST.fullmatch(digest) and self._link.command("HGET", self._keys.media + scope, digest)
+        record = _DIGEST.fullmatch(digest) and self._link.command(
+            "HGET", self._link.keys.media + scope, digest
+        )
         if not record:
             raise NotFoundError(f"No media has the digest {brief(digest)} here.", code="media_not_found")
         return StoredMedia(*split_media(record))

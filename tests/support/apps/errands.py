@@ -6,7 +6,7 @@ import time
 
 from tests.support.apps.shop import runtime
 from turnwheel import AdmissionError, NotFoundError
-from turnwheel_worker.core.engine.engine import Engine
+from turnwheel_worker.core.engine.partition_engine import PartitionEngine
 
 celery = runtime.celery
 
@@ -38,9 +38,9 @@ KINDS = {
 }
 
 
-def join_with_errands(engine, join=Engine._join_fleet):
+def join_with_errands(engine, join=PartitionEngine._join_fleet):
     engine._errands.update(KINDS)
     join(engine)
 
 
-Engine._join_fleet = join_with_errands
+PartitionEngine._join_fleet = join_with_errands

@@ -18,7 +18,7 @@ class Intake:
         self._link = link
         self._keys = link.keys
 
-    def pop(self, queues: Sequence[str], most: int) -> tuple[str, list[bytes]]:
+    def pop(self, queues: Sequence[str], most: int, *, waits: bool = True) -> tuple[str, list[bytes]]:
         """Gives the queue, and up to `most` of its messages."""
         sources = {}
         for queue in queues:
@@ -26,7 +26,7 @@ class Intake:
             # What is in a queue came before its backlog, and the two model queues share one.
             if queue != STEPS_QUEUE or NEW_TURNS_QUEUE not in queues:
                 sources[self._bell(queue)] = queue
-        key, messages = self._wait(list(sources), most)
+        key, messages = self._pop(list(sources), most, waits)
         if key.startswith(self._keys.bell):
             messages = self._link.run(_TAKE, queue=sources[key], count=most)
         return sources.get(key, ""), messages
@@ -36,13 +36,14 @@ class Intake:
 
     def top_up(self, queues: Sequence[str]) -> None:
         """Move work from a backlog into its queue, for a worker that only pops."""
-        bell, _ = self._wait([self._bell(queue) for queue in queues], 1)
+        bell, _ = self._pop([self._bell(queue) for queue in queues], 1, waits=True)
         if bell:
             self._link.run(_TAKE, queue=bell.removeprefix(self._keys.bell))
 
     def _bell(self, queue: str) -> str:
         return self._keys.bell + (STEPS_QUEUE if queue == NEW_TURNS_QUEUE else queue)
 
-    def _wait(self, keys: list[str], most: int) -> tuple[str, list[bytes]]:
-        popped = self._link.command("BLMPOP", WAIT_SECONDS, len(keys), *keys, "RIGHT", "COUNT", most)
+    def _pop(self, keys: list[str], most: int, waits: bool) -> tuple[str, list[bytes]]:
+        command = ("BLMPOP", WAIT_SECONDS) if waits else ("LMPOP",)
+        popped = self._link.command(*command, len(keys), *keys, "RIGHT", "COUNT", most)
         return (popped[0].decode(), popped[1]) if popped else ("", [])

@@ -77,6 +77,7 @@ class Membership:
             toolset_time=milliseconds(TOOLSET_SECONDS),
             policy=settings.policy(replacing=first),
             rates=rates if first else None,
+            partitions=self._link.keys.count,
             new_store_id=os.urandom(4).hex(),
         )
         return str(store_id.decode())

@@ -1,8 +1,11 @@
 """The fleet as operators see it: its workers, its queues and how much it has in hand."""
 
+import math
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
+from turnwheel.errors import TurnwheelError
 from turnwheel.plumbing.jsontext import JsonObject, loads
 from turnwheel.store.link import Link
 from turnwheel.store.records import moment
@@ -66,24 +69,24 @@ class Snapshot:
     webhook_backlog: int
     #: `None` where Redis hides INFO.
     memory_bytes: int | None
-    #: The share of `maxmemory` in use, or `None` if there is no such limit.
+    #: The share of `maxmemory` in use on the fullest primary, or `None` if there is no such limit.
     memory_ratio: float | None
     #: The share of `maxmemory` that admission keeps for unfinished turns, beside that.
     reserved_ratio: float | None
 
 
 class Overview:
-    """Each method is one round trip, whatever the backlog."""
+    """Each method is one round trip to each of the partitions, whatever the backlog."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, *links: Link) -> None:
+        self._links = links
 
     def workers(self) -> list[WorkerState]:
         """Those that are alive."""
         return self.snapshot().workers
 
     def snapshot(self) -> Snapshot:
-        found = loads(self._link.run(_OVERVIEW))
+        found = _together([loads(link.run(_OVERVIEW)) for link in self._links])
         workers = [_worker(*each) for each in sorted(found["workers"].items())]
         used, most = (int(found.get(name, 0)) for name in ("used_memory", "most_memory"))
         return Snapshot(
@@ -93,15 +96,48 @@ class Overview:
             blocked=[_blocked(*each) for each in sorted(found["blocked"].items())],
             policy=_policy(found["meta"], found["rates"]) if "max_backlog" in found["meta"] else None,
             webhook_backlog=found["webhooks"],
-            memory_bytes=used or None,
+            memory_bytes=found.get("all_memory", used) or None,
             memory_ratio=used / most if most else None,
             reserved_ratio=found["reserved_memory"] / most if most else None,
         )
 
     def drain_tally(self) -> dict[str, int]:
         """Take the counts of what has happened outside any task since they were last taken."""
-        pairs = self._link.run(_DRAIN_TALLY)
-        return {name.decode(): int(count) for name, count in zip(pairs[::2], pairs[1::2], strict=True)}
+        tally: Counter[str] = Counter()
+        for link in self._links:
+            try:
+                pairs = link.run(_DRAIN_TALLY)
+            except TurnwheelError:
+                if tally:  # What has been taken must be delivered. The rest keeps.
+                    break
+                raise
+            tally.update(
+                {name.decode(): int(count) for name, count in zip(pairs[::2], pairs[1::2], strict=True)}
+            )
+        return tally
+
+
+def _together(partitions: list[JsonObject]) -> JsonObject:
+    whole, *others = partitions
+    if not others:
+        return whole
+    servers: dict[str | None, JsonObject] = {}
+    for each in partitions:
+        server = servers.setdefault(each["meta"].get("server"), {**each, "reserved_memory": 0})
+        server["reserved_memory"] += each["reserved_memory"]
+    for each in others:
+        for id, worker in each["workers"].items():
+            whole["workers"].setdefault(id, {**worker, "claims": 0})["claims"] += worker["claims"]
+        for name, queue in each["queues"].items():
+            known = whole["queues"].setdefault(name, {"depth": 0, "age": 0})
+            known.update(depth=known["depth"] + queue["depth"], age=max(known["age"], queue["age"]))
+        for group in ("turns", "blocked"):
+            for name, count in each[group].items():
+                whole[group][name] = int(whole[group].get(name, 0)) + int(count)
+        whole["webhooks"] += each["webhooks"]
+    fullest = max(servers.values(), key=lambda each: each["used_memory"] / (each["most_memory"] or math.inf))
+    memory = {name: fullest[name] for name in ("used_memory", "most_memory", "reserved_memory")}
+    return whole | memory | {"all_memory": sum(each["used_memory"] for each in servers.values())}
 
 
 def _worker(id: str, described: JsonObject) -> WorkerState:

@@ -1,9 +1,31 @@
 """Whether a Redis server can keep turnwheel's guarantees."""
 
+from contextlib import closing
 from typing import Any
 
 from turnwheel.errors import ConfigurationError, TurnwheelError
-from turnwheel.store.link import Link, replicas_unknown
+from turnwheel.store.link import Link, cluster_as_single, replicas_unknown
+from turnwheel.store.partition import Partitions
+
+_FULL_COVERAGE = "cluster-require-full-coverage"
+
+
+def check_servers(
+    partitions: Partitions, *, disposable: bool, replicas: int | None, patience: float = 0
+) -> list[str]:
+    """`check_server`, for each server that holds a partition."""
+    warnings: dict[str, list[str]] = {}
+    for partition in partitions.all():
+        with closing(partition.link("check", patience=patience)) as link:
+            link.command("PING")
+            if (server := link.address.of_slot(link.keys.slot)) not in warnings:
+                warnings[server] = check_server(link, disposable=disposable, replicas=replicas)
+                if (link.keys.count or 1) > 1 and _config(link, _FULL_COVERAGE).get(_FULL_COVERAGE) == "yes":
+                    warnings[server].append(
+                        f"Redis at {server} stops serving while any other primary is down. "
+                        f"Set {_FULL_COVERAGE} no."
+                    )
+    return [warning for of_server in warnings.values() for warning in of_server]
 
 
 def check_server(link: Link, *, disposable: bool, replicas: int | None) -> list[str]:
@@ -13,12 +35,12 @@ def check_server(link: Link, *, disposable: bool, replicas: int | None) -> list[
     `replicas` is their number, if the operator has given it.
     """
     info = _info(link)
-    where = f"Redis at {link.address}"
+    where = f"Redis at {link.address.of_slot(link.keys.slot)}"
     version = info.get("redis_version", "7")
     if int(version.partition(".")[0]) < 7:
         raise _unsafe(f"{where} is version {version}. Use Redis 7.0 or later, or Valkey.")
-    if info.get("cluster_enabled") == "1":
-        raise _unsafe(f"{where} is a Redis Cluster node. Use a standalone server, or one behind Sentinel.")
+    if info.get("cluster_enabled") == "1" and not link.address.cluster:
+        raise cluster_as_single(link.address)
 
     if "connected_slaves" not in info and replicas is None:
         raise replicas_unknown(link.address)

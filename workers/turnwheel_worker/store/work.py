@@ -57,7 +57,6 @@ class WorkStore:
 
     def __init__(self, link: Link, member: Member) -> None:
         self._link = link
-        self._keys = link.keys
         self._member = member
 
     def claim_step(self, holder: Holder, known_until: int | None) -> StepGrant | NotGranted:
@@ -189,24 +188,24 @@ class WorkStore:
 
     def first_entry(self, scope: str, model: str) -> int:
         """The position before which this model is sent nothing any more."""
-        return int(self._link.command("HGET", self._keys.trimmed + scope, model) or 0)
+        return int(self._link.command("HGET", self._link.keys.trimmed + scope, model) or 0)
 
     def media(self, scope: str, digest: str) -> tuple[str, bytes] | None:
-        record = self._link.command("HGET", self._keys.media + scope, digest)
+        record = self._link.command("HGET", self._link.keys.media + scope, digest)
         return split_media(record) if record else None
 
     def request_of(self, turn_id: str) -> tuple[bytes | None, bytes | None]:
         """The turn's options and its progress."""
-        options, progress = self._link.command("HMGET", self._keys.turn + turn_id, "options", "progress")
+        options, progress = self._link.command("HMGET", self._link.keys.turn + turn_id, "options", "progress")
         return options, progress
 
     def toolset(self, digest: str) -> bytes | None:
-        stored: bytes | None = self._link.command("GET", self._keys.toolset + digest)
+        stored: bytes | None = self._link.command("GET", self._link.keys.toolset + digest)
         return stored
 
     def fleets_toolsets(self) -> list[str]:
         """The digests of the tools that the fleet's workers have, those of the newest worker first."""
-        workers = map(loads, self._link.command("HVALS", self._keys.roster))
+        workers = map(loads, self._link.command("HVALS", self._link.keys.roster))
         newest_first = sorted(workers, key=lambda worker: -worker["started_at"])
         return list(dict.fromkeys(worker["toolset"] for worker in newest_first))
 

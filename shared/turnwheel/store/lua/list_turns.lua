@@ -1,4 +1,5 @@
 -- Replies with the reports of up to `args.most` turns that match a filter, the cursor to go on from, and the time.
+-- With `args.is_merged`, each one's own cursor follows.
 local budget = require('budget')
 local indexes = require('indexes')
 local listings = require('listings')
@@ -50,15 +51,16 @@ local function matches(state)
     and age >= (args.older_than or age) and age <= (args.newer_than or age)
 end
 
-local found, size = {}, 0
-local function take(id)
+local found, cursors, size = {}, {}, 0
+local function take(id, entry)
   local turn = listings.matching_turn(id)
   if turn and matches(turn.state) then
     found[#found + 1] = reports.of(turn, args.is_brief)
+    cursors[#found] = args.is_merged and listings.cursor(entry) or nil
     size = size + #found[#found]
   end
   return #found == args.most or size >= MOST_BYTES or budget.is_spent()
 end
 
 local sets, range = choose_sets({since = args.since, before = args.before})
-return {found, listings.walk(sets, range, args.session and 1 or 1000, take), now}
+return {found, listings.walk(sets, range, args.session and 1 or 1000, take), now, cursors}

@@ -1,4 +1,5 @@
 -- Replaces a tenant's quota.
+local replicas = require('replicas')
 local saving = require('saving')
 local tenancy = require('tenancy')
 
@@ -7,5 +8,5 @@ call('DEL', quota)
 for name, value in pairs(args.fields) do call('HSET', quota, name, value) end
 tenancy.let_in(args.tenant)
 saving.save()
-call('PUBLISH', key.inbox, '') -- A write, so that the WAIT behind a repeat covers the original.
+replicas.cover_original()
 return 1

@@ -12,7 +12,7 @@ from celery.backends.base import DisabledBackend
 
 from turnwheel.errors import UnavailableError
 from turnwheel.plumbing.forks import reset_after_fork
-from turnwheel.store.partition import Partition
+from turnwheel.store.partition import Links, Partitions
 from turnwheel_worker.core.celery_app.config import celery_config
 from turnwheel_worker.core.celery_app.tasks import CallTask, ErrandTask, StepTask
 from turnwheel_worker.core.engine.engine import Engine, known_queues
@@ -89,9 +89,16 @@ class App(Celery):
         return self.subclass_with_self("turnwheel_worker.core.celery_app.stock:StockWorker")
 
     @cached_property
-    def control_store(self) -> WorkStore:
+    def partitions(self) -> Partitions:
+        return Partitions(self.settings)
+
+    @cached_property
+    def _control_links(self) -> Links:
+        return Links(self.partitions, "control")
+
+    def control_store(self, receipt_id: str) -> WorkStore:
         """For Celery's own thread, which must not wait long for Redis."""
-        return WorkStore(Partition(self.settings).link("control"), Member(self.node))
+        return WorkStore(self._control_links.of_turn(receipt_id), Member(self.node))
 
     @property
     def engine(self) -> Engine:

@@ -17,6 +17,7 @@ from turnwheel.store.keys import CALL_TASK, STEPS_QUEUE, TOOLS_QUEUE
 from turnwheel_worker.core.celery_app.lanes import Job, Lane
 from turnwheel_worker.core.celery_app.tasks import CLAIM
 from turnwheel_worker.core.engine.claims import Claim
+from turnwheel_worker.core.engine.partition_engine import PartitionEngine
 
 log = logging.getLogger("turnwheel.worker")
 
@@ -117,9 +118,10 @@ class LaneConsumer(Consumer):
 
 
 class LaneSlots:
-    """Offers commits the free slots for the two queues that most work goes through."""
+    """Offers a partition's commits the free slots for the two queues that most work goes through."""
 
-    def __init__(self, consumer: LaneConsumer, lanes: Sequence[Lane]) -> None:
+    def __init__(self, consumer: LaneConsumer, lanes: Sequence[Lane], partition: PartitionEngine) -> None:
+        self._partition = partition
         self._consumer = consumer
         self._lanes = {
             queue: lane for lane in lanes for queue in (STEPS_QUEUE, TOOLS_QUEUE) if queue in lane.queues
@@ -128,10 +130,14 @@ class LaneSlots:
     def reserve(self, wanted: Mapping[str, int]) -> dict[str, int]:
         lanes = ((queue, lane) for queue, lane in self._lanes.items() if not lane.is_hampered)
         return {
-            queue: count for queue, lane in lanes if wanted[queue] and (count := lane.reserve(wanted[queue]))
+            queue: count
+            for queue, lane in lanes
+            if wanted[queue] and (count := lane.reserve(self._partition, wanted[queue]))
         }
 
     def fill(self, reserved: Mapping[str, int], claimed: list[tuple[bytes, Claim]]) -> None:
         jobs = [self._consumer.job_for(raw, claim) for raw, claim in claimed]
         for queue, count in reserved.items():
-            self._lanes[queue].fill(count, [job for its_queue, job in jobs if its_queue == queue])
+            self._lanes[queue].fill(
+                self._partition, count, [job for its_queue, job in jobs if its_queue == queue]
+            )

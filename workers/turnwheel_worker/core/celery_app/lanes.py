@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -12,6 +13,7 @@ from turnwheel.errors import TurnwheelError
 from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE
 from turnwheel_worker.core.celery_app.threads import Threads
 from turnwheel_worker.core.engine.engine import Engine
+from turnwheel_worker.core.engine.partition_engine import PartitionEngine
 from turnwheel_worker.store.intake import WAIT_SECONDS, Intake
 
 log = logging.getLogger("turnwheel.worker")
@@ -31,7 +33,10 @@ class Job(NamedTuple):
 
 
 class Lane:
-    """Some queues with slots of their own, so that a crowd in one lane cannot starve another."""
+    """Some queues with slots of their own, so that a crowd in one lane cannot starve another.
+
+    It has a thread for each partition. They share the slots, and take turns when those are scarce.
+    """
 
     def __init__(
         self,
@@ -57,10 +62,10 @@ class Lane:
         self.reserved = 0
         #: When the lane last went round its loop, for health checks.
         self.ran_at = time.monotonic()
-        self._link = engine.partition.link("intake", timeout=WAIT_SECONDS + 2)
-        self._intake = Intake(self._link)
         self._engine = engine
-        self._order = deque(queues)
+        self._reserved_by = dict.fromkeys(engine.partitions, 0)
+        #: The partitions that have work for the next free slot, in the order that they asked.
+        self._line: deque[PartitionEngine] = deque()
         self._runs_tools = not {STEPS_QUEUE, NEW_TURNS_QUEUE}.issuperset(queues)
         self._prepare = prepare
         self._in_order = in_order
@@ -69,17 +74,25 @@ class Lane:
         self._freed = threading.Condition(threading.Lock())
         self._threads = Threads()
         self._stopping = False
-        self._thread = threading.Thread(target=self._run, name=f"turnwheel-intake-{name}", daemon=True)
+        self._poppers = [
+            threading.Thread(target=self._run, args=(each,), name=f"turnwheel-intake-{name}", daemon=True)
+            for each in engine.partitions
+        ]
 
     def start(self) -> None:
-        self._thread.start()
+        for popper in self._poppers:
+            popper.start()
 
     def stop(self) -> None:
         self._stopping = True
 
     @property
     def popping(self) -> bool:
-        return self._thread.is_alive()
+        return any(popper.is_alive() for popper in self._poppers)
+
+    @property
+    def pops_everywhere(self) -> bool:
+        return all(popper.is_alive() for popper in self._poppers)
 
     @property
     def used_up(self) -> bool:
@@ -91,58 +104,91 @@ class Lane:
         """Whether some of what it takes could not start. It then leaves first pick to other workers."""
         return self._runs_tools and self._engine.loop_watch.is_blocked
 
-    def reserve(self, most: int = _LARGEST_POP) -> int:
+    def reserve(self, partition: PartitionEngine, most: int) -> int:
         """Set some free slots aside, until `fill`."""
         with self._freed:
-            count = 0 if self._stopping else min(self._room(), most, _LARGEST_POP)
-            self.reserved += count
-            return count
+            return self._reserve(partition, most)
 
-    def fill(self, reserved: int, jobs: Sequence[Job]) -> None:
+    def fill(self, partition: PartitionEngine, reserved: int, jobs: Sequence[Job]) -> None:
         with self._freed:
             self.busy += len(jobs)
             self.reserved -= reserved
-            self._freed.notify()
+            self._reserved_by[partition] -= reserved
+            self._freed.notify_all()
         by_host: dict[Host, list[Callable[[], None]]] = {}
         for job in jobs:
             by_host.setdefault(job.host or self._threads.start, []).append(partial(self._occupy, job))
         for host, functions in by_host.items():
             host(functions)
 
+    def _reserve(self, partition: PartitionEngine, most: int) -> int:
+        count = 0 if self._stopping or partition.is_stalled else min(self._room(), most, _LARGEST_POP)
+        self.reserved += count
+        self._reserved_by[partition] += count
+        return count
+
     def _room(self) -> int:
         room = self.slots - self.busy - self.reserved
-        return room if room > 0 else max(room + min(self._stuck(), self._spares), 0)
+        if room > 0:
+            return room
+        # A stalled partition's commits may wait for long, and must not keep empty slots from the others.
+        lapsed = sum(count for each, count in self._reserved_by.items() if count and each.is_stalled)
+        return max(room + lapsed + min(self._stuck(), self._spares), 0)
 
-    def _run(self) -> None:
-        while not self._stopping:
-            self.ran_at = time.monotonic()
-            with self._freed:
-                if not self._room():
-                    self._freed.wait(_PAUSE)
-            if not self._engine.takes_work:
-                time.sleep(_PAUSE)
-            elif reserved := self.reserve():
-                jobs: Sequence[Job] = ()
+    def _wait_for_slots(self, partition: PartitionEngine) -> int:
+        with self._freed:
+            self._line.append(partition)
+            while not self._stopping and not (self._line[0] is partition and self._room()):
+                self.ran_at = time.monotonic()
+                self._freed.wait(_PAUSE)
+            self._line.remove(partition)
+            if self._line:
+                self._freed.notify_all()
+            return self._reserve(partition, _LARGEST_POP)
+
+    def _run(self, partition: PartitionEngine) -> None:
+        with closing(partition.partition.link("intake", timeout=WAIT_SECONDS + 2)) as link:
+            intake, order, has_more = Intake(link), deque(self.queues), False
+            while not self._stopping:
+                self.ran_at = time.monotonic()
+                if not partition.takes_work or partition.is_stalled:
+                    time.sleep(_PAUSE)
+                    continue
                 try:
-                    jobs = self._pop(reserved)
+                    has_more = self._take(partition, intake, order, has_more)
                 except TurnwheelError:
+                    has_more = False
                     time.sleep(_PAUSE)  # The keeper reports outages.
-                finally:
-                    self.fill(reserved, jobs)
+                if not self._in_order:
+                    order.rotate()
                 if self.is_hampered:
                     time.sleep(_HAMPERED_PAUSE)
-        self._link.close()
 
-    def _pop(self, most: int) -> Sequence[Job]:
-        # A detour's work has been to one worker already, and fewer can do it.
-        detours = [each for each in self._engine.keeper.detours if each.partition("@")[0] in self.queues]
-        queue, messages = self._intake.pop([*detours, *self._order], most)
-        if not self._in_order:
-            self._order.rotate()
-        if messages and self._stopping:
-            self._intake.put_back(queue, messages)
-            return ()
-        return self._prepare(messages) if messages else ()
+    def _take(self, partition: PartitionEngine, intake: Intake, order: Sequence[str], has_more: bool) -> bool:
+        """Pop once, and say whether the partition may have more.
+
+        One of several partitions holds no slot while it waits for work, and puts back what it has none for.
+        """
+        reserves_first = partition.is_alone or has_more
+        reserved = self._wait_for_slots(partition) if reserves_first else 0
+        if reserves_first and not reserved:
+            return has_more
+        jobs: Sequence[Job] = ()
+        try:
+            # A detour's work has been to one worker already, and fewer can do it.
+            detours = [each for each in partition.keeper.detours if each.partition("@")[0] in self.queues]
+            most = reserved or min(self._room(), _LARGEST_POP) or 1
+            queue, messages = intake.pop([*detours, *order], most, waits=partition.is_alone or not has_more)
+            if messages and not reserves_first and not self._line:
+                reserved = self.reserve(partition, len(messages))
+            taken = 0 if self._stopping else reserved
+            if messages[taken:]:
+                intake.put_back(queue, messages[taken:])
+            if messages[:taken]:
+                jobs = self._prepare(messages[:taken])
+            return len(messages) == most or len(messages) > taken
+        finally:
+            self.fill(partition, reserved, jobs)
 
     def _occupy(self, job: Job) -> None:
         try:
@@ -151,4 +197,4 @@ class Lane:
             log.exception("A task message could not be handled.")
         with self._freed:
             self.busy -= 1
-            self._freed.notify()
+            self._freed.notify_all()

@@ -73,7 +73,8 @@ class NativeWorker(StockWorker):
         if self.draining:
             return
         self.lanes = self._lanes(self.app.engine, consumer.prepare)
-        self.app.engine.handovers.slots = LaneSlots(consumer, self.lanes)
+        for partition in self.app.engine.partitions:
+            partition.handovers.slots = LaneSlots(consumer, self.lanes, partition)
         # What exists now lives as long as the process, and need not be scanned again.
         gc.freeze()
         # With the default of 700, what hundreds of streams hold is scanned many times over.

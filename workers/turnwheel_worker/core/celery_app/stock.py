@@ -12,13 +12,15 @@ from celery.concurrency.prefork import TaskPool as PreforkPool
 from celery.platforms import EX_FAILURE
 
 from turnwheel.errors import TurnwheelError
-from turnwheel.store.partition import Partition
+from turnwheel.store.partition import Partitions
 from turnwheel_worker.core.celery_app.feeder import feed
-from turnwheel_worker.store.safety import check_server
+from turnwheel_worker.store.safety import check_servers
 
 log = logging.getLogger("turnwheel.worker")
 
 _STARTUP_PATIENCE = 3.0
+#: Long enough for a failover, since every primary must be checked.
+_CLUSTER_PATIENCE = 30.0
 _CANNOT_START = "The worker cannot start: %s"
 
 
@@ -40,11 +42,12 @@ class StockWorker(Worker):
         app = self.app
         app.node = self.hostname
         self._give_back_default_app()
-        link = Partition(app.settings).link("check", patience=_STARTUP_PATIENCE)
         disposable, replicas = app.settings.redis_disposable, app.settings.redis_replicas
-        for warning in check_server(link, disposable=disposable, replicas=replicas):
+        patience = _CLUSTER_PATIENCE if app.partitions.address.cluster else _STARTUP_PATIENCE
+        partitions = Partitions(app.settings, patience=patience)
+        self._partitions = partitions.all(fixing=True)
+        for warning in check_servers(partitions, disposable=disposable, replicas=replicas, patience=patience):
             log.warning("%s", warning)
-        link.close()
         try:
             if issubclass(self.pool_cls, PreforkPool):
                 # Each child owns its claims and its heartbeat.
@@ -63,7 +66,7 @@ class StockWorker(Worker):
 
     def start_intake(self, consumer: Any) -> None:
         arguments = (
-            Partition(self.app.settings),
+            self._partitions[0],
             lambda: list(self.app.amqp.queues.consume_from),
             self._stopped,
         )
@@ -78,7 +81,8 @@ class StockWorker(Worker):
             self.app.control.add_consumer(detour, destination=[self.hostname])
 
     def _start_engine(self) -> None:
-        self.app.start_engine().keeper.on_detours = self.serve_detours
+        for partition in self.app.start_engine().partitions:
+            partition.keeper.on_detours = self.serve_detours
 
     def _start_child(self, **_: Any) -> None:
         self._give_back_default_app()

@@ -60,7 +60,7 @@ class ReceiptRequest(Request):
 
     def _settle(self) -> None:
         """When the revoke came from a cancel, the receipt is closed already and this does nothing."""
-        revoke, engine = partial(self.app.control_store.revoke, self.id), self.app.running_engine
+        revoke, engine = partial(self.app.control_store(self.id).revoke, self.id), self.app.running_engine
         try:
             engine.loop.aside(revoke) if engine else revoke()
         except TurnwheelError as error:

@@ -38,8 +38,6 @@ log = logging.getLogger("turnwheel.tools")
 
 _CROWDED_DELAY = 0.1
 _HAND_BACK_DELAY = 0.5
-# A lost worker makes suspects of all its calls at once, and each one's process enters the lifespan.
-_MOST_SUSPECTS = 16
 
 
 class CallRunner:
@@ -67,8 +65,8 @@ class CallRunner:
         self._around_call = around_call
         self._deps = deps
         self._store_id = store_id
-        self._gates: dict[str, threading.Semaphore] = {}
-        self._suspects = threading.Semaphore(_MOST_SUSPECTS)
+        self._gates = services.commons.gates
+        self._suspects = services.commons.suspects
 
     def run(self, claim: Claim) -> TaskResult | None:
         """Gives `None` if the claim was stopped first."""

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from turnwheel.plumbing.jsontext import check_readable
 from turnwheel.request import TurnOptions
-from turnwheel.store.keys import turn_of
+from turnwheel.store.keys import partition_in, turn_of
 from turnwheel.transcript import prose
 from turnwheel.transcript.results import fit
-from turnwheel_worker.core.engine.cache import Cache
 from turnwheel_worker.core.engine.claims import Claim, TaskResult
 from turnwheel_worker.core.engine.services import Services
 from turnwheel_worker.core.turn.dispatch import SEARCH_ARGUMENTS, Dispatcher, closed_call
@@ -19,7 +18,6 @@ from turnwheel_worker.tools.codemode import (
     Finished,
     NestedCall,
     Round,
-    Sandbox,
     Settlement,
 )
 from turnwheel_worker.tools.codemode.search import DEFAULT_LIMIT
@@ -29,8 +27,8 @@ class CellRunner:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._store = services.store
-        self._sandbox = Sandbox()
-        self._dispatchers: Cache[tuple[Dispatcher, int]] = Cache(most=256, most_bytes=16 * 1024 * 1024)
+        self._sandbox = services.commons.sandbox
+        self._dispatchers = services.commons.dispatchers
 
     def run(self, claim: Claim, grant: CallGrant) -> TaskResult | None:
         assert grant.round is not None
@@ -88,7 +86,8 @@ class CellRunner:
             if not (options and progress):
                 return None
             toolset = self._services.toolsets.find(Progress.decode(progress).toolset)
-            known = Dispatcher(toolset, TurnOptions.model_validate_json(options)), len(options)
+            dispatcher = Dispatcher(toolset, TurnOptions.model_validate_json(options), partition_in(turn_id))
+            known = dispatcher, len(options)
         self._dispatchers.put(turn_id, known, known[1])
         return known[0]
 

@@ -13,11 +13,10 @@ from turnwheel_worker.store.work import WorkStore
 
 
 class Histories:
-    def __init__(self, store: WorkStore, providers: Providers) -> None:
+    def __init__(self, store: WorkStore, providers: Providers, idle: Cache[View]) -> None:
         self._store = store
         self._providers = providers
-        #: Those of sessions between their turns.
-        self._idle: Cache[View] = Cache(most=1024, most_bytes=96 * 1024 * 1024)
+        self._idle = idle
 
     def open(self, grant: StepGrant, model: ModelDescriptor) -> View:
         """A view that `catch_up` can bring to the transcript's end."""

@@ -1,4 +1,4 @@
-"""The thread that keeps a worker's claims alive, and repairs what other workers have dropped."""
+"""The thread that keeps a worker's claims in one partition alive, and repairs what others have dropped."""
 
 import logging
 import os
@@ -44,13 +44,16 @@ class Keeper:
         vitals: Vitals,
         known_queues: list[str],
         served_queues: list[str],
+        is_here: Callable[[Claim], bool],
     ) -> None:
+        """`is_here` says which of the worker's claims are in this partition."""
         self._settings = settings
         self._member = member
         self._claims = claims
         self._toolsets = toolsets
         self._vitals = vitals
         self._known_queues = known_queues
+        self._is_here = is_here
         self._link = partition.link("keeper", size=2, timeout=_TIMEOUT)
         self.membership = Membership(self._link, member.id)
         self._description = {
@@ -132,14 +135,14 @@ class Keeper:
 
     def _stand_down(self) -> None:
         self.is_member = False
-        for claim in self._claims.live():
+        for claim in filter(self._is_here, self._claims.live()):
             claim.stop(Stopped(prose.TAKEN_OVER))
 
     def _beat(self, *, first: bool) -> None:
         now, offer = time.monotonic(), self._toolsets.offer()
         if offer is not self._enrolled or now - self._enrolled_at > OFFER_SECONDS / 3:
             self._enrol(first=False)
-        granted = [claim for claim in self._claims.all() if claim.granted]
+        granted = [claim for claim in self._claims.all() if claim.granted and self._is_here(claim)]
         queues = self._known_queues if now - self._queues_named_at > _QUEUES_INTERVAL else None
         beat = self.membership.beat(
             offer.digest, queues, self._settings.freeze_seconds, first=first, is_stopping=self.is_stopping
@@ -192,10 +195,8 @@ class Keeper:
         previous, self._presence = self._presence, []
         try:
             for _ in range(_PRESENCE_CONNECTIONS):
-                connection = self._link.connect("presence", _TIMEOUT)
-                self._presence.append(connection)
-                connection.send_command("SUBSCRIBE", self._link.keys.presence + self._member.id)
-                connection.read_response()
+                channel = self._link.keys.presence + self._member.id
+                self._presence.append(self._link.subscribe("presence", channel, _TIMEOUT))
         except (RedisError, OSError) as error:
             self._presence += previous
             raise UnavailableError(

@@ -1,4 +1,4 @@
-"""What the runners of one worker process share."""
+"""What the runners of one partition share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from turnwheel.catalog import Catalog
 from turnwheel.store.link import Link
 from turnwheel_worker.core.engine.claims import TaskResult
 from turnwheel_worker.core.engine.commits import Committer
+from turnwheel_worker.core.engine.commons import Commons
 from turnwheel_worker.core.engine.handovers import Handovers
 from turnwheel_worker.core.engine.progress import ProgressRelay
 from turnwheel_worker.core.engine.toolsets import Toolsets
@@ -19,6 +20,7 @@ from turnwheel_worker.store.work import WorkStore
 @dataclass(frozen=True)
 class Services:
     settings: WorkerSettings
+    commons: Commons
     link: Link
     store: WorkStore
     committer: Committer

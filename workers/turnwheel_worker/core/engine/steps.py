@@ -1,6 +1,6 @@
 """Running a model step: claiming it, catching up with its turn, and committing one attempt."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pydantic import ValidationError
 
@@ -12,26 +12,19 @@ from turnwheel.store.keys import turn_of
 from turnwheel_worker.core.engine.agents import AgentCode
 from turnwheel_worker.core.engine.asking import Asking
 from turnwheel_worker.core.engine.attempts import Conclusion, Setback, StepAttempt
-from turnwheel_worker.core.engine.cache import Cache
 from turnwheel_worker.core.engine.claims import Claim, TaskResult
+from turnwheel_worker.core.engine.commons import KnownTurn
 from turnwheel_worker.core.engine.deltas import DeltaFlusher, DeltaStream
 from turnwheel_worker.core.engine.histories import Histories, footprint
 from turnwheel_worker.core.engine.services import Services
 from turnwheel_worker.core.turn import children, decide
 from turnwheel_worker.core.turn.progress import Progress
 from turnwheel_worker.core.turn.rules import TurnRules
-from turnwheel_worker.core.view import View
 from turnwheel_worker.outbound.providers import Providers, TenantKey
 from turnwheel_worker.plumbing.logs import current_tenant
 from turnwheel_worker.store.grants import Attempt, NotGranted, StepGrant
 
 _UNREADABLE = "The turn has an option that no running worker knows. Upgrade the workers, and resume it."
-
-
-@dataclass
-class _KnownTurn:
-    rules: TurnRules
-    view: View
 
 
 class StepRunner:
@@ -43,8 +36,8 @@ class StepRunner:
         self._store = services.store
         self._providers = providers
         self._flusher = flusher
-        self._histories = Histories(services.store, providers)
-        self._turns: Cache[_KnownTurn] = Cache(most=1024, most_bytes=128 * 1024 * 1024)
+        self._histories = Histories(services.store, providers, services.commons.idle_views)
+        self._turns = services.commons.turns
 
     def known_until(self, turn_id: str) -> int | None:
         turn = self._turns.peek(turn_id)
@@ -112,7 +105,7 @@ class StepRunner:
             return True
         return self._store.change_account(claim, has_own_key=bool(key))
 
-    def _caught_up(self, turn: _KnownTurn | None, grant: StepGrant, progress: Progress | None) -> _KnownTurn:
+    def _caught_up(self, turn: KnownTurn | None, grant: StepGrant, progress: Progress | None) -> KnownTurn:
         if turn is None or turn.rules.options.model != grant.model:
             options = turn.rules.options if turn else TurnOptions.model_validate_json(grant.options or b"")
             toolsets = self._services.toolsets
@@ -130,12 +123,12 @@ class StepRunner:
                 grant.scope,
                 self._agents.output_check(options),
             )
-            turn = _KnownTurn(rules, self._histories.open(grant, rules.model))
+            turn = KnownTurn(rules, self._histories.open(grant, rules.model))
         self._histories.catch_up(turn.view, grant)
         return turn
 
     def _attempt(
-        self, claim: Claim, grant: StepGrant, turn: _KnownTurn, key: TenantKey | None, progress: Progress
+        self, claim: Claim, grant: StepGrant, turn: KnownTurn, key: TenantKey | None, progress: Progress
     ) -> Conclusion | Setback:
         services, model = self._services, turn.rules.model
         spend = Spend.from_counters(grant.spent, grant.estimated)

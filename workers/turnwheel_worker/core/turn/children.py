@@ -24,9 +24,9 @@ _INHERITED = {
 }
 
 
-def plan_child(toolset: Toolset, parent: TurnOptions, name: str, task: str) -> JsonObject:
+def plan_child(toolset: Toolset, parent: TurnOptions, partition: int, name: str, task: str) -> JsonObject:
     """The `child` of a `PlannedCall`. It has its root's toolset, so a deploy changes no part of a tree."""
-    agent, turn_id = toolset.agents[name][0], new_turn_id()
+    agent, turn_id = toolset.agents[name][0], new_turn_id(partition)
     fields = {**agent.options, "model": agent.model, "agent": name, "metadata": parent.metadata}
     options = TurnOptions.model_validate(fields)
     options_json = options.model_dump_json(exclude_defaults=True).encode()

@@ -29,7 +29,7 @@ def closed_call(name: str, input: Any, status: str, result: Any) -> PlannedCall:
 class Dispatcher:
     """The one gate between a name that a model utters and a tool."""
 
-    def __init__(self, toolset: Toolset, options: TurnOptions) -> None:
+    def __init__(self, toolset: Toolset, options: TurnOptions, partition: int) -> None:
         offered = toolset.offered_to(options.agent)
         exposure = Exposure.DIRECT_AND_CODE_MODE if offered.allows_code_mode else Exposure.DIRECT_ONLY
         client_tools = [
@@ -37,7 +37,7 @@ class Dispatcher:
             for tool in options.client_tools
         ]
         self.tools = offered.select(options.tools, client_tools)
-        self._plan_child = partial(plan_child, toolset, options)
+        self._plan_child = partial(plan_child, toolset, options, partition)
         self._client_tools = {spec.name for spec in client_tools}
 
     def plan(self, name: str, input: Any, *, nested: bool = False) -> PlannedCall:

@@ -13,6 +13,7 @@ from turnwheel.request import Limits, ToolChoice, TurnOptions, WebSearch
 from turnwheel.schemas.fields import brief
 from turnwheel.schemas.output import OutputForm
 from turnwheel.spend import Spend
+from turnwheel.store.keys import partition_in
 from turnwheel.transcript import prose
 from turnwheel_worker.core.turn.dispatch import Dispatcher
 from turnwheel_worker.core.turn.progress import Progress
@@ -46,7 +47,7 @@ class TurnRules:
         self.limits = options.limits
         self.check_output = check_output
         self.model = catalog.find(options.model)
-        self.dispatcher = Dispatcher(toolset, options)
+        self.dispatcher = Dispatcher(toolset, options, partition_in(scope))
         self._catalog = catalog
         self._route = route
         self.toolset = toolset

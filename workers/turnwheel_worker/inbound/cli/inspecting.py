@@ -7,9 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.settings import DAY, Settings
-from turnwheel.store.link import Link
 from turnwheel.store.listing import ListedTurn
-from turnwheel.store.partition import Partition
+from turnwheel.store.partition import Links, Partitions
 from turnwheel_worker.inbound.cli.common import one_line, print_table
 from turnwheel_worker.inbound.cli.wording import dollars
 
@@ -20,8 +19,8 @@ _NOT_SUMMARIZED = ("text", "output", "citations")
 _SHOWN_IF_USED = ("TENANT", "LABELS")
 
 
-def connected(redis_url: str | None) -> closing[Link]:
-    return closing(Partition(Settings.from_environ(redis_url=redis_url)).link("cli"))
+def connected(redis_url: str | None) -> closing[Links]:
+    return closing(Links(Partitions(Settings.from_environ(redis_url=redis_url)), "cli"))
 
 
 def age(seconds: float) -> str:

@@ -36,7 +36,7 @@ def show(
     with acting_for(tenant, redis_url) as core:
         turn = Turn(core.turn(turn_id))
         if follow:
-            Watcher(turn, core.link, as_json=as_json).watch()
+            Watcher(turn, core.links.of_turn(turn.id), as_json=as_json).watch()
         tree = _Tree.of(turn)
     if as_json:
         print_json(tree.as_json())

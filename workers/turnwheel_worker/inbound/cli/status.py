@@ -30,8 +30,8 @@ _BLOCKED_BY = {
 @json_option
 def status(redis_url: str | None, as_json: bool) -> None:
     """Show the workers, the queues and the oldest unfinished turns."""
-    with connected(redis_url) as link:
-        fleet, oldest = Overview(link).snapshot(), Listing(link).oldest(_OLDEST_SHOWN)
+    with connected(redis_url) as links:
+        fleet, oldest = Overview(*links.all()).snapshot(), Listing(links).oldest(_OLDEST_SHOWN)
     if as_json:
         print_json({**vars(fleet), "oldest_turns": list(map(summary, oldest))})
         return

@@ -2,6 +2,7 @@
 
 import click
 
+from turnwheel.store.partition import Links
 from turnwheel_worker.inbound.cli.common import (
     json_option,
     print_json,
@@ -11,7 +12,7 @@ from turnwheel_worker.inbound.cli.common import (
     redis_option,
 )
 from turnwheel_worker.inbound.cli.inspecting import connected
-from turnwheel_worker.store.outbox import Outbox
+from turnwheel_worker.store.outbox import FailedDelivery, Outbox
 
 
 @click.command()
@@ -20,25 +21,31 @@ from turnwheel_worker.store.outbox import Outbox
 @redis_option
 def webhooks(retry: str | None, as_json: bool, redis_url: str | None) -> None:
     """List the webhooks that have failed, or send them again."""
-    with connected(redis_url) as link:
+    with connected(redis_url) as links:
         if retry is None:
-            _list(Outbox(link), as_json)
+            _list(links, as_json)
         else:
-            _retry(Outbox(link), retry, as_json)
+            _retry(links, retry, as_json)
 
 
-def _retry(outbox: Outbox, retry: str, as_json: bool) -> None:
-    ids = [failure.id for failure in reversed(outbox.failures())] if retry == "all" else [retry]
+def _failures(links: Links) -> list[FailedDelivery]:
+    """Newest first."""
+    failures = (failure for link in links.all() for failure in Outbox(link).failures())
+    return sorted(failures, key=lambda failure: failure.failed_at, reverse=True)
+
+
+def _retry(links: Links, retry: str, as_json: bool) -> None:
+    ids = [failure.id for failure in reversed(_failures(links))] if retry == "all" else [retry]
     for delivery_id in ids:
-        outbox.retry(delivery_id)
+        Outbox(links.of_turn(delivery_id)).retry(delivery_id)
     if as_json:
         print_json({"queued": ids})
     else:
         print_line(f"Queued {len(ids)} for delivery.")
 
 
-def _list(outbox: Outbox, as_json: bool) -> None:
-    failures = outbox.failures()
+def _list(links: Links, as_json: bool) -> None:
+    failures = _failures(links)
     if as_json:
         print_json(failures)
     elif failures:

@@ -123,6 +123,7 @@ class Backend:
         self._core = core
         self.client = AsyncClient.over(core, self._offload)
         self.store, self.listing, self.administer = core.store, core.listing, core.administer
+        self.store_of = core.store_of
 
     def for_tenant(self, name: str) -> "Backend":
         backend = copy.copy(self)

@@ -11,8 +11,7 @@ from typing import TypeAlias
 
 from turnwheel.catalog.names import KEY_VARIABLES
 from turnwheel.errors import TurnwheelError
-from turnwheel.store.link import Link
-from turnwheel.store.partition import Partition
+from turnwheel.store.partition import Links, Partitions
 from turnwheel_worker.core.settings import WorkerSettings
 from turnwheel_worker.inbound.monitoring.provider_checks import ask_each
 from turnwheel_worker.loading import load_runtime
@@ -21,7 +20,7 @@ from turnwheel_worker.outbound.providers import Fault, Providers, ProviderSetup
 from turnwheel_worker.outbound.webhooks.settings import WebhookSettings
 from turnwheel_worker.runtime import Runtime
 from turnwheel_worker.store.overview import Overview, Snapshot
-from turnwheel_worker.store.safety import check_server
+from turnwheel_worker.store.safety import check_servers
 from turnwheel_worker.tools.base import ToolSource
 from turnwheel_worker.tools.codemode import Sandbox
 
@@ -54,13 +53,13 @@ def examine(target: str | None, redis_url: str | None, ask: Sequence[str] | None
     setup = runtime.providers if isinstance(runtime, Runtime) else ProviderSetup()
     try:
         settings = WorkerSettings.from_environ(redis_url=redis_url)
-        link = Partition(settings).link("doctor")
+        links = Links(Partitions(settings), "doctor")
     except TurnwheelError as error:
         yield Finding("settings", Verdict.PROBLEM, error.message)
     else:
-        with closing(link):
-            yield from _run("redis", _redis(link, settings))
-            yield from _run("queues", _queues(link))
+        with closing(links):
+            yield from _run("redis", _redis(links, settings))
+            yield from _run("queues", _queues(links))
         yield from _run(
             "catalog", _catalog(setup, overrides := settings.catalog, is_whole=isinstance(runtime, Runtime))
         )
@@ -84,9 +83,11 @@ def _run(check: str, results: Iterable[tuple[Verdict, str]]) -> Iterator[Finding
         yield Finding(check, Verdict.PROBLEM, error.message)
 
 
-def _redis(link: Link, settings: WorkerSettings) -> _Results:
-    warnings = check_server(link, disposable=settings.redis_disposable, replicas=settings.redis_replicas)
-    fleet = Overview(link).snapshot()
+def _redis(links: Links, settings: WorkerSettings) -> _Results:
+    warnings = check_servers(
+        links.partitions, disposable=settings.redis_disposable, replicas=settings.redis_replicas
+    )
+    fleet = Overview(*links.all()).snapshot()
     used, reserved = fleet.memory_ratio or 0, fleet.reserved_ratio or 0
     if used + reserved >= _NEARLY_FULL:
         warnings.append(
@@ -97,12 +98,12 @@ def _redis(link: Link, settings: WorkerSettings) -> _Results:
         warnings.append("TURNWHEEL_REDIS_DISPOSABLE is set, so a restart of Redis may lose turns.")
     yield from ((Verdict.WARNING, warning) for warning in warnings)
     if not warnings:
-        yield Verdict.OK, f"Redis at {link.address} answers, and none of its settings is unsafe."
+        yield Verdict.OK, f"Redis at {links.partitions.address} answers, and none of its settings is unsafe."
 
 
-def _queues(link: Link) -> _Results:
+def _queues(links: Links) -> _Results:
     try:
-        fleet = Overview(link).snapshot()
+        fleet = Overview(*links.all()).snapshot()
     except TurnwheelError:
         yield Verdict.SKIPPED, "Redis cannot be read."
     else:

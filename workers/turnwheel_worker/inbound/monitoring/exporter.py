@@ -41,7 +41,7 @@ class Exporter(Collector):
             yield from _without_creation_times(engine.metrics.registry.collect())
 
     def _read_fleet(self, engine: Engine) -> Snapshot | None:
-        if engine.keeper.ran_at - engine.keeper.heard_at > _KNOWN_AWAY:
+        if any(each.keeper.ran_at - each.keeper.heard_at > _KNOWN_AWAY for each in engine.partitions):
             return None
         overview = self._overview(engine)
         try:
@@ -55,7 +55,7 @@ class Exporter(Collector):
 
 
 def _overview(engine: Engine) -> Overview:
-    return Overview(engine.partition.link("metrics", size=2, timeout=_TIMEOUT))
+    return Overview(*(each.partition.link("metrics", size=2, timeout=_TIMEOUT) for each in engine.partitions))
 
 
 def _slots(lanes: list[Lane], engine: Engine) -> Iterator[Metric]:

@@ -66,11 +66,12 @@ def _problems(worker: NativeWorker) -> tuple[str, ...]:
     if (blockage := _blockage(worker)) and blockage.seconds > worker.app.settings.freeze_seconds:
         problems.append(blockage.description)
     for lane in worker.lanes:
-        if not lane.popping or lane.ran_at < stalled_before:
+        if not lane.pops_everywhere or lane.ran_at < stalled_before:
             problems.append(f"The {lane.name} lane has stopped taking tasks.")
         elif lane.used_up:
             problems.append(f"Every slot of the {lane.name} lane is held by a tool that ignores its signal.")
     engine = worker.app.running_engine
-    if engine and engine.takes_work and engine.keeper.ran_at < stalled_before:
+    partitions = engine.partitions if engine else ()
+    if any(each.takes_work and each.keeper.ran_at < stalled_before for each in partitions):
         problems.append("The heartbeat has stopped.")
     return tuple(problems)

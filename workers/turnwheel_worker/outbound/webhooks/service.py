@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from turnwheel.errors import TurnwheelError
-from turnwheel.settings import Settings
 from turnwheel.store.partition import Partition
 from turnwheel_worker.outbound.webhooks.endpoint import Endpoint
 from turnwheel_worker.outbound.webhooks.sender import Sender
@@ -21,9 +20,9 @@ _TIMEOUT = 1.5
 
 
 @contextmanager
-def webhooks_running(worker_settings: Settings) -> Iterator[None]:
+def webhooks_running(partition: Partition) -> Iterator[None]:
     settings = WebhookSettings.from_environ()
-    link = Partition(worker_settings).link("webhooks", patience=_STARTUP_PATIENCE, timeout=_TIMEOUT)
+    link = partition.link("webhooks", patience=_STARTUP_PATIENCE, timeout=_TIMEOUT)
     outbox, closed = Outbox(link), threading.Event()
     with ExitStack() as resources:
         resources.callback(link.close)

@@ -3,6 +3,8 @@ local fleet = require('fleet')
 
 fleet.publish_policy(args.policy)
 call('HSETNX', key.meta, 'id', args.new_store_id)
+-- Again, in case the cluster has lost it.
+if args.partitions then call('HSETNX', key.format, 'partitions', args.partitions) end
 if args.rates then
   call('DEL', key.rates)
   for model, rates in pairs(args.rates) do call('HSET', key.rates, model, encode(rates)) end

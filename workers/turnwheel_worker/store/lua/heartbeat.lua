@@ -34,7 +34,7 @@ local function allow_for_outage()
 end
 
 local function listeners(worker)
-  return call('PUBSUB', 'NUMSUB', key.presence .. worker)[2]
+  return call('PUBSUB', key.count_subscribers, key.presence .. worker)[2]
 end
 
 local function reap_silent_workers()

@@ -14,7 +14,8 @@ local function live_workers()
     local id, silence = beats[position], now - beats[position + 1]
     local description = call('HGET', key.roster, id)
     local worker = description and cjson.decode(description)
-    if worker and silence <= worker.freeze_time and call('PUBSUB', 'NUMSUB', key.presence .. id)[2] > 0 then
+    local is_heard = worker and silence <= worker.freeze_time
+    if is_heard and call('PUBSUB', key.count_subscribers, key.presence .. id)[2] > 0 then
       worker.claims = call('SCARD', key.claims .. id)
       live[id] = worker
     end

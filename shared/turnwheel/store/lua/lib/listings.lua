@@ -55,6 +55,10 @@ local function window_of(name, range, scale)
   return first <= last and call('ZRANGE', name, first, last, 'REV', 'WITHSCORES') or {}
 end
 
+function listings.cursor(entry)
+  return string.format('%.0f-%s', entry.place, entry.id)
+end
+
 -- Gives `take` the members of some sets, newest first, until it gives true or a window's worth has been seen.
 -- Gives the cursor to go on from, or false if nothing is left.
 function listings.walk(sets, range, scale, take)
@@ -67,8 +71,8 @@ function listings.walk(sets, range, scale, take)
   end
   table.sort(entries, args.oldest_first and function(first, second) return is_newer(second, first) end or is_newer)
   for position, entry in ipairs(entries) do
-    if take(entry.id) or position == WINDOW then
-      return position < #entries and string.format('%.0f-%s', entry.place, entry.id)
+    if take(entry.id, entry) or position == WINDOW then
+      return position < #entries and listings.cursor(entry)
     end
   end
   return false

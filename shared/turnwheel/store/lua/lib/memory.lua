@@ -61,8 +61,16 @@ function memory.reserved()
   return active * typical + call('ZCARD', key.turns .. 'waiting') * math.min(typical, GUESS)
 end
 
+-- What the other partitions on this server have reserved.
+function memory.note_neighbours(bytes)
+  if bytes ~= tonumber(call('HGET', key.meta, 'reserved_by_others') or 0) then
+    call('HSET', key.meta, 'reserved_by_others', string.format('%.0f', bytes))
+  end
+end
+
 function memory.has_room_for(bytes, with_reserve)
   local used, limit = memory.measure()
+  if key.is_sharded and limit > 0 then used = used + (call('HGET', key.meta, 'reserved_by_others') or 0) end
   return limit == 0 or used + memory.reserved() + bytes <= limit * (with_reserve and RESERVE_UP_TO or ADMIT_UP_TO)
 end
 

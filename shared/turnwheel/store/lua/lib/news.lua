@@ -24,17 +24,19 @@ function news.publish()
     end
   end
   -- Even to one that this server has no subscriber for: after a failover it may be listening on a replica.
-  for inbox, its in pairs(pushes) do call('PUBLISH', key.inbox .. inbox, '[' .. table.concat(its, ',') .. ']') end
+  for inbox, its in pairs(pushes) do
+    call(key.publish, key.inbox .. inbox, '[' .. table.concat(its, ',') .. ']')
+  end
 end
 
 -- Has whoever listens at this inbox look at the turn again.
 function news.wake(inbox, turn)
-  call('PUBLISH', key.inbox .. inbox, '{"turn":"' .. turn.id .. '"}')
+  call(key.publish, key.inbox .. inbox, '{"turn":"' .. turn.id .. '"}')
 end
 
 -- Whether a client's inbox is connected to this server.
 function news.is_heard(inbox)
-  return inbox and call('PUBSUB', 'NUMSUB', key.inbox .. inbox)[2] or 0
+  return inbox and call('PUBSUB', key.count_subscribers, key.inbox .. inbox)[2] or 0
 end
 
 return news

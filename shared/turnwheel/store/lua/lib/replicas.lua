@@ -40,4 +40,9 @@ function replicas.correction()
   return needed ~= (args.replicas or 0) and needed or nil
 end
 
+-- A write that changes nothing, so that the WAIT behind a repeat covers the original. A cluster replicates no PUBLISH.
+function replicas.cover_original()
+  if key.is_sharded then call('HSET', key.meta, 'touched', 1) else call('PUBLISH', key.inbox, '') end
+end
+
 return replicas

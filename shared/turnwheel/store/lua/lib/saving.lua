@@ -19,7 +19,7 @@ function saving.save()
     records.write(turn)
     if waiters then
       local report = reports.of(turn)
-      for inbox in pairs(waiters) do call('PUBLISH', key.inbox .. inbox, report) end
+      for inbox in pairs(waiters) do call(key.publish, key.inbox .. inbox, report) end
     end
     if turn.after_saving then turn.after_saving(turn) end
   end

@@ -3,6 +3,7 @@
 local fleet = require('fleet')
 local memory = require('memory')
 local records = require('records')
+local replicas = require('replicas')
 local turns = require('turns')
 
 local PATIENCE = 600000
@@ -22,7 +23,7 @@ function staging.obstacle(origin, size)
   if records.is_being_deleted(args.tenant) then return staging.give_up('tenant_being_deleted') end
   local named = call('GET', session_key)
   if named then
-    call('PUBLISH', key.inbox, '') -- A write, so that the WAIT behind a repeat covers the original.
+    replicas.cover_original()
     if named == args.scope then return 'done' end
     return staging.give_up(call('HGET', key.origin .. named, 'from') == origin and 'done' or 'session_exists')
   end

@@ -21,14 +21,14 @@ _RESTART_PAUSE = 10.0
 
 
 class Vitals:
-    def __init__(self, settings: Settings, worker: str, *, witnessed: bool) -> None:
+    def __init__(self, settings: Settings, worker: str, partitions: int, *, witnessed: bool) -> None:
         # In memory where the system can, since a container may have no directory to write in.
         in_memory = getattr(os, "memfd_create", None)
         self._file = open(in_memory("turnwheel-vitals"), "r+b") if in_memory else tempfile.TemporaryFile()  # noqa: SIM115
         self._file.truncate(witness.SIZE)
         self._numbers = memoryview(mmap.mmap(self._file.fileno(), witness.SIZE)).cast("d")
         self._free = list(witness.CALLS)
-        self._briefing = pickle.dumps((sys.path, worker, pickle.dumps(settings)))
+        self._briefing = pickle.dumps((sys.path, worker, partitions, pickle.dumps(settings)))
         self._witness: subprocess.Popen[bytes] | None = None
         self._start_after = 0.0 if witnessed else float("inf")
 

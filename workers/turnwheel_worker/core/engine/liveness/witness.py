@@ -50,7 +50,8 @@ def _cpu_by_thread(pid: int) -> dict[int, float]:
 
 
 @cache
-def _voucher(worker: str, settings: bytes) -> Callable[[], None]:
+def _voucher(worker: str, partitions: int, settings: bytes) -> Callable[[], None]:
+    import threading
     from importlib import util
 
     # The package without its exports, which would double the time to the first word on a busy machine.
@@ -58,18 +59,28 @@ def _voucher(worker: str, settings: bytes) -> Callable[[], None]:
         sys.modules["turnwheel"] = util.module_from_spec(package)
 
     from turnwheel.errors import TurnwheelError
-    from turnwheel.store.partition import Partition
+    from turnwheel.store.partition import Partitions
     from turnwheel_worker.store.membership import Membership
 
-    membership = Membership(Partition(pickle.loads(settings)).link("witness", timeout=1.0), worker)
+    def vouch(membership: Membership, due: threading.Event) -> None:
+        while due.wait():
+            due.clear()
+            try:
+                membership.vouch()
+            except TurnwheelError:
+                continue  # The keeper reports outages.
 
-    def vouch() -> None:
-        try:
-            membership.vouch()
-        except TurnwheelError:
-            return  # The keeper reports outages.
+    # A thread for each partition, so that one which does not answer holds up no other.
+    dues = [threading.Event() for _ in range(partitions)]
+    for partition, due in zip(Partitions(pickle.loads(settings), count=partitions).all(), dues, strict=True):
+        membership = Membership(partition.link("witness", timeout=1.0), worker)
+        threading.Thread(target=vouch, args=(membership, due), daemon=True).start()
 
-    return vouch
+    def vouch_everywhere() -> None:
+        for due in dues:
+            due.set()
+
+    return vouch_everywhere
 
 
 def main(pid: int, shared: int) -> None:
@@ -78,7 +89,7 @@ def main(pid: int, shared: int) -> None:
         signal.signal(number, signal.SIG_IGN)
     if not sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         return
-    sys.path[:], worker, settings = pickle.load(sys.stdin.buffer)
+    sys.path[:], worker, partitions, settings = pickle.load(sys.stdin.buffer)
     numbers = memoryview(mmap.mmap(shared, SIZE)).cast("d")
     samples: deque[dict[int, float]] = deque(maxlen=_SAMPLES)
     # The pipe closes when the worker ends, unless a tool's forked child has a copy of it.
@@ -91,7 +102,7 @@ def main(pid: int, shared: int) -> None:
         busy = [each for each, used in samples[-1].items() if used - samples[0].get(each, 0) >= _BUSY_SECONDS]
         calls = [(numbers[place], int(numbers[place + 1])) for place in CALLS]
         if is_working(busy, [call for call in calls if call[0]], now, pulse):
-            _voucher(worker, settings)()
+            _voucher(worker, partitions, settings)()
 
 
 if __name__ == "__main__":

@@ -64,7 +64,7 @@ class Batch:
         """The turn that goes on from this one, whoever has resumed it."""
         if report.status == "completed":
             return None
-        if resumed_as := await self._offload(self._core.store.resumption, turn.id):
+        if resumed_as := await self._offload(self._core.store_of(turn.id).resumption, turn.id):
             return TurnHandle(self._core, resumed_as)
         until, ended = self._resumes_until, report.ended_at
         if report.status in RESUMABLE and until and ended and ended < until:

@@ -102,7 +102,7 @@ async def stream_events(
 @router.get("/{turn_id}/receipts", response_model=ReceiptList, **operation(404, 422, 503))
 async def list_receipts(turn_id: Segment, request: Request, backend: UsesBackend) -> Response:
     """The turn's model steps and tool calls, in the order they were made."""
-    fetch = partial(backend.store.some_receipts, turn_id)
+    fetch = partial(backend.store_of(turn_id).some_receipts, turn_id)
     return await ListReply[str | None](backend.read_for(request), fetch, "receipts", {}).starting_at(None)
 
 
