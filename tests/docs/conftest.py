@@ -25,16 +25,12 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def service():
-    """Stands in for the reader's own backends. It never answers a path that ends in /0."""
+    """Stands in for the reader's own backends."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             self.rfile.read(int(self.headers.get("content-length", 0)))
             server.requests.append(self)
-            if self.path.endswith("/0"):
-                self.rfile.read(1)
-                server.hung_up.set()
-                return
             self.send_response(200)
             self.end_headers()
             self.wfile.write(json.dumps(VOUCHER).encode() if self.path == "/sign" else self.path.encode())
@@ -43,7 +39,7 @@ def service():
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"
-        server.requests, server.hung_up = [], threading.Event()
+        server.requests = []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()

@@ -88,5 +88,9 @@ def _words(node):
     match node:
         case ast.IfExp():
             yield from (*_words(node.body), *_words(node.orelse))
+        case ast.Name(id=name) if name.isupper():
+            for each in (each for path in PYTHON for each in _nodes(path)[0].body):
+                if isinstance(each, ast.Assign) and ast.unparse(each.targets[0]) == name:
+                    yield from _words(each.value)
         case ast.Constant(value=str(text)) if re.fullmatch(r"[a-z_]+", text):
             yield text

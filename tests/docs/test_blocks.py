@@ -13,16 +13,14 @@ PRINTED = {
     "docs/how-to/approvals.md": [
         "Approving refund",
         "denied and did not run: The order is over 30 days old.",
+        "exports.example/7.csv",
     ],
+    "docs/how-to/batches.md": ["Blocked by schedule"],
     "docs/how-to/conversations.md": ["Steered: True", "['user', 'assistant', 'user', 'assistant']"],
-    "docs/how-to/long-calls.md": ["{'stage': 'queued'}", "exports.example/7.csv"],
+    "docs/how-to/outages.md": ["max_iterations\nDone."],
+    "docs/reference/requests.md": ["billing"],
     "docs/start/quickstart.md": ["arrived broken"],
-    "docs/reference/requests.md": ["unsupported_control temperature", "billing"],
-    "docs/start/turns.md": [
-        "[Calling lookup_order]",
-        "incomplete max_iterations",
-        "Refused: empty_input at input",
-    ],
+    "docs/start/turns.md": ["[Calling lookup_order]", "Refused: empty_input at input", "Found turn_"],
 }
 
 

@@ -1,12 +1,9 @@
-"""The recipes of tools.md and mcp.md, called through real turns."""
+"""The manual's recipes for tools, called through real turns."""
 
 import os
 import re
 import shutil
-import threading
-from contextlib import nullcontext
 from dataclasses import replace
-from datetime import UTC, date, datetime
 
 import pytest
 
@@ -20,7 +17,7 @@ from turnwheel_worker.testing import Call, Reply
 
 def recipe(page, heading, replacements=()):
     """The names that a section's first block defines, with its addresses replaced by this test's."""
-    block = next(block for block in blocks(ROOT / "docs/how-to" / page) if block.heading == heading)
+    block = next(block for block in blocks(next(ROOT.glob(f"docs/*/{page}"))) if block.heading == heading)
     code = block.code
     for old, new in dict(replacements).items():
         assert old in code
@@ -46,22 +43,16 @@ def call(turnwheel):
 
 def test_declare_and_register(turnwheel, call):
     turnwheel.start(recipe("tools.md", "Declare and register")["runtime"])
-    direct, overflow, in_cell, _ = call(
-        Call("checked_sum", {"a": 19, "b": 23}),
-        Call("checked_sum", {"a": 2**63 - 1, "b": 1}),
-        cell("return await tools.checked_sum({a: 19, b: 23})"),
+    direct, unsold, none, in_cell, _ = call(
+        Call("in_stock", {"item": "kettle", "units": 13}),
+        Call("in_stock", {"item": "anvil"}),
+        Call("in_stock", {"item": "kettle", "units": 0}),
+        cell("return await tools.in_stock({item: 'kettle'})"),
     )
-    assert (direct.result, in_cell.result) == (42, 42)
-    assert (overflow.status, overflow.result) == ("failed", "integer addition overflow")
-
-
-def test_return_errors(serve, call):
-    serve(recipe("tools.md", "Return errors")["lookup"])
-    receipts = call(Call("lookup", {"key": "zulu"}), Call("lookup", {"key": "alpha"}))
-    assert [(each.status, each.result) for each in receipts] == [
-        ("failed", "no value stored under zulu"),
-        ("completed", "bravo"),
-    ]
+    assert (direct.result, in_cell.result, none.status) == (False, True, "failed")
+    assert (unsold.status, unsold.result) == ("failed", "We do not sell anvil.")
+    schema = turnwheel.model.requests[0].schemas["in_stock"]
+    assert schema["properties"]["item"]["description"] == "Its name in the catalog."
 
 
 def test_survive_a_crash(turnwheel, serve, call, service):
@@ -73,7 +64,7 @@ def test_survive_a_crash(turnwheel, serve, call, service):
 
 
 def test_choose_the_exposure(turnwheel, call):
-    turnwheel.start(Runtime(recipe("tools.md", "Choose the exposure")["tools"]))
+    turnwheel.start(Runtime(recipe("code-mode.md", "Choose the exposure")["tools"]))
     receipts = call(
         Call("add", {"a": 1, "b": 2}),
         Call("hand_over", {"reason": "asked"}),
@@ -85,29 +76,8 @@ def test_choose_the_exposure(turnwheel, call):
     ]
 
 
-def test_run_in_parallel(turnwheel, call):
-    both = threading.Barrier(2, timeout=20)
-
-    def meet(name, input, ctx):
-        both.wait()
-        return nullcontext()
-
-    turnwheel.start(Runtime(Tools([recipe("tools.md", "Run in parallel")["order"]]), around_call=meet))
-    receipts = call(Call("lookup_order", {"id": "1"}), Call("lookup_order", {"id": "2"}))
-    assert [each.result for each in receipts] == ["order 1 shipped", "order 2 shipped"]
-
-
-def test_stop_on_cancel(turnwheel, serve, service, folder):
-    addresses = {"https://example.com": service.url, "/srv/exports": str(folder)}
-    names = recipe("tools.md", "Stop on cancel", addresses)
-    serve(names["fetch_item"], names["wait_for_export"])
-
-    turn = turnwheel.submit("Go.", [Reply(calls=[Call("fetch_item", {"id": 0})])])
-    until(lambda: service.requests)
-    turn.cancel()
-    # Sooner than httpx's own timeout would hang up.
-    assert service.hung_up.wait(4)
-
+def test_stop_on_cancel(turnwheel, serve, folder):
+    serve(recipe("tools.md", "Stop on cancel", {"/srv/exports": str(folder)})["wait_for_export"])
     turn = turnwheel.submit("Go.", [Reply(calls=[Call("wait_for_export", {"id": 1})])])
     until(lambda: [each.status for each in turn.receipts()] == ["completed", "running"])
     turn.cancel()
@@ -120,27 +90,21 @@ def test_isolate_a_tool(serve, call):
     assert (stuck.status, found.result) == ("unknown", ["a"])
 
 
-def test_declare_at_run_time(serve, call):
-    serve(recipe("tools.md", "Declare at run time")["inventory"])
-    good, bad = call(Call("inventory", {"sku": "A-1"}), Call("inventory", {"sku": ["A-1", "A-2"]}))
-    assert (good.result, bad.status) == ({"sku": "A-1", "in_stock": 12}, "failed")
+def test_declare_at_run_time(turnwheel, call):
+    turnwheel.start(Runtime(recipe("tools.md", "Declare at run time")["tools"]))
+    stock, price, bad = call(*(Call(name, {"sku": "A-1"}) for name in ("stock", "price")), Call("price"))
+    assert (stock.result, price.result, bad.status) == ("stock of A-1", "price of A-1", "failed")
 
 
-def test_run_many_tools_through_one_function(turnwheel, call):
-    turnwheel.start(Runtime(recipe("tools.md", "Run many tools through one function")["tools"]))
-    now, today = call(Call("now"), Call("today"))
-    assert datetime.fromisoformat(now.result).tzinfo == UTC
-    assert date.fromisoformat(today.result)
-
-
-def test_keep_some_defaults(turnwheel, call):
+def test_built_in_tools(turnwheel, call, folder):
     if not shutil.which("bwrap"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs bubblewrap")
-    turnwheel.start(Runtime(recipe("tools.md", "Keep some defaults")["tools"]))
+    addresses = {"/srv/workspace": str(folder / "workspace")}
+    turnwheel.start(Runtime(recipe("built-in-tools.md", "Built-in tools", addresses)["tools"]))
     _, shell = call(Call("write_file", {"path": "a", "content": "kept"}), Call("shell", {"command": "cat a"}))
     assert shell.result["output"] == "kept"
     offered = {each["name"] for each in turnwheel.model.requests[0].body["tools"]}
-    assert offered & {"add", "generate_image", "web_search"} == {"add"}
+    assert offered & {"generate_image", "web_search"} == {"generate_image"}
 
 
 def test_share_resources(turnwheel, call, service):

@@ -88,4 +88,6 @@ def test_error_codes_are_listed():
 
 
 def test_stop_reasons_are_listed():
-    assert rows(section(ERRORS, "Stop reasons")).keys() - {"stop_reason"} == source.stop_reasons()
+    text = section(ERRORS, "Stop reasons")
+    limits = set(re.findall(r"`(max_\w+|timeout_seconds)`", text))
+    assert limits | rows(text).keys() - {"stop_reason"} == source.stop_reasons()

@@ -51,7 +51,7 @@ def start_instrumented(fleet):
 
 
 def start_as_the_docs_configure(fleet):
-    [setup] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/how-to/tracing.md").read_text(), re.DOTALL)
+    [setup] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/how-to/monitoring.md").read_text(), re.DOTALL)
     (fleet.directory / "configured.py").write_text(f"{setup}\nfrom {TRACED} import runtime\n")
     return fleet.start_worker("configured", cwd=fleet.directory)
 
