@@ -10,6 +10,7 @@ from tests.support.fleets import ROOT
 
 #: What a page must print, where its code could run to the end without doing what the page says.
 PRINTED = {
+    "README.md": ["Refunded order 42."],
     "docs/how-to/approvals.md": [
         "Approving refund",
         "denied and did not run: The order is over 30 days old.",

@@ -36,6 +36,17 @@ def test_no_page_names_a_setting_that_does_not_exist():
     assert named - rows(SETTINGS.read_text()).keys() == set()
 
 
+def test_the_readme_repeats_only_figures_that_stand_with_their_method():
+    def figures(text):
+        return set(re.findall(r"\b\d+(?:[.,]\d+)*", text))
+
+    measured = (ROOT / "docs/explanation/performance.md").read_text()
+    measured += section(ROOT / "docs/explanation/guarantees.md", "Measured")
+    headline = figures(section(ROOT / "README.md", "Figures"))
+    assert headline
+    assert headline - figures(measured) == set()
+
+
 def test_event_types_are_listed():
     assert rows(section(EVENTS, "Types")).keys() == set(EventType)
     assert source.in_lua(r"emit\w*\(turn, '([\w.]+)'") <= set(EventType)
