@@ -3,9 +3,10 @@
 import re
 
 from tests.cli.command import MODEL, on_terminal, refusal, run, run_json
+from tests.support.features import new_session
 from tests.support.fleets import calls_of, next_event
 from turnwheel_worker.plumbing.local.process import until
-from turnwheel_worker.testing import Call, Reply
+from turnwheel_worker.testing import Call, Failure, Reply
 
 
 def waiting(shop, call, **options):
@@ -114,3 +115,31 @@ def test_an_answer_is_json_unless_it_is_said_to_be_text(shop):
     turn, receipt_id = waiting(shop, Call("ask"), client_tools=[{"name": "ask"}])
     assert run_json(shop.environ, "answer", receipt_id, "42", "--text")["result"] == "42"
     turn.result(timeout=30)
+
+
+def test_show_finds_a_turn_by_a_receipt_or_request_id_and_says_why_it_is_not_moving(shop):
+    options = {"session": (name := new_session()), "tenant": "acme"}
+    turn, receipt_id = waiting(shop, Call("wire", {"key": "rent"}), request_id=name, **options)
+    behind = shop.submit("Next\x1b[2J.", **options)
+
+    shown = run(shop.environ, "show", receipt_id).stdout
+    assert re.search(r"-1-1 tool wire: waiting.*<-- this one", shown)
+    assert "\ninput      Go.\n" in shown
+    assert "blocked by approval: a call waits" in shown
+    assert run_json(shop.environ, "show", name, "--tenant", "acme")["id"] == turn.id
+    shown = run(shop.environ, "show", behind.id).stdout
+    assert f"blocked by session: {turn.id} is ahead of it" in shown
+    assert "input      Next\\x1b[2J." in shown
+    assert run_json(shop.environ, "request", turn.id) == turn.request()
+    assert run_json(shop.environ, "model-request", receipt_id) == shop.model.requests[0].body
+    shop.client.for_tenant("acme").delete_session(name)
+
+
+def test_a_failed_turns_last_words_are_not_printed_as_its_answer(shop):
+    turn = shop.submit("Go.", [Reply("Refund done!", [Call("echo", {"value": 1})]), Failure("quota")])
+    turn.wait(timeout=30)
+    assert run(shop.environ, "show", turn.id).stdout.endswith(
+        "\nThere is no answer. The model last said:\n> Refund done!\n"
+    )
+    assert run_json(shop.environ, "model-request", turn.id) == shop.model.requests[-1].body
+    assert run(shop.environ, "show", turn.id, "--follow").stdout == ""

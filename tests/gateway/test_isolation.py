@@ -65,7 +65,7 @@ def victim(gateway):
     victim = Victim(
         client,
         [stopped, live],
-        [{**shared, "turn_id": call.turn_id, "receipt_id": call.id} for call in calls],
+        [{**shared, "turn_id": call.turn_id, "receipt_id": call.id, "reference": call.id} for call in calls],
     )
     before = victim.everything()
     yield victim
@@ -120,7 +120,7 @@ def test_no_method_reaches_another_tenants_data(gateway, victim, kind):
             answer = attempt(intruder, name, values)
             victim.check_unseen_in(answer)
             needs = inspect.signature(getattr(intruder, name)).parameters
-            if "turn_id" in needs:
+            if "turn_id" in needs or "reference" in needs:
                 assert answer == "turn_not_found", name
             if "tenant" in needs or name == "for_tenant":
                 assert answer == "invalid_value", name
@@ -167,7 +167,7 @@ def test_no_route_reaches_another_tenants_data(gateway, victim, way):
                     )
                     gateway.fleet.client.for_tenant("theirs").delete_session(values["session"])
                     code = reply.json()["code"] if reply.is_error else None
-                    if "{turn_id}" in template:
+                    if "{turn_id}" in template or "{reference}" in template:
                         assert (reply.status_code, code) == (404, "turn_not_found"), (method, template)
                     elif "{tenant}" in template:
                         assert code == "forbidden", (method, template)

@@ -23,6 +23,17 @@ def test_a_turn_runs_and_large_integers_stay_exact(gateway):
     assert receipts[1]["result"]["metadata"] == {"order": BIG}
 
 
+def test_a_turn_is_found_by_its_request_id_with_what_it_and_its_step_asked(gateway):
+    turn = gateway.submit(["ok"], request_id="on call/1", metadata={"order": BIG})
+    report = gateway.ended(turn)
+    step = f"{turn}/receipts/{report['id']}-1/model-request"
+
+    assert gateway.approver.get(f"/v1/find/{quote('on call/1', safe='')}").json() == report
+    assert gateway.api.get(f"{turn}/request").json()["metadata"] == {"order": BIG}
+    assert gateway.api.get(step).json() == gateway.fleet.model.requests[-1].body
+    assert gateway.approver.get(step).status_code == 403
+
+
 def test_a_tiny_cost_is_written_without_an_exponent(gateway):
     turn = gateway.submit([Reply("ok", usage=Usage(input_tokens=1, cache_read_tokens=1))])
     assert gateway.ended(turn)["estimated_cost_usd"].startswith("0.000000")

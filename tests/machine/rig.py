@@ -104,7 +104,7 @@ class Rig:
         )
 
     def resume(self, turn_id, stopped_id):
-        request = readmit(self.turns.options(stopped_id), {}, self._catalog)
+        request = readmit(self.turns.stored_request(stopped_id).options, {}, self._catalog)
         return Submissions(self.link, self.settings).resume(turn_id, stopped_id, request, None).id
 
     def begin_deleting(self, session):

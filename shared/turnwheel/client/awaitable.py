@@ -9,6 +9,7 @@ from turnwheel.activity import Activity, Every
 from turnwheel.admission.agents import AgentDescriptor
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.client.agents import list_agents
+from turnwheel.client.blocking import Turn
 from turnwheel.client.core import Core, TurnHandle, completed
 from turnwheel.client.offload import Offload
 from turnwheel.events import TypedEvent
@@ -55,6 +56,12 @@ class AsyncTurn(Generic[Output]):
 
     async def receipt(self, receipt_id: str) -> Receipt:
         return await self._offload(self._handle.store.receipt, self.id, receipt_id)
+
+    async def request(self) -> JsonObject:
+        return await self._offload(self._handle.store.request, self.id)
+
+    async def model_request(self, receipt_id: str) -> JsonObject:
+        return await self._offload(Turn(self._handle).model_request, receipt_id)
 
     async def children(self) -> list["AsyncTurn"]:
         return [AsyncTurn(handle, self._offload) for handle in await self._offload(self._handle.children)]
@@ -113,6 +120,9 @@ class AsyncClient:
 
     async def turn(self, turn_id: str) -> AsyncTurn:
         return AsyncTurn(await self._offload(self._core.turn, turn_id), self._offload)
+
+    async def find(self, reference: str) -> AsyncTurn:
+        return AsyncTurn(await self._offload(self._core.find, reference), self._offload)
 
     def turns(self, status: Statuses = None, **filters: Unpack[Filters]) -> AsyncIterator[TurnReport]:
         return self._paged(self._core.listing.reports, Filter.for_turns(status, **filters))

@@ -13,7 +13,7 @@ from turnwheel.client.agents import list_agents
 from turnwheel.client.core import Core, TurnHandle, completed
 from turnwheel.events import TypedEvent
 from turnwheel.filters import Filters, Statuses
-from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.plumbing.jsontext import JsonObject, loads
 from turnwheel.quota import Quota
 from turnwheel.report import Output, Receipt, StoredMedia, TurnReport
 from turnwheel.request import Limits, LimitsDict
@@ -59,6 +59,15 @@ class Turn(Generic[Output]):
     def receipt(self, receipt_id: str) -> Receipt:
         """One of its own, or of its sub-agents'."""
         return self._handle.store.receipt(self.id, receipt_id)
+
+    def request(self) -> JsonObject:
+        """What was submitted, with its agent's options filled in. `input` is blocks, with media by digest."""
+        return self._handle.store.request(self.id)
+
+    def model_request(self, receipt_id: str) -> JsonObject:
+        """The JSON body that a model step sent, with `sha256:DIGEST` for each file. It needs a worker."""
+        body: JsonObject = loads(self._handle.model_request(receipt_id))
+        return body
 
     def children(self) -> list["Turn"]:
         """The turns of its own sub-agents, in the order they began."""
@@ -126,6 +135,10 @@ class Client:
     def turn(self, turn_id: str) -> Turn:
         """Find a turn again, or raise `NotFoundError`."""
         return Turn(self._core.turn(turn_id))
+
+    def find(self, reference: str) -> Turn:
+        """The turn that has this id, receipt id or `request_id`, or raise `NotFoundError`."""
+        return Turn(self._core.find(reference))
 
     def turns(self, status: Statuses = None, **filters: Unpack[Filters]) -> Iterator[TurnReport]:
         """The reports of the turns that match, newest first. They are read a page at a time."""

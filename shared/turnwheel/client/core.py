@@ -22,7 +22,7 @@ from turnwheel.client.agents import find_agent
 from turnwheel.client.fleet_catalog import FleetCatalog
 from turnwheel.client.following import EndingFollower, EventFollower
 from turnwheel.client.inbox import Inbox
-from turnwheel.errors import AdmissionError, TurnError, TurnwheelError, UnavailableError
+from turnwheel.errors import AdmissionError, NotFoundError, TurnError, TurnwheelError, UnavailableError
 from turnwheel.plumbing import tracing
 from turnwheel.plumbing.jsontext import JsonObject, well_formed
 from turnwheel.quota import Quota
@@ -40,9 +40,10 @@ from turnwheel.store.link import Link
 from turnwheel.store.listing import Listing
 from turnwheel.store.partition import Links, Partitions
 from turnwheel.store.publications import Publications, Reading
+from turnwheel.store.requests import MODEL_REQUEST
 from turnwheel.store.submitting import StoredTurn, Submissions, new_turn_id
 from turnwheel.store.tenants import TenantStore
-from turnwheel.store.turns import TurnStore
+from turnwheel.store.turns import TurnStore, turn_named_by
 from turnwheel.transcript.results import fit
 
 CONNECTIONS = 6
@@ -135,7 +136,8 @@ class Core:
 
     def _resume(self, stopped: "TurnHandle", changes: JsonObject, reading: Reading) -> "TurnHandle":
         request = _relying_on(
-            reading, readmit(stopped.store.options(stopped.id), changes, *self._as_published(reading))
+            reading,
+            readmit(stopped.store.stored_request(stopped.id).options, changes, *self._as_published(reading)),
         )
         link = self.links.of_turn(stopped.id)
         submissions = Submissions(link, self._settings, self.tenant)
@@ -163,6 +165,15 @@ class Core:
         turn = TurnHandle(self, turn_id)
         turn.report()
         return turn
+
+    def find(self, reference: str) -> "TurnHandle":
+        # A tool may have submitted a turn with its own receipt's id as the `request_id`, so ids go first.
+        with suppress(NotFoundError):
+            return self.turn(turn_named_by(reference))
+        if turn_id := self.store.turn_with_request_id(reference):
+            return self.turn(turn_id)
+        hint = "It may have expired" + ("." if self.tenant else ", or be a tenant's `request_id`.")
+        raise NotFoundError(f"No turn is known by {brief(reference)}. {hint}", code="turn_not_found")
 
     def pending(self, session: str) -> list["TurnHandle"]:
         return [TurnHandle(self, turn_id) for turn_id in self.store.pending(session)]
@@ -249,6 +260,12 @@ class TurnHandle:
 
     def report(self) -> TurnReport:
         return self.typed(self.store.report(self.id)[0])
+
+    def model_request(self, receipt_id: str) -> bytes:
+        provider = self.store.stored_request(self.id, receipt_id).model_asked.partition("/")[0]
+        arguments = {"tenant": self._core.tenant, "turn": self.id, "receipt": receipt_id}
+        errands = Errands(self._core.errand_links.of_turn(self.id))
+        return bytes(errands.run(MODEL_REQUEST + provider, arguments))
 
     def cancel(self) -> TurnReport:
         return self.typed(self.store.cancel(self.id))

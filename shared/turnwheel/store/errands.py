@@ -22,8 +22,6 @@ _DROP = Script("drop_errand")
 #: What a piece of a reply is: one that others follow, or the last of some bytes, of JSON or of an error.
 MORE, BYTES, JSON, ERROR = b"more", b"bytes", b"json", b"error"
 
-NO_WORKER = "no_worker"
-
 _CONNECTIONS = 32
 _TIMEOUT = 8.0
 _CHECK_SECONDS = 0.5
@@ -115,7 +113,7 @@ def _opened(form: bytes, body: bytes) -> Any:
 
 
 def _unanswered(message: str) -> UnavailableError:
-    return UnavailableError(message, code=NO_WORKER)
+    return UnavailableError(message, code="no_worker")
 
 
 def _life(timeout: float) -> int:

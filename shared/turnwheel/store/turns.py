@@ -13,8 +13,10 @@ from turnwheel.report import Receipt, StoredMedia, TurnReport
 from turnwheel.schemas.arguments import Arguments, fingerprint
 from turnwheel.schemas.fields import brief
 from turnwheel.store.chores import do_batch
+from turnwheel.store.keys import turn_of
 from turnwheel.store.link import Link
 from turnwheel.store.records import receipt_from, report_from, split_media
+from turnwheel.store.requests import StoredRequest
 from turnwheel.store.scripts import Script
 from turnwheel.transcript import entries
 from turnwheel.transcript.results import SizedResult
@@ -24,7 +26,8 @@ _READ_RECEIPTS = Script("read_receipts")
 _READ_TRANSCRIPT = Script("read_transcript")
 _READ_CHILDREN = Script("read_children")
 _READ_CALL = Script("read_call")
-_READ_OPTIONS = Script("read_options")
+_READ_REQUEST = Script("read_request")
+_FIND_REQUEST = Script("find_request")
 _FIND_SESSION = Script("find_session")
 _CANCEL = Script("cancel", durable=True)
 _DECIDE = Script("decide", durable=True)
@@ -98,8 +101,28 @@ class TurnStore:
         resumed_by: str | None = loads(self._on_turn(_FOLLOW, turn_id)[0])["state"].get("resumed_by")
         return resumed_by
 
-    def options(self, turn_id: str) -> bytes:
-        return bytes(self._on_turn(_READ_OPTIONS, turn_id))
+    def turn_with_request_id(self, request_id: str) -> str | None:
+        is_a_name = well_formed(request_id) == request_id
+        found = is_a_name and self._link.run(_FIND_REQUEST, request_id=request_id, tenant=self._tenant)
+        return found.decode() if found else None
+
+    def stored_request(self, turn_id: str, receipt_id: str | None = None) -> StoredRequest:
+        is_an_id = receipt_id is None or _RECEIPT_ID.fullmatch(receipt_id)
+        if not (found := is_an_id and self._on_turn(_READ_REQUEST, turn_id, receipt=receipt_id)):
+            raise _no_such_receipt(turn_id, receipt_id or "")
+        return StoredRequest.of(*found)
+
+    def request(self, turn_id: str) -> JsonObject:
+        stored = self.stored_request(turn_id)
+        state, options, first = stored.state, loads(stored.options), stored.input
+        if "resumes" in state:
+            return {"input": [], "resumes": state["resumes"], **options}
+        if (position := state.get("turn_from")) is not None:
+            first = next(self.stored_entries(state["scope"], position, position + 1), None)
+        return {"input": first and loads(first)["content"], **options}
+
+    def stored_entries(self, scope: str, start: int, stop: int) -> Iterator[bytes]:
+        return read_transcript(self._link, scope, start, stop)
 
     def cancel(self, turn_id: str) -> TurnReport:
         while "ended" not in (stored := loads(self._on_turn(_CANCEL, turn_id)))["state"]:
@@ -242,6 +265,11 @@ class TurnStore:
         if not record:
             raise NotFoundError(f"No media has the digest {brief(digest)} here.", code="media_not_found")
         return StoredMedia(*split_media(record))
+
+
+def turn_named_by(id: str) -> str:
+    """A receipt's turn. Any other text stays as it is."""
+    return turn_of(id) if _RECEIPT_ID.fullmatch(id) else id
 
 
 def no_such_turn(turn_id: str) -> NotFoundError:

@@ -198,6 +198,8 @@ class Attempt:
     progress: bytes | None = None
     #: Set when the response's output was accepted, and stored instead if the turn has been steered since.
     progress_without_output: bytes | None = None
+    #: What it takes to make its request again, if it made one.
+    asked: bytes | None = None
     #: What the provider reported, and our guess at what it did not.
     spent: Spend | None = None
     estimated: Spend | None = None
@@ -208,6 +210,7 @@ class Attempt:
             "entries": list(self.entries) or None,
             "events": [{"type": kind, "data": dumps(data)} for kind, data in self.events] or None,
             "said": self.said,
+            "asked": self.asked,
             "first_entry": self.first_entry,
             "progress": self.progress,
             "progress_without_output": self.progress_without_output,

@@ -10,6 +10,7 @@ from turnwheel_worker.core.engine.claims import Claim
 from turnwheel_worker.core.engine.deltas import DeltaStream
 from turnwheel_worker.core.metrics import Metrics
 from turnwheel_worker.core.turn import decide
+from turnwheel_worker.core.turn.asked import Asked
 from turnwheel_worker.core.turn.rules import TurnRules
 from turnwheel_worker.core.view import Draft
 from turnwheel_worker.outbound.providers import (
@@ -21,6 +22,7 @@ from turnwheel_worker.outbound.providers import (
     Stop,
     TenantKey,
 )
+from turnwheel_worker.outbound.providers.adapter import Request
 
 Answer = ModelResponse | ProviderError
 
@@ -39,15 +41,21 @@ class Asking:
     key: TenantKey | None
     #: What the provider reported for all of them.
     spent: Spend | None = None
+    #: The one whose answer counts.
+    asked: Asked | None = None
 
     def ask(self, prompt: Prompt, draft: Draft, *, is_shown: bool = True) -> Answer:
         """One request. Callers see its deltas only if it `is_shown`."""
-        began = time.monotonic()
+        began, rules = time.monotonic(), self.providers.routes[prompt.model.provider].adapter.schema_rules
+
+        def note(request: Request) -> None:
+            self.asked = Asked.of(request, draft, rules)
+
         self.stream.expect(int(draft.load.tokens), self.rules.model.pricing, is_shown=is_shown)
         answer: Answer
         try:
             answer = self.providers.respond(
-                prompt, draft.view.fragments(), self.stream, self.claim.signal, self.key
+                prompt, draft.view.fragments(), self.stream, self.claim.signal, self.key, note
             )
         except ProviderError as error:
             answer = error
@@ -79,7 +87,9 @@ class Asking:
         return False
 
     def _stop_for(self, prompt: Prompt, draft: Draft) -> Stop | None:
+        asked = self.asked
         answer = self.ask(prompt, draft, is_shown=False)
+        self.asked = asked
         return answer.stop if isinstance(answer, ModelResponse) else None
 
     def _record(self, answer: Answer, began: float) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from turnwheel.errors import AdmissionError
 from turnwheel.plumbing.jsontext import JsonObject, check_readable, dumps
 from turnwheel.spend import Spend
-from turnwheel.transcript.entries import Omission, Refusal, encode
+from turnwheel.transcript.entries import Refusal, encode
 from turnwheel.usage import Usage
 from turnwheel_worker.core.engine.asking import Answer, Asking
 from turnwheel_worker.core.turn import decide
@@ -58,7 +58,7 @@ class StepAttempt:
         if ending := self._reason_not_to_ask():
             status = "completed" if ending["status"] == "completed" else "failed"
             return self._conclude(StepResult(progress, ending=ending), status)
-        begun = [Omission(**each) for each in progress.omissions if each["only_for"] == rules.model.name]
+        begun = progress.omissions_for(rules.model.name)
         draft = Draft(self._view, rules.prompt_size(progress), begun)
         prompt = rules.prompt(progress, self._spend)
         wants_summary = rules.options.compaction == "summarize" and not progress.summed_up
@@ -171,6 +171,7 @@ class StepAttempt:
             deltas=stream.whole(),
             entries=[encode(entry) for entry in (*(draft.omissions if draft else ()), *result.entries)],
             progress=result.progress.encode(),
+            asked=self._asking.asked.encode() if self._asking.asked else None,
             spent=self._asking.spent,
             estimated=stream.estimate.unreported() if is_cut_off else None,
         )

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from turnwheel.catalog import Catalog, published
@@ -14,6 +15,8 @@ from turnwheel.client.inbox import Inbox
 from turnwheel.errors import TurnwheelError, UnavailableError
 from turnwheel.store.keys import partition_in
 from turnwheel.store.partition import Partition
+from turnwheel.store.requests import MODEL_REQUEST
+from turnwheel.store.turns import TurnStore
 from turnwheel_worker.core.engine.agents import AgentCode
 from turnwheel_worker.core.engine.calls import CallRunner
 from turnwheel_worker.core.engine.cells import CellRunner
@@ -30,6 +33,7 @@ from turnwheel_worker.core.engine.janitor import Janitor
 from turnwheel_worker.core.engine.keeper import Keeper
 from turnwheel_worker.core.engine.liveness.blockage import LoopWatch
 from turnwheel_worker.core.engine.liveness.vitals import Vitals
+from turnwheel_worker.core.engine.model_requests import ModelRequests
 from turnwheel_worker.core.engine.progress import ProgressRelay
 from turnwheel_worker.core.engine.resources import Resources
 from turnwheel_worker.core.engine.services import Services
@@ -111,6 +115,9 @@ class PartitionEngine:
                 errands=self._errands,
                 publications=published.documents(worker.catalog, worker.providers.offered),
             )
+            routes = worker.providers.routes
+            requests = ModelRequests(partial(TurnStore, impatient), worker.catalog, routes, toolsets)
+            self._errands |= {MODEL_REQUEST + name: requests.rebuild for name in routes}
             self.keeper = own.closed_at_end(
                 Keeper(
                     worker.settings,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
+from turnwheel.transcript.entries import Omission
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,9 @@ class Progress:
         return dumps(
             {name: value for name, value in vars(self).items() if value != getattr(Progress, name, None)}
         )
+
+    def omissions_for(self, model: str) -> list[Omission]:
+        return [Omission(**each) for each in self.omissions if each["only_for"] == model]
 
     def resumed(self) -> Self:
         """For a resumption's first step. Limits count afresh."""

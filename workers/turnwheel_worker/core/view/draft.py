@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from turnwheel.plumbing.jsontext import JsonObject
-from turnwheel.transcript import prose
 from turnwheel.transcript.entries import Omission
 from turnwheel_worker.core.view.compaction import Compaction
 from turnwheel_worker.core.view.load import BYTES_PER_TOKEN, Load, room_for
@@ -25,6 +24,8 @@ class Draft:
 
     def __init__(self, view: View, prompt_size: int, for_room: Sequence[Omission] = ()) -> None:
         self._whole = view
+        #: The latest one in the transcript.
+        self.earlier_summary = None if view.changes else view.summary
         self._prompt_size = prompt_size
         self._prompt = Load.of(prompt_size)
         #: Those of the omissions that make it fit.
@@ -91,7 +92,7 @@ class Draft:
         if not lost or not self.load.fits(self._room):
             return None
         readable = self._whole.without(*(each for each in self.for_room if each not in lost))
-        return Draft(readable.asking(prose.SUM_UP, max(each.stop for each in lost)), self._prompt_size)
+        return Draft(readable.asking_for_summary(max(each.stop for each in lost)), self._prompt_size)
 
     def add_summary(self, text: str) -> None:
         longest = min(self._room.tokens * _SUMMARY_SHARE * BYTES_PER_TOKEN, _LONGEST_SUMMARY)

@@ -47,6 +47,8 @@ class View:
         self.counted: Sequence[int] | None = None
         #: Whether the latest response was a safety refusal.
         self.was_declined = False
+        #: What made this copy, in order: omissions, and the position where a summary was asked for.
+        self.changes: tuple[Omission | int, ...] = ()
         #: With its position.
         self._refusal: tuple[Refusal, int] | None = None
         #: The position of the latest response. The model has read what came before it.
@@ -61,16 +63,18 @@ class View:
     def without(self, *omissions: Omission) -> "View":
         """A copy, as it would be after these entries."""
         view = copy.copy(self)
+        view.changes += omissions
         for omission in omissions:
             view._omit(omission)
         return view
 
-    def asking(self, question: str, stop: int) -> "View":
-        """A copy that ends with a note of ours, in place of all from the position `stop` on."""
+    def asking_for_summary(self, stop: int) -> "View":
+        """A copy that ends with our question, in place of all from the position `stop` on."""
         view = copy.copy(self)
+        view.changes += (stop,)
         view.passages = self.between(SUMMARY_POSITION, stop)
         view._abandon_response()
-        view.passages.append(Said.of(stop, question))
+        view.passages.append(Said.of(stop, prose.SUM_UP))
         view.turn_start = max(view.input_positions(), default=stop)
         return view
 

@@ -20,6 +20,8 @@ _MODULES = {
     "submit": "submit",
     "batch": "batch",
     "show": "show",
+    "request": "requests",
+    "model-request": "requests",
     "cancel": "cancel",
     "resume": "resume",
     "approve": "decide",

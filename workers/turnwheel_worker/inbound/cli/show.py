@@ -17,31 +17,43 @@ from turnwheel_worker.inbound.cli.common import (
     redis_option,
     tenant_option,
 )
+from turnwheel_worker.inbound.cli.hindrances import why_not_moving
 from turnwheel_worker.inbound.cli.watching import Watcher
 
 _INDENT = "  "
 
 
 @click.command()
-@click.argument("turn_id")
+@click.argument("reference", metavar="ID")
 @click.option("--full", is_flag=True, help="Do not shorten inputs and results.")
 @click.option("--follow", is_flag=True, help="Watch the turn to its end, as `submit` does.")
 @tenant_option
 @json_option
 @redis_option
 def show(
-    turn_id: str, full: bool, follow: bool, tenant: str | None, as_json: bool, redis_url: str | None
+    reference: str, full: bool, follow: bool, tenant: str | None, as_json: bool, redis_url: str | None
 ) -> None:
-    """Print a turn's timeline of model steps and tool calls, its sub-agents' included."""
+    """Print a turn's timeline of model steps and tool calls, its sub-agents' included.
+
+    ID is the turn's id, the id of one of its receipts, or its request_id.
+    """
     with acting_for(tenant, redis_url) as core:
-        turn = Turn(core.turn(turn_id))
+        turn = Turn(core.find(reference))
         if follow:
             Watcher(turn, core.links.of_turn(turn.id), as_json=as_json).watch()
-        tree = _Tree.of(turn)
-    if as_json:
-        print_json(tree.as_json())
-        return
-    for line in _timeline(tree, None if full else wording.WIDTH):
+        tree, request = _Tree.of(turn), turn.request()
+        if as_json:
+            print_json({**tree.as_json(), "request": request})
+            return
+        hindrance = why_not_moving(core, tree.report, request)
+    width = None if full else wording.WIDTH
+    lines = (
+        *_facts(tree.report, hindrance, wording.content(request["input"] or (), width)),
+        "",
+        *_receipts(tree, tree.report.created_at, "", width, reference),
+        *_ending(tree.report),
+    )
+    for line in lines:
         print_line(line)
 
 
@@ -60,12 +72,11 @@ class _Tree:
         return {**vars(self.report), "receipts": self.receipts, "children": children}
 
 
-def _timeline(tree: _Tree, width: int | None) -> Iterator[str]:
-    report = tree.report
+def _facts(report: TurnReport, hindrance: str | None, input: str) -> Iterator[str]:
     facts = {
         "turn": report.id,
         "status": wording.standing(report),
-        "blocked by": report.blocked_by,
+        "blocked by": hindrance,
         "agent": report.agent,
         "parent": report.parent_id,
         "model": report.model,
@@ -76,28 +87,37 @@ def _timeline(tree: _Tree, width: int | None) -> Iterator[str]:
         "submitted": f"{report.created_at:%Y-%m-%d %H:%M:%S} UTC",
         "took": report.ended_at and wording.duration(report.ended_at - report.created_at),
         "usage": wording.spending(report),
+        "input": input,
     }
     yield from (f"{name:<11}{one_line(fact)}" for name, fact in facts.items() if fact)
-    yield ""
-    yield from _receipts(tree, report.created_at, "", width)
-    if report.text:
+
+
+def _ending(report: TurnReport) -> Iterator[str]:
+    if report.text and report.status == "completed":
         yield f"\n{report.text}"
+    elif report.text:
+        yield f"\n{wording.last_words(report)}"
     if report.output is not None:
         yield f"\noutput: {wording.value(report.output, None)}"
 
 
-def _receipts(tree: _Tree, began: datetime, margin: str, width: int | None) -> Iterator[str]:
+def _receipts(tree: _Tree, began: datetime, margin: str, width: int | None, sought: str) -> Iterator[str]:
     for receipt in tree.receipts:
         number = receipt.id.removeprefix(tree.report.id)
         at = wording.duration((receipt.started_at or receipt.created_at) - began)
         indent = margin + _INDENT * (number.count("-") - 1)
-        yield f"{at:>10}  {indent}{number} {_headline(receipt)}"
+        yield f"{at:>10}  {indent}{number} {_headline(receipt)}" + (
+            "  <-- this one" if receipt.id == sought else ""
+        )
         indent += _INDENT * 2
-        yield from (f"{'':>10}  {indent}{detail}" for detail in _details(receipt, width))
+        yield from (
+            f"{'':>10}  {indent}{detail}"
+            for detail in _details(receipt, None if receipt.id == sought else width)
+        )
         if child := tree.children.get(receipt.child_id or ""):
             report = child.report
             yield f"{'':>10}  {indent}{report.id} {wording.standing(report)}: {wording.spending(report)}"
-            yield from _receipts(child, began, indent, width)
+            yield from _receipts(child, began, indent, width, sought)
 
 
 def _headline(receipt: Receipt) -> str:

@@ -114,8 +114,7 @@ class Watcher:
                     self._warn(f"  {wording.how_to_settle(call['receipt_id'], call['waits_for'])}")
             case EventType.TURN_STEERED:
                 self._release_held()
-                said = " ".join(block.get("text", "[a file]") for block in event.data["content"])
-                self._progress(f"Steered: {wording.value(said)}")
+                self._progress(f"Steered: {wording.content(event.data['content'])}")
             case EventType.HISTORY_TRIMMED:
                 self._progress("The session's oldest turns were left out, to fit the model.")
 
@@ -138,6 +137,8 @@ class Watcher:
             print_json(report)
         elif report.output is not None:
             print_json(report.output)
+        elif report.text and not self._streams and report.status == "failed":
+            self._warn(wording.last_words(report))
         elif report.text and not self._streams:
             print_line(report.text)
         if report.status == "completed":

@@ -1,11 +1,14 @@
 """Calls, results and endings as short lines for people."""
 
 import json
+import textwrap
+from collections.abc import Iterable
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
 from turnwheel import TurnReport, Usage
+from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel_worker.inbound.cli.common import one_line
 
 WIDTH = 160
@@ -17,6 +20,21 @@ def value(data: Any, width: int | None = WIDTH) -> str:
 
 def call(name: str, input: Any, width: int | None = WIDTH) -> str:
     return f"{one_line(name)} {value(input, width)}"
+
+
+def content(blocks: Iterable[JsonObject], width: int | None = WIDTH) -> str:
+    return " ".join(
+        value(block["text"], width)
+        if "text" in block
+        else f"[{block['media_type']} {block['digest'][: width and 12]}]"
+        for block in blocks
+    )
+
+
+def last_words(report: TurnReport) -> str:
+    """For a turn that has not completed, so that nobody takes them for its answer."""
+    heading = "There is no answer" if report.status.ended else "There is no answer yet"
+    return f"{heading}. The model last said:\n{textwrap.indent(report.text, '> ', lambda _: True)}"
 
 
 def duration(span: timedelta) -> str:

@@ -17,7 +17,7 @@ from turnwheel.client.offload import Offload
 from turnwheel.errors import OverloadedError, UnavailableError
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.settings import Settings
-from turnwheel.store.errands import NO_WORKER, before_errands
+from turnwheel.store.errands import before_errands
 from turnwheel_worker.inbound.gateway.access import tenant_of
 from turnwheel_worker.inbound.gateway.budget import MIB, Share
 from turnwheel_worker.inbound.gateway.holds import Holds
@@ -70,7 +70,7 @@ class _BoundedOffload(Offload):
                 before_errands.reset(token)
 
     def _noted(self, error: UnavailableError) -> UnavailableError:
-        if not self._away and error.code != NO_WORKER:
+        if not self._away and error.code != "no_worker":
             self._away = True
             log.warning("%s", error)
         return error

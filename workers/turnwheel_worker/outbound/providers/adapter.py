@@ -51,6 +51,8 @@ class Request:
     #: A JSON object.
     body: bytes
     headers: Headers = field(default=(), repr=False)
+    #: What a model step's was made from.
+    prompt: Prompt | None = field(default=None, repr=False, compare=False)
 
 
 Send: TypeAlias = Callable[[Request], ModelResponse]
@@ -87,13 +89,17 @@ class Adapter(ABC):
     def respond(self, prompt: Prompt, history: Sequence[bytes], send: Send) -> ModelResponse:
         """Have `send` make the request, and give its answer in the prompt's terms."""
         try:
-            return send(self.request(prompt, history))
+            return send(self._traceable(prompt, history))
         except ProviderError as error:
             if error.fault is Fault.MODEL_NOT_FOUND and (retirement := prompt.model.retirement):
                 raise ProviderError(error.fault, f"{error.message} (the model {retirement})") from None
             if not _refuses_a_schema(error, prompt):
                 raise
             return self._respond_with_bare_schemas(prompt, history, send, error)
+
+    def _traceable(self, prompt: Prompt, history: Sequence[bytes]) -> Request:
+        request = self.request(prompt, history)
+        return Request(request.path, request.body, request.headers, prompt)
 
     def _respond_with_bare_schemas(
         self, prompt: Prompt, history: Sequence[bytes], send: Send, refusal: ProviderError
@@ -107,7 +113,7 @@ class Adapter(ABC):
             bared |= {index: prompt.tools[index].bared(rules) for index in suspects}
             tools = [bared.get(index, tool) for index, tool in enumerate(prompt.tools)]
             try:
-                response = send(self.request(replace(prompt, tools=tools), history))
+                response = send(self._traceable(replace(prompt, tools=tools), history))
                 break
             except ProviderError as error:
                 if len(bared) == len(names) or not _refuses_a_schema(error, prompt):
@@ -187,7 +193,7 @@ def portable_name(name: str) -> str:
 
 
 def base64(media: Media) -> str:
-    return b64encode(media.data).decode()
+    return media.shown_as or b64encode(media.data).decode()
 
 
 def data_url(media: Media) -> str:

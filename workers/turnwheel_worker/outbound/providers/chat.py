@@ -3,6 +3,7 @@
 import hashlib
 import string
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from turnwheel.catalog import ModelDescriptor
@@ -53,8 +54,9 @@ class Chat(Adapter):
         model = prompt.model.id
         while True:
             quirks = self._learned.get(model, self._quirks)
+            learned = dict(vars(quirks).items() - vars(self._quirks).items())
             try:
-                return super().respond(prompt, history, send)
+                return super().respond(replace(prompt, quirks=learned) if learned else prompt, history, send)
             except ProviderError as error:
                 if error.has_begun or taught_by(error.message, quirks) == quirks:
                     raise
@@ -63,7 +65,7 @@ class Chat(Adapter):
                 self._learned[model] = taught_by(error.message, self._learned.get(model, quirks))
 
     def request(self, prompt: Prompt, history: Sequence[bytes]) -> Request:
-        quirks = self._learned.get(prompt.model.id, self._quirks)
+        quirks = replace(self._quirks, **prompt.quirks) if prompt.quirks else self._quirks
         effort = prompt.reasoning and prompt.reasoning.effort
         tools = [
             {

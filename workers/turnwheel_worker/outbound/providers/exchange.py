@@ -38,6 +38,8 @@ class ToolDefinition:
     _translations: dict[SchemaRules, JsonObject] = field(
         default_factory=dict, init=False, compare=False, repr=False
     )
+    #: The dialects that are sent its schema in its barest form.
+    bare_for: set[SchemaRules] = field(default_factory=set, init=False, compare=False, repr=False)
 
     def parameters_for(self, rules: SchemaRules) -> JsonObject:
         """The schema as a dialect takes it. It is worked out once, and must not be changed."""
@@ -49,11 +51,13 @@ class ToolDefinition:
         """A copy whose schema, for this dialect, is in its barest form."""
         copy = replace(self)
         copy._translations[rules] = barest(self.parameters_for(rules))
+        copy.bare_for.add(rules)
         return copy
 
     def send_as(self, other: "ToolDefinition", rules: SchemaRules) -> None:
         """From now on, give this dialect the schema that it took from `other`."""
         self._translations[rules] = other.parameters_for(rules)
+        self.bare_for.add(rules)
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,8 @@ class Prompt:
     max_output_tokens: int | None = None
     #: Whether `reasoning` also asks for summaries of it.
     summaries: bool = True
+    #: Those of a Chat Completions server that its refusals have shown, as fields of `Quirks`.
+    quirks: JsonObject | None = None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ class Media:
 
     media_type: str
     data: bytes
+    #: Rendered in place of the data, in a request that is only to be read.
+    shown_as: str | None = None
 
 
 @dataclass(frozen=True)

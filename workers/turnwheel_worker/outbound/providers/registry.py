@@ -116,6 +116,7 @@ class Providers:
         listener: Listener,
         interrupt: Interrupt,
         key: TenantKey | None = None,
+        on_send: Callable[[Request], object] = id,
     ) -> ModelResponse:
         """Make one attempt at the next response to a history of rendered messages."""
         route = self.routes[prompt.model.provider]
@@ -128,10 +129,12 @@ class Providers:
                 error.usage, error.model, error.has_begun = reader.usage, reader.model, reader.has_begun
                 raise
 
+        def send(request: Request) -> ModelResponse:
+            on_send(request)
+            return self._send(route, request, key, interrupt, read)
+
         try:
-            response = route.adapter.respond(
-                prompt, history, lambda request: self._send(route, request, key, interrupt, read)
-            )
+            response = route.adapter.respond(prompt, history, send)
         except ProviderError as error:
             if not error.is_filtered:
                 raise

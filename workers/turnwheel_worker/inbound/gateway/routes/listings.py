@@ -12,8 +12,8 @@ from turnwheel.store.listing import PAGE, Filter, labels_in
 from turnwheel_worker.inbound.gateway.backend import UsesBackend
 from turnwheel_worker.inbound.gateway.lists import ListReply
 from turnwheel_worker.inbound.gateway.openapi import operation
-from turnwheel_worker.inbound.gateway.paths import SpeltOut
-from turnwheel_worker.inbound.gateway.replies import json_reply, with_plain_cost
+from turnwheel_worker.inbound.gateway.paths import Segment, SpeltOut
+from turnwheel_worker.inbound.gateway.replies import json_reply, report_reply, with_plain_cost
 
 router = APIRouter(prefix="/v1", tags=["listings"])
 
@@ -88,3 +88,9 @@ async def list_calls(
         return list(backend.listing.receipts(wanted, ids[:1])), ids[1:] or None
 
     return await ListReply(read, fetch, "calls", {"next": page.next}).starting_at(page.items)
+
+
+@router.get("/find/{reference}", response_model=TurnReport, **operation(404, 422, 503))
+async def find_turn(reference: Segment, backend: UsesBackend) -> Response:
+    """The report of the turn that has this id, receipt id or `request_id`."""
+    return report_reply(await (await backend.client.find(reference)).report())

@@ -106,6 +106,26 @@ async def list_receipts(turn_id: Segment, request: Request, backend: UsesBackend
     return await ListReply[str | None](backend.read_for(request), fetch, "receipts", {}).starting_at(None)
 
 
+@router.get("/{turn_id}/request", response_model=JsonObject, **operation(404, 422, 503, role=Role.API))
+async def get_request(turn_id: Segment, request: Request, backend: UsesBackend) -> Response:
+    """What was submitted, with its agent's options filled in. `input` is blocks, with media by digest."""
+    await wait_for_room_for_media(request)
+    return json_reply(await backend.handle(turn_id).request())
+
+
+@router.get(
+    "/{turn_id}/receipts/{receipt_id}/model-request",
+    response_model=JsonObject,
+    **operation(404, 422, 503, role=Role.API),
+)
+async def get_model_request(
+    turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend
+) -> Response:
+    """The body that a model step sent, with `sha256:DIGEST` for each file. It needs a worker."""
+    await wait_for_room_for_media(request)
+    return json_reply(await backend.handle(turn_id).model_request(receipt_id))
+
+
 @router.get("/{turn_id}/children", response_model=ChildList, **operation(404, 422, 503))
 async def list_children(turn_id: Segment, backend: UsesBackend) -> Response:
     """The turns of its own sub-agents, in the order they began."""

@@ -37,7 +37,7 @@ function attempts.record(turn, step, attempt)
   if attempt.progress then call('HSET', turn.key, 'progress', payload(attempt.progress)) end
   spend.add(turn, step.name, 'spent', attempt.spent)
   spend.add(turn, step.name, 'estimated', attempt.estimated)
-  step.estimate = nil
+  step.estimate, step.asked = nil, payload(attempt.asked)
 end
 
 return attempts

@@ -109,6 +109,8 @@ local function grant(turn, receipt, waited, known_until)
   header.has_budget = spend.left_today(state.tenant) and true or nil
   local transcript, entries, size = key.transcript .. state.scope, {}, 0
   local length = call('LLEN', transcript)
+  -- Should the attempt never end, this is all that tells what it sent.
+  receipt.asked = {length, (state.estimated or {}).output_tokens or 0}
   while first + #entries < length and #entries < MOST_ENTRIES and size < MOST_BYTES do
     entries[#entries + 1] = call('LINDEX', transcript, first + #entries)
     size = size + #entries[#entries]
