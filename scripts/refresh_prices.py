@@ -18,6 +18,8 @@ from genai_prices.types import ModelPrice, TieredPrices
 CATALOG = Path(__file__).parents[1] / "shared/turnwheel/catalog/models.json"
 PROVIDER_IDS = {"anthropic": "anthropic", "openai": "openai", "xai": "x-ai", "google": "google"}
 RATES = ("input", "output", "cache_read", "cache_write")
+#: For a thousand searches, where genai-prices has no figure. This is what xAI's responses report as charged.
+SEARCH_PRICES = {"xai": Decimal(5)}
 
 
 def listed_price(name: str, aliases: list[str], day: date) -> ModelPrice | None:
@@ -36,7 +38,7 @@ def rate_above(price: Decimal | TieredPrices, threshold: int) -> str:
     return f"{price.normalize():f}"
 
 
-def pricing(listed: ModelPrice | None, day: date) -> dict[str, Any]:
+def pricing(listed: ModelPrice | None, provider: str, day: date) -> dict[str, Any]:
     evidence = {"source": f"genai-prices {version('genai-prices')}", "date": day.isoformat()}
     prices = {rate: price for rate in RATES if (price := getattr(listed, f"{rate}_mtok", None)) is not None}
     if not {"input", "output"} <= prices.keys():
@@ -49,7 +51,10 @@ def pricing(listed: ModelPrice | None, day: date) -> dict[str, Any]:
         tier.start for price in prices.values() if isinstance(price, TieredPrices) for tier in price.tiers
     }
     tiers = [{"above_input_tokens": start, **rates(start)} for start in sorted(starts)]
-    return {"status": "priced", **evidence, "rates": rates(0), **({"tiers": tiers} if tiers else {})}
+    searches = getattr(listed, "web_searches_kcount", None) or SEARCH_PRICES.get(provider)
+    optional = {"tiers": tiers, "web_searches": searches and rate_above(searches, 0)}
+    known = {name: value for name, value in optional.items() if value}
+    return {"status": "priced", **evidence, "rates": rates(0), **known}
 
 
 def render(catalog: dict[str, Any]) -> str:
@@ -69,7 +74,8 @@ def main() -> None:
     catalog = json.loads(arguments.catalog.read_bytes())
     for name, entry in catalog.items():
         old = entry.get("pricing", {})
-        new = pricing(listed_price(name, entry.get("aliases", []), arguments.date), arguments.date)
+        listed = listed_price(name, entry.get("aliases", []), arguments.date)
+        new = pricing(listed, name.partition("/")[0], arguments.date)
         if any(old.get(field) != new.get(field) for field in ("status", "rates", "tiers")):
             print(f"{name}: {old.get('rates', 'unpriced')} -> {new.get('rates', 'unpriced')}")
         entry["pricing"] = new

@@ -1,6 +1,7 @@
 """What model responses have used and cost, and the whole-number counters that the store adds it up in."""
 
 import datetime
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Decimal
@@ -12,6 +13,10 @@ from turnwheel.usage import Usage
 # A cost is two counters, because Lua's JSON keeps only 14 digits of a number.
 _DIGITS = 15
 _FEMTOS_IN_A_MICRO = 10**9
+
+
+def in_micros(dollars: Decimal | None) -> int | None:
+    return None if dollars is None else math.ceil(EXACT.scaleb(dollars, 6))
 
 
 @dataclass(frozen=True)

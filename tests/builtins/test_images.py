@@ -2,6 +2,9 @@ import asyncio
 import base64
 import hashlib
 import json
+import os
+from collections import UserList
+from decimal import Decimal
 
 import pytest
 
@@ -37,7 +40,7 @@ def open_tools(monkeypatch):
 @pytest.fixture
 def image_requests(open_tools, monkeypatch):
     """An Images API that draws anything but dogs."""
-    requests = []
+    requests = UserList()
 
     def respond(connection, body):
         requests.append(json.loads(body))
@@ -48,7 +51,8 @@ def image_requests(open_tools, monkeypatch):
 
     server = Server(0, respond)
     monkeypatch.setenv("OPENAI_API_KEY", "made-up-key")
-    monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_address[1]}/v1")
+    requests.url = f"http://127.0.0.1:{server.server_address[1]}/v1"
+    monkeypatch.setenv("OPENAI_BASE_URL", requests.url)
     yield requests
     server.stop()
 
@@ -83,6 +87,22 @@ def test_a_tenants_image_is_made_with_its_own_key(turnwheel):
         turn = turnwheel.client.for_tenant("acme").submit("Draw.", model="anthropic/claude-sonnet-5")
         assert turnwheel.follow(turn).calls[0].status == "completed"
     assert server.requests[0].headers["authorization"] == "Bearer openai-key-of-acme"
+
+
+@pytest.mark.parametrize(("price", "drawn"), [("0.4", 2), (None, 0)])
+@pytest.mark.parametrize("bound", ["cap", "budget"])
+def test_images_count_against_a_cap_and_a_budget(image_requests, turnwheel, price, drawn, bound):
+    del turnwheel.fleet.addresses["OPENAI_BASE_URL"]
+    os.environ["OPENAI_BASE_URL"] = image_requests.url
+    turnwheel.start(Runtime(Tools([ImageGeneration("openai/painter", usd_per_image=price)])))
+    refused, wanted = ([Call("generate_image", {"prompt": prompt})] for prompt in ("a dog", "a cat"))
+    turnwheel.model.script = [Reply(calls=refused), Reply(calls=wanted * 5), "Drawn."]
+    turnwheel.client.set_quota("acme", usd_per_day=1 if bound == "budget" else None)
+    limits = {"max_estimated_cost_usd": 1 if bound == "cap" else None}
+    acme = turnwheel.client.for_tenant("acme")
+    run = turnwheel.follow(acme.submit("Draw.", model="anthropic/claude-sonnet-5", limits=limits))
+    assert [each["prompt"] for each in image_requests].count("a cat") == drawn
+    assert (run.status, round(run.estimated_cost_usd, 1)) == ("completed", drawn * Decimal("0.4"))
 
 
 @pytest.mark.parametrize("model", [None, "xai/painter"])

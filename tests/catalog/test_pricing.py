@@ -19,6 +19,7 @@ needs_recordings = pytest.mark.skipif(not RECORDINGS.is_dir(), reason="no record
 PRICING = Pricing(
     status="priced",
     rates={"input": 3, "output": 15, "cache_read": 0.3, "cache_write": "3.75"},
+    web_searches=10,
     tiers=[
         {"above_input_tokens": 500_000, "input": 9, "output": 30},
         {"above_input_tokens": 200_000, "input": 6, "output": "22.5"},
@@ -30,7 +31,7 @@ PRICING = Pricing(
     ("usage", "dollars"),
     [
         (Usage(), "0"),
-        (Usage(input_tokens=1000, output_tokens=100, reasoning_tokens=60, web_searches=2), "0.0045"),
+        (Usage(input_tokens=1000, output_tokens=100, reasoning_tokens=60, web_searches=2), "0.0245"),
         (Usage(input_tokens=1000, cache_read_tokens=701, cache_write_tokens=200), "0.0012573"),
         (Usage(input_tokens=200_000, output_tokens=10), "0.60015"),
         (Usage(input_tokens=200_001, output_tokens=10), "1.200231"),
@@ -53,6 +54,11 @@ def test_a_model_without_prices_has_no_cost():
     assert Catalog.load().find("xai/new").pricing.cost(Usage(input_tokens=1)) is None
 
 
+def test_every_priced_model_that_can_search_has_a_price_for_that():
+    searching = [model for model in Catalog.load().list_models() if model.controls.web_search]
+    assert [model.name for model in searching if model.pricing.rates and not model.pricing.web_searches] == []
+
+
 def exchanges(provider):
     for path in sorted((RECORDINGS / provider).glob("*.json")):
         if provider != "xai" or path.stem != "image-generation":
@@ -68,7 +74,7 @@ def test_every_model_that_answered_a_recording_is_priced(provider):
 
 
 @needs_recordings
-def test_the_estimate_equals_the_token_charge_that_xai_reports():
+def test_the_estimate_equals_the_charge_that_xai_reports():
     compared = 0
     for exchange in exchanges("xai"):
         body = exchange["response"]["body"]
@@ -81,9 +87,9 @@ def test_the_estimate_equals_the_token_charge_that_xai_reports():
             input_tokens=reported["input_tokens"],
             output_tokens=reported["output_tokens"],
             cache_read_tokens=reported["input_tokens_details"]["cached_tokens"],
+            web_searches=reported["num_server_side_tools_used"],
         )
-        searches = reported["num_server_side_tools_used"] * Decimal("0.005")
-        charge = Decimal(reported["cost_in_usd_ticks"]) / 10**10 - searches
+        charge = Decimal(reported["cost_in_usd_ticks"]) / 10**10
         assert Catalog.load().get_model("xai", response["model"]).pricing.cost(usage) == charge
         compared += 1
     assert compared >= 11

@@ -142,3 +142,11 @@ def test_calls_lists_what_waits(shop):
     text = until(lambda: run(shop, "calls", "--tenant", tenant, "--since", "1h").stdout)
     assert (f"{turn.id}-1-1  waiting" in text, "\x1b" in text) == (True, False)
     turn.cancel()
+
+
+def test_another_label_runs_nothing_again(shop, file):
+    shop.model.script = ["ok"]
+    write(file, "once")
+    assert run(shop, "batch", file, *MODEL, "--label", "try=1").exit_code == 0
+    again = run(shop, "batch", file, *MODEL, "--label", "try=2")
+    assert (again.exit_code, "another --label" in again.stderr, len(shop.model.requests)) == (2, True, 1)

@@ -1,5 +1,6 @@
 """Code Mode through real workers."""
 
+from tests.codemode import harness
 from tests.support.fleets import SHOP, calls_of, events_of
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
@@ -155,3 +156,13 @@ def test_a_waiting_cell_holds_no_slot_and_finishes_on_a_fresh_worker(fleet):
     assert result["outcomes"][0] == 1
     assert "unknown" in result["outcomes"][1]
     assert (fleet.effects.keys("refund"), fleet.effects.keys("start")) == (["a", "b"], ["k"])
+
+
+def test_what_a_cell_draws_does_not_follow_from_its_id(shop):
+    code = "return crypto.randomUUID()"
+    turn = shop.submit("Go.", [Reply(calls=[Call("exec", {"code": code})]), "ok"])
+    turn.result(timeout=30)
+    [cell] = calls_of(turn)
+    guessed = harness.run(code, id=cell.id).result
+    assert len(cell.result) == len(guessed) == 36
+    assert cell.result != guessed

@@ -117,3 +117,12 @@ def test_a_worker_starts_and_stops_on_a_redis_that_stays_full(fleet, server):
     assert turn.result(timeout=30).text == "ok"
     assert worker.stop() == 0
     assert "OutOfMemory" not in worker.output
+
+
+def test_without_a_maxmemory_admission_stops_short_of_the_machines(fleet, server):
+    machine = server.info("memory")["total_system_memory"]
+    server.hset(Keys.under(fleet.prefix, 0).meta, "turn_bytes", machine // 8)
+    for _ in range(4):
+        fleet.submit("Go.")
+    with pytest.raises(OverloadedError, match="memory"):
+        fleet.submit("Go.")

@@ -53,6 +53,18 @@ def test_a_session_keeps_its_files_and_no_other_sees_them(equipped):
     assert run_calls(equipped, READ, session=session)[0].json["exit_code"] == 1
 
 
+def test_a_sessions_calls_go_to_a_worker_that_has_its_files(equipped, tmp_path):
+    elsewhere = equipped.start_worker(EQUIPPED, environ={"TURNWHEEL_WORKSPACE_DIR": str(tmp_path)})
+    try:
+        sessions = [new_session() for _ in range(3)]
+        for session in sessions:
+            run_calls(equipped, WRITE, session=session)
+        for session in sessions * 3:
+            assert run_calls(equipped, READ, session=session)[0].json["output"] == "kept"
+    finally:
+        elsewhere.stop()
+
+
 def test_a_cancel_kills_every_process_of_a_command(equipped):
     name = new_session()
 

@@ -8,6 +8,7 @@ import pytest
 from tests.support.features import STUDIO, in_order, new_session, strings_in
 from tests.support.fleets import calls_of, events_of
 from turnwheel import Usage
+from turnwheel_worker import Provider, Runtime
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Failure, Reply
 
@@ -129,3 +130,13 @@ def test_an_input_that_is_too_large_alone_costs_the_history_nothing_though_it_wa
     assert any(map(is_for_summary, studio.model.requests))
     read(studio, reading(0), **options).result(timeout=30)
     assert f"0 {PAGE}" in studio.model.requests[-1].prompts
+
+
+def test_nothing_is_sent_that_ollama_would_cut_in_silence(turnwheel):
+    turnwheel.start(Runtime(providers=[Provider("ollama", api="chat", base_url="http://gpu.invalid/v1")]))
+    options = {"script": lambda request: "ok", "model": "ollama/qwen3", "session": "s"}
+    runs = [turnwheel.run(prompt, **options) for prompt in (*[PAGE] * 4, PAGE * 4, "And now?")]
+    assert [run.status for run in runs] == [*["completed"] * 4, "failed", "completed"]
+    assert "OLLAMA_CONTEXT_LENGTH" in runs[4].error.message
+    assert any(events_of(run.turn, "history.compacted") for run in runs[:4])
+    assert max(len("".join(request.prompts)) for request in turnwheel.model.requests) < 4096 * 4

@@ -209,3 +209,10 @@ def test_the_sdk_loads_late_and_a_killed_worker_leaves_no_process(journal, until
             worker.kill()
         assert set(entries(journal, "pid")) < set(family)
         until(lambda: not any(map(running, family)))
+
+
+def test_a_servers_log_loses_its_secrets(opened, capfd):
+    program = "import os, sys; sys.exit(f'No access with {os.environ[\"CRM_KEY\"]}.')"
+    opened(McpServer.stdio("crm", [sys.executable, "-c", program], env={"CRM_KEY": "open-sesame"}))
+    logged = capfd.readouterr().err
+    assert ("No access with [redacted]." in logged, "open-sesame" in logged) == (True, False)

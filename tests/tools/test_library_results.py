@@ -119,6 +119,18 @@ def test_mongodb_documents():
     assert_read((document, {"_id": "a" * 24, "price": "1.10", "n": 3}))
 
 
+def test_a_whole_object_keeps_its_secrets():
+    sql, orm = pytest.importorskip("sqlalchemy"), pytest.importorskip("sqlalchemy.orm")
+    shown, hidden = (
+        ["name", "token_type"],
+        ["password", "hashed_password", "password_hash", "api_key", "token"],
+    )
+    columns = {name: sql.Column(sql.String, primary_key=name == "name") for name in shown + hidden}
+    user = type("User", (orm.declarative_base(),), {"__tablename__": "users", **columns})
+    expected = dict.fromkeys(shown, "x") | dict.fromkeys(hidden, "[redacted]")
+    assert_read((user(**dict.fromkeys(columns, "x")), expected))
+
+
 def test_django():
     # In a process of its own, since Django can be set up only once.
     program = """

@@ -36,6 +36,8 @@ class Pricing(Frozen):
     date: datetime.date | None = None
     rates: Rates | None = None
     tiers: tuple[Tier, ...] = ()
+    #: US dollars for a thousand of the provider's own searches.
+    web_searches: Dollars | None = None
 
     @model_validator(mode="after")
     def _rates_suit_status(self) -> Self:
@@ -44,7 +46,7 @@ class Pricing(Frozen):
         return self
 
     def cost(self, usage: Usage) -> Decimal | None:
-        """The list price of one response's tokens. Tiers apply by request, so never pass a turn's total."""
+        """The list price of one response. Tiers apply by request, so never pass a turn's total."""
         if self.rates is None:
             return None
         reached = (tier for tier in self.tiers if usage.input_tokens > tier.above_input_tokens)
@@ -56,4 +58,5 @@ class Pricing(Frozen):
                 + usage.cache_read_tokens * (rates.input if rates.cache_read is None else rates.cache_read)
                 + usage.cache_write_tokens * (rates.input if rates.cache_write is None else rates.cache_write)
                 + usage.output_tokens * rates.output
+                + usage.web_searches * (self.web_searches or 0) * 1000
             ) / 1_000_000

@@ -21,6 +21,8 @@ class Need(StrEnum):
     DIRECT = "direct"
     #: It runs this tool's calls. Also published as "NAME:VERSION".
     RUNS = "runs"
+    #: Its workspace is on this volume.
+    VOLUME = "volume"
     #: It runs model steps, and has this agent's code.
     AGENT = "agent"
     #: It runs model steps, and publishes this document, as "NAME:DIGEST". See publications.py.

@@ -15,6 +15,7 @@ from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 from turnwheel.request import TurnOptions
 from turnwheel.schemas.fields import brief
 from turnwheel.settings import Settings, milliseconds
+from turnwheel.spend import in_micros
 from turnwheel.store.link import Link
 from turnwheel.store.needs import Need
 from turnwheel.store.records import media_record
@@ -57,6 +58,7 @@ def initial_state(options: TurnOptions, text_size: int) -> JsonObject:
         "fallback_models": list(options.fallback_models) or None,
         "needs": list(_options_used(options)) or None,
         "max_calls": limits.max_tool_calls,
+        "max_micro_usd": in_micros(limits.max_estimated_cost_usd),
         "time_left": milliseconds(limits.timeout_seconds),
         "waiting_time": milliseconds(limits.waiting_timeout_seconds),
         "tokens": text_size // _BYTES_PER_TOKEN,

@@ -1,12 +1,11 @@
 """What is stored of a tenant as a whole."""
 
-import math
 from datetime import date
 from decimal import Decimal
 
 from turnwheel.errors import ConflictError
 from turnwheel.quota import Quota
-from turnwheel.spend import DailySpend
+from turnwheel.spend import DailySpend, in_micros
 from turnwheel.store.chores import do_batch
 from turnwheel.store.link import Link
 from turnwheel.store.records import EPOCH, spend_from
@@ -26,9 +25,8 @@ class TenantStore:
         self._tenant = tenant
 
     def set_quota(self, quota: Quota) -> None:
-        dollars = quota.usd_per_day
         fields = {
-            "micro_usd_per_day": None if dollars is None else math.ceil(dollars * _MICROS_IN_A_DOLLAR),
+            "micro_usd_per_day": in_micros(quota.usd_per_day),
             "max_running": quota.max_running,
             "max_queued": quota.max_queued,
         }

@@ -63,6 +63,11 @@ PAYMENT_REFUSALS = {
     "already_paid": "The payment was not made: this call has paid already, and never pays twice.",
     "closed": "The payment was not made: the call has ended.",
 }
+CHARGE_REFUSALS = {
+    "over_cap": "This was not done: it would cost more than is left of the cost cap or the budget.",
+    "unpriced": "This was not done: spending is limited here, and the operator has not given its price.",
+    "closed": "This was not done: the call has ended.",
+}
 
 # Sub-agents.
 AGENT_DESCRIPTION = "Gives a task to the agent %s, and returns its answer."

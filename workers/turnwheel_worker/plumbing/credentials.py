@@ -75,6 +75,10 @@ def redacted(text: str) -> str:
     return text
 
 
+def names_a_secret(column: str) -> bool:
+    return bool(re.search(rf"{_SECRET_NAME}(?:_?(?:hash|digest|encrypted))?$", column, re.IGNORECASE))
+
+
 def _own_secrets() -> Iterator[str]:
     """Read each time, since a `.env` file or a lifespan may have added some."""
     for name, value in list(os.environ.items()):

@@ -92,6 +92,7 @@ class CallGrant(Grant):
     #: Set for a cell: the round to run, and its checkpoint from the round before.
     round: int | None = None
     checkpoint: str = ""
+    seed: str = ""
 
 
 class Handed(NamedTuple):

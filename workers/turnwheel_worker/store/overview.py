@@ -69,7 +69,7 @@ class Snapshot:
     webhook_backlog: int
     #: `None` where Redis hides INFO.
     memory_bytes: int | None
-    #: The share of `maxmemory` in use on the fullest primary, or `None` if there is no such limit.
+    #: The share of `maxmemory` in use on the fullest primary, or else of half its machine's, if known.
     memory_ratio: float | None
     #: The share of `maxmemory` that admission keeps for unfinished turns, beside that.
     reserved_ratio: float | None

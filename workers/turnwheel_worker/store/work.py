@@ -7,6 +7,7 @@ from typing import Any, cast
 from turnwheel.catalog.pricing import EXACT
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 from turnwheel.settings import milliseconds
+from turnwheel.spend import in_micros
 from turnwheel.store.link import Link
 from turnwheel.store.records import split_media
 from turnwheel.store.scripts import Script
@@ -41,6 +42,7 @@ _DEFER_CALL = worker_script("defer_call", durable=True)
 _NOTE_ENTRY = worker_script("note_entry", durable=True)
 _PUBLISH_TOOLSET = worker_script("publish_toolset")
 _PAY = worker_script("pay", durable=True)
+_CHARGE = worker_script("charge", durable=True)
 _INTERRUPT = worker_script("interrupt")
 _KEEP_LATE_RESULT = worker_script("keep_late_result")
 _REPORT_PROGRESS = worker_script("report_progress")
@@ -163,6 +165,10 @@ class WorkStore:
 
     def revoke(self, receipt_id: str) -> None:
         self._link.run(_REVOKE, receipt=receipt_id)
+
+    def charge(self, holder: Holder, model: str, dollars: Decimal | None) -> str:
+        """One of `recorded`, `over_cap`, `unpriced` and `closed`."""
+        return str(self._fenced(_CHARGE, holder, model=model, micro_usd=in_micros(dollars)).decode())
 
     def pay(
         self,

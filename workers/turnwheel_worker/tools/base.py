@@ -48,6 +48,10 @@ def _no_ledger(payment: Payment) -> None:
     raise ToolError("Payments can be made only inside a turn.")
 
 
+def _uncounted(model: str, dollars: Decimal | None) -> None:
+    """Outside a turn, nothing limits spending."""
+
+
 def _unheard(data: bytes) -> None:
     """Outside a turn, progress has no reader."""
 
@@ -72,6 +76,8 @@ class ToolContext(Generic[Deps]):
     tenant: str | None = None
     #: Takes what `progress` has encoded.
     send_progress: Callable[[bytes], None] = field(default=_unheard, repr=False)
+    #: For built-in tools: counts the call's use of a model. Raises `ToolError` past a cap or a budget.
+    set_charge: Callable[[str, Decimal | None], None] = field(default=_uncounted, repr=False)
 
     def progress(self, data: Any) -> None:
         """Tell the turn's readers how the call is getting on. It never raises, and takes any rate."""
@@ -126,6 +132,8 @@ class ToolSource(ABC):
     static = False
     #: Whether `Tools.defaults` made it, so that any other of its class that was made so would do as well.
     is_default = False
+    #: Once it is open, if its tools keep a scope's files: the same on all workers that see the same files.
+    volume: str | None = None
 
     @property
     @abstractmethod

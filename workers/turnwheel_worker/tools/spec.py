@@ -51,6 +51,8 @@ class ToolSpec:
     isolated: bool = False
     #: Whether a number that a float would round is passed as a string, as a `Decimal` parameter needs.
     takes_decimals: bool = False
+    #: Whether it must run where the scope's earlier calls left their files.
+    uses_volume: bool = False
     #: Whether a call is a child turn of the agent of this name.
     is_agent: bool = False
     #: Whether a function says which calls wait for approval, and that function, which is not stored.

@@ -42,7 +42,7 @@ local state = args.state
 local input, context, progress = unpack(call('HMGET', stopped.key, 'input', 'context', 'progress'))
 state.scope, state.tenant, state.has_output = before.scope, before.tenant, before.has_output
 state.resumes = (not input or before.resumes) and stopped.id or nil
-state.has_code = before.has_code
+state.has_code, state.volume = before.has_code, before.volume
 state.unchecked = not is_checked or nil
 state.waiters = args.inbox and {[args.inbox] = true}
 before.resumed_by = args.turn

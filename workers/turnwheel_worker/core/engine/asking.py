@@ -26,6 +26,11 @@ from turnwheel_worker.outbound.providers.adapter import Request
 
 Answer = ModelResponse | ProviderError
 
+_WOULD_BE_CUT = (
+    "The request does not fit the context of %s, whose server would cut it with no error. Raise "
+    "OLLAMA_CONTEXT_LENGTH there, and give the model that many `context_tokens` in the workers' catalog."
+)
+
 
 @dataclass
 class Asking:
@@ -52,6 +57,8 @@ class Asking:
             self.asked = Asked.of(request, draft, rules)
 
         self.stream.expect(int(draft.load.tokens), self.rules.model.pricing, is_shown=is_shown)
+        if draft.would_be_cut:
+            return ProviderError(Fault.CONTEXT, _WOULD_BE_CUT % self.rules.model.name)
         answer: Answer
         try:
             answer = self.providers.respond(

@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -196,6 +197,7 @@ class CallRunner:
             grant,
             self._deps,
             record_payment=partial(self._record_payment, claim),
+            set_charge=partial(self._set_charge, claim),
             send_progress=partial(self._services.progress.post, claim),
             scope=scope_name(self._store_id, grant.scope),
         )
@@ -260,3 +262,7 @@ class CallRunner:
         )
         if outcome in prose.PAYMENT_REFUSALS:
             raise ToolError(prose.PAYMENT_REFUSALS[outcome])
+
+    def _set_charge(self, claim: Claim, model: str, dollars: Decimal | None) -> None:
+        if refusal := prose.CHARGE_REFUSALS.get(self._store.charge(claim, model, dollars)):
+            raise ToolError(refusal)

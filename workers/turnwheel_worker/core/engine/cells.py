@@ -114,7 +114,9 @@ class _Journal:
 
     def cell(self) -> Cell:
         tools = self._dispatcher.tools.in_cells
-        return Cell(self._claim.receipt_id, self._grant.input["code"], tools, self._stored.stored())
+        return Cell(
+            self._claim.receipt_id, self._grant.input["code"], tools, self._stored.stored(), self._grant.seed
+        )
 
     def rounds(self, start: int) -> Sequence[Round]:
         last = self._grant.round or 0

@@ -14,6 +14,7 @@ from turnwheel.errors import ConfigurationError
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.transcript import prose
 from turnwheel_worker.core.engine.loop import SharedLoop
+from turnwheel_worker.core.engine.lost_replies import is_lost_reply
 from turnwheel_worker.plumbing.credentials import redacted
 from turnwheel_worker.plumbing.interrupt import Interrupt
 from turnwheel_worker.tools import OutcomeUnknownError, Tool, ToolContext, ToolError
@@ -73,8 +74,15 @@ def call_tool(
 
     def invoke() -> Any:
         entry.end_hold()
-        result = enter_on_loop() if tool.is_async else enter()
-        return loop.run(result, ctx.signal) if asyncio.iscoroutine(result) else result
+        try:
+            result = enter_on_loop() if tool.is_async else enter()
+            return loop.run(result, ctx.signal) if asyncio.iscoroutine(result) else result
+        except Exception as error:
+            # With a `ToolError`, the tool's author has said how the call ended.
+            if isinstance(error, ToolError) or tool.spec.idempotent or not is_lost_reply(error):
+                raise
+            log.exception("The tool %s got no reply.", tool.spec.name, extra={"receipt_id": ctx.receipt_id})
+            raise OutcomeUnknownError(f"{type(error).__name__}: {error}".removesuffix(": ")) from error
 
     def guarded(around: AroundCall) -> Any:
         manager = around(tool.spec.name, input, ctx)

@@ -56,7 +56,9 @@ class Toolsets:
             runs = [spec for spec in specs if spec.exposure is not Exposure.HIDDEN]
             agents = self._published_agents(toolset) if self._runs_steps else {}
             publications = {**self._publications, **agents}
+            volume = next((source.volume for source in self._tools.sources if source.volume), None)
             names = [
+                *([Need.VOLUME.of(volume)] if volume else ()),
                 *self._abilities,
                 *map(Need.ERRAND.of, self._errands),
                 *(Publication.of(*each).need for each in publications.items()),
@@ -67,6 +69,7 @@ class Toolsets:
                 *(Need.DIRECT.of(definition.name) for definition in everything.definitions),
             ]
             digest = hashlib.sha256(dumps(names)).hexdigest()[:24]
+            digest += f".{volume}" if volume else ""  # See volumes.lua.
             self._offer = toolset, Offer(digest, names, toolset.digest, toolset.encoded, publications)
             self._specs = specs
         return self._offer[1]

@@ -1,5 +1,6 @@
 """Deciding what becomes of a call: its queue and its rules, or the error that the model gets instead."""
 
+import os
 from functools import partial
 from typing import Any
 
@@ -86,6 +87,7 @@ class Dispatcher:
             "idempotent": spec.idempotent or None,
             "fingerprint": None if spec.idempotent else fingerprint(spec.name, spec.arguments.essence(input)),
             "screened": spec.screened or None,
+            "uses_volume": spec.uses_volume or None,
             "waits_for": waits_for,
         }
 
@@ -111,4 +113,9 @@ class _RefusedError(Exception):
 def _cell_rules(input: JsonObject) -> JsonObject:
     if not isinstance(input.get("code"), str):
         raise _RefusedError('exec takes {"code": "<JavaScript>"}.')
-    return {"kind": "cell", "queue": TOOLS_QUEUE, "fingerprint": fingerprint(EXEC, input)}
+    return {
+        "kind": "cell",
+        "queue": TOOLS_QUEUE,
+        "fingerprint": fingerprint(EXEC, input),
+        "seed": os.urandom(16).hex(),
+    }

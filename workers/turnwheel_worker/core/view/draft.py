@@ -82,6 +82,11 @@ class Draft:
         return events
 
     @property
+    def would_be_cut(self) -> bool:
+        """Whether it is too large for a server that would not say so."""
+        return bool(self.view.renderer.limits.silent_context) and self.load.tokens > self._room.tokens
+
+    @property
     def first_entry(self) -> int | None:
         """If old turns are left out, the position from which a view can be read."""
         return max((each.stop for each in self.omissions if each.part == "turns"), default=None)

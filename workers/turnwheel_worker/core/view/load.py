@@ -50,7 +50,7 @@ class Load(NamedTuple):
 
 def room_for(model: ModelDescriptor, limits: HistoryLimits, counted: Sequence[int] | None) -> Load:
     """In tokens as we estimate them. `counted` is as `Response.counted`, for an earlier request."""
-    context, tokens = model.context_tokens, model.max_input_tokens or math.inf
+    context, tokens = model.context_tokens or limits.silent_context, model.max_input_tokens or math.inf
     if context:  # The response shares the window.
         tokens = min(tokens, context - min(model.max_output_tokens or context, context / 8))
     if counted:

@@ -27,6 +27,8 @@ class Quirks:
     needs_reasoning: bool = False
     #: The models that are cached only on request, by the start of their ids.
     cached_on_request: tuple[str, ...] = ()
+    #: If it cuts a prompt that outgrows its context with no error: the smallest that it has by default.
+    silent_context: int | None = None
 
 
 #: Each is known by its host and port, or by a word in the provider's name.
@@ -35,7 +37,8 @@ _SERVERS = {
     "deepseek": Quirks(needs_reasoning=True),
     "groq": Quirks(output_limit_field="max_completion_tokens", most_tools=128),
     "mistral": Quirks(asks_for_usage=False, required_choice="any", alternates=True),
-    "ollama": Quirks(tool_choices=("auto",)),
+    "ollama": Quirks(tool_choices=("auto",), silent_context=4096),
+    "ollama-cloud": Quirks(tool_choices=("auto",)),
     "llama.?cpp": Quirks(tool_choices=("auto", "none", "required")),
     "openai": Quirks(output_limit_field="max_completion_tokens", most_tools=128),
 }
@@ -44,7 +47,8 @@ _ADDRESSES = {
     r"api\.deepseek\.com": "deepseek",
     r"api\.groq\.com": "groq",
     r"\w+\.mistral\.ai": "mistral",
-    r"ollama\.com|.*:11434": "ollama",
+    r"ollama\.com": "ollama-cloud",
+    r".*:11434": "ollama",
     r"api\.openai\.com|.*\.openai\.azure\.com": "openai",
 }
 #: A gateway, or a model's own template, shows a quirk only by refusing a request.

@@ -98,6 +98,8 @@ class HistoryLimits:
     media_count: int
     #: A stricter bound for requests that hold a large image.
     large_images: LargeImages | None = None
+    #: For a server that cuts a long prompt with no error: the context of a model that the catalog lacks.
+    silent_context: int | None = None
 
 
 class Stop(StrEnum):

@@ -66,7 +66,8 @@ class Provider:
         address = self._address(base_url, api)
         if api == "chat":
             quirks = quirks_of(name, address)
-            route = Route(Chat(name, quirks), base_url, _CHAT_LIMITS, quirks.most_tools)
+            limits = replace(_CHAT_LIMITS, silent_context=quirks.silent_context)
+            route = Route(Chat(name, quirks), base_url, limits, quirks.most_tools)
         else:
             like = BUILT_IN["xai" if (api, family) == ("responses", "xai") else _MAKERS[api]]
             image_model = like.image_model if name == like.name else None

@@ -36,6 +36,13 @@ class Directories:
         for parent in (self.sessions, self.links):
             parent.mkdir(0o700, parents=True, exist_ok=True)
 
+    def volume(self) -> str:
+        """A name that the first worker to use the root gives it. A link is made whole or not at all."""
+        marker = self.sessions / ".volume"
+        with suppress(FileExistsError):
+            marker.symlink_to(os.urandom(8).hex())
+        return os.readlink(marker)
+
     def prepare(self, scope: str) -> Path:
         """Gives the directory that holds the scope's files and its home."""
         session = self._session(scope)

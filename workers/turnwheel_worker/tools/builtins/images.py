@@ -5,11 +5,13 @@ import hashlib
 import logging
 import os
 from collections.abc import Awaitable, Callable, Sequence
+from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter, ValidationError
 
 from turnwheel.errors import ConfigurationError
+from turnwheel.schemas.fields import Dollars
 from turnwheel_worker.outbound.providers import ProviderError, Providers, ProviderSetup
 from turnwheel_worker.tools.base import Tool, ToolContext, ToolError, ToolSource, WithMedia
 from turnwheel_worker.tools.functions.decorator import tool
@@ -23,11 +25,26 @@ _TIMEOUT = 300
 
 
 class ImageGeneration(ToolSource):
-    """`model` is `provider/id`. By default it is the image model of the first provider that has a key."""
+    """`model` is `provider/id`. By default it is the image model of the first provider that has a key.
+
+    Without `usd_per_image`, it refuses turns that have a cost cap or a tenant's budget.
+    """
 
     name = "image_generation"
 
-    def __init__(self, model: str | None = None, *, exposure: Exposure | str | None = None) -> None:
+    def __init__(
+        self,
+        model: str | None = None,
+        *,
+        usd_per_image: Decimal | float | str | None = None,
+        exposure: Exposure | str | None = None,
+    ) -> None:
+        try:
+            self._price: Decimal | None = TypeAdapter(Dollars | None).validate_python(usd_per_image)
+        except ValidationError:
+            raise ConfigurationError(
+                'ImageGeneration: usd_per_image must be an amount, such as "0.04".'
+            ) from None
         if model is not None:
             provider, _, model_id = str(model).partition("/")
             if provider not in _PROVIDERS or not model_id:
@@ -77,9 +94,12 @@ class ImageGeneration(ToolSource):
         if self._opened is None:
             raise ToolError("This worker has no provider for images.")
         providers, model = self._opened
+        ctx.set_charge(model, self._price)
         try:
             image = providers.generate_image(prompt, model=model, interrupt=ctx.signal, tenant=ctx.tenant)
         except ProviderError as error:
+            if self._price and not ctx.signal.is_set():
+                ctx.set_charge(model, Decimal(0))
             raise ToolError(f"No image was received: {error.message}") from error
         value = {"digest": hashlib.sha256(image.data).hexdigest(), "media_type": image.media_type}
         return WithMedia(value, (image,), show_to_model=False)

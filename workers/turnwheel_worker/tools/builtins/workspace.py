@@ -5,6 +5,7 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from turnwheel.errors import ConfigurationError
@@ -30,7 +31,7 @@ _SANDBOX_HELP = (
 
 
 class Workspace(ToolSource):
-    """All workers that serve `queue` must share `root`.
+    """A session's calls go to the workers that see its files, so any of those that share `root`.
 
     `read_only` lists host directories that commands see besides the system's programs and libraries.
     They see those in `path` too, which go first in the shell's PATH. `env` sets its other variables.
@@ -67,6 +68,8 @@ class Workspace(ToolSource):
             tool(functions.list_files, **reading),
             tool(functions.search_files, **reading),
         )
+        for each in self._tools:
+            each.spec = replace(each.spec, uses_volume=True)
 
     @property
     def tools(self) -> Sequence[Tool]:
@@ -86,6 +89,7 @@ class Workspace(ToolSource):
     def _try_sandbox(self) -> None:
         try:
             self._directories.prepare_parents()
+            self.volume = self._directories.volume()
             # The dot keeps it out of `scopes`.
             with tempfile.TemporaryDirectory(prefix=".", dir=self._directories.sessions) as trial:
                 directory = Directories(Path(trial)).prepare("trial")

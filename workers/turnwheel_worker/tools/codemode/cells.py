@@ -11,13 +11,15 @@ from turnwheel_worker.tools.spec import ToolSpec
 class Cell:
     """One `exec` call. It is the same at every resumption."""
 
-    #: The receipt id. It also seeds `Math.random`.
+    #: The receipt id.
     id: str
     code: str
     #: What `ALL_TOOLS` lists.
     tools: Sequence[ToolSpec]
     #: The session's store when the cell began, each value as JSON.
     stored: Mapping[str, bytes]
+    #: With the id, which is no secret, it seeds `Math.random` and `crypto`. A cell from 0.1 has none.
+    seed: str = ""
 
 
 @dataclass(frozen=True)

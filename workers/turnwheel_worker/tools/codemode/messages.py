@@ -22,7 +22,7 @@ def send(vm: Vm, kind: str, round_number: int, now_ms: int, body: bytes) -> Repo
 
 def opening(cell: Cell, edition: Edition) -> bytes:
     body: dict[str, Any] = {
-        "seed": struct.unpack("<8i", hashlib.sha256(cell.id.encode()).digest()),
+        "seed": struct.unpack("<8i", hashlib.sha256((cell.id + cell.seed).encode()).digest()),
         "names": [tool.name for tool in cell.tools],
         "entries": [(key, value.decode()) for key, value in cell.stored.items()],
     }

@@ -8,6 +8,8 @@ import io
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
+from turnwheel_worker.plumbing.credentials import REDACTED, names_a_secret
+
 Reader: TypeAlias = Callable[[Any], Any]
 
 #: Methods by which a class offers itself as data, best first.
@@ -117,9 +119,18 @@ def _pandas_series(series: Any) -> Any:
     return series.to_frame("value" if series.name is None else series.name)
 
 
+def _without_secrets(columns: dict[str, Any]) -> dict[str, Any]:
+    """Whoever returns a whole object has not chosen its columns."""
+    return {
+        name: REDACTED if isinstance(value, str | bytes) and value and names_a_secret(name) else value
+        for name, value in columns.items()
+    }
+
+
 def _sqlalchemy_object(instance: Any) -> Any:
     # Columns only: following relationships could load the whole database.
-    return {name: getattr(instance, name) for name in list(instance.__mapper__.column_attrs.keys())}
+    columns = list(instance.__mapper__.column_attrs.keys())
+    return _without_secrets({name: getattr(instance, name) for name in columns})
 
 
 def _sqlalchemy_result(result: Any) -> Any:
@@ -130,7 +141,7 @@ def _django_object(instance: Any) -> Any:
     # As `QuerySet.values` names them. A field that was deferred is not fetched.
     loaded = vars(instance)
     columns = (field.attname for field in instance._meta.concrete_fields)
-    return {name: loaded[name] for name in columns if name in loaded}
+    return _without_secrets({name: loaded[name] for name in columns if name in loaded})
 
 
 def _range(span: Any) -> Any:

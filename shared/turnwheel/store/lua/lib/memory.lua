@@ -9,10 +9,13 @@ local FRESH_FOR, TRUSTED_FOR = 20, 2000
 local TURNS_AVERAGED, GUESS, GUESS_COUNTS_AS = 200, 65536, 4
 local memory = {}
 
--- Gives the bytes in use and the limit, which is 0 if there is none, or nobody knows it.
+-- Gives the bytes in use and the limit, which is 0 if nobody knows it. Without a maxmemory it is half of the
+-- machine's, since rewriting the log may take as much again.
 function memory.measure()
   local info = fleet.server_info('memory')
-  return tonumber(info:match('\nused_memory:(%d+)') or 0), tonumber(info:match('\nmaxmemory:(%d+)') or 0)
+  local limit = tonumber(info:match('\nmaxmemory:(%d+)') or 0)
+  if limit == 0 then limit = math.floor((info:match('\ntotal_system_memory:(%d+)') or 0) / 2) end
+  return tonumber(info:match('\nused_memory:(%d+)') or 0), limit
 end
 
 local function is_past_working(used, limit)

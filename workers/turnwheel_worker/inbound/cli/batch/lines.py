@@ -38,11 +38,12 @@ def read_lines(file: BinaryIO, model: str | None, agent: str | None, labels: dic
         request = {field: value for field, value in given.items() if value is not None}
         defaults = {"agent": agent, "model": None if "agent" in request else model, "priority": "batch"}
         request = {field: value for field, value in defaults.items() if value is not None} | request
+        # From what it says and not where it is, so that adding or mending a line repeats no other.
+        said = json.dumps([labels[LABEL], request], sort_keys=True)
+        digest = hashlib.sha256(said.encode()).hexdigest()[:32]
         # Labels of the wrong type are left as they are, for admission to explain.
         if isinstance(own_labels := request.get("labels", {}), dict):
             request["labels"] = labels | own_labels | {LABEL: labels[LABEL]}
-        # From what it says and not where it is, so that adding or mending a line repeats no other.
-        digest = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:32]
         seen[digest] += 1
         lines.append(Line(number, {"request_id": f"batch-{digest}-{seen[digest]}"} | request))
     if not lines:
@@ -73,6 +74,9 @@ def _try_out(core: Core, request: JsonObject) -> None:
     try:
         core.try_out(request)
     except AdmissionError as error:
+        if error.code == "request_conflict" and request["request_id"].startswith("batch-"):
+            reason = "has run with another --label. Give the same, or a new --name to run it again"
+            raise AdmissionError(error.code, "", reason) from None
         # That is not the line's fault, and the results of the lines before it are still wanted.
         if error.code != "quota_exceeded":
             raise

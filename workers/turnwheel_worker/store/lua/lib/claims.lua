@@ -93,7 +93,7 @@ local function grant(turn, receipt, waited, known_until)
     header.nested, header.approved = receipt.nested, receipt.decision ~= nil
     receipt.suspect = suspects.includes(turn, receipt)
     header.suspect = receipt.suspect
-    header.round, header.checkpoint = receipt.round, receipt.checkpoint
+    header.round, header.checkpoint, header.seed = receipt.round, receipt.checkpoint, receipt.seed
     header.screened = is_being_screened(receipt)
     local event = events.data_at(turn, receipt.call_event)
     return {'claimed', encode(header), turn.context, event, records.edited_input(turn, receipt) or false}

@@ -4,6 +4,7 @@
 -- something which a receipt needs passes it on to a queue that is named after those needs.
 local fleet = require('fleet')
 local queues = require('queues')
+local volumes = require('volumes')
 
 -- How long work that no live worker can do waits for one, before any worker may take it and say what is missing.
 -- A turn that was admitted with no worker to check it against has not been promised one.
@@ -35,7 +36,9 @@ local function needs_of(turn, receipt)
     return (state.step > 1 or state.resumes) and {with_code, needs} or {with_code}
   end
   if not receipt.version then return {} end
-  return {{'runs:' .. receipt.name .. ':' .. receipt.version}, {'runs:' .. receipt.name}}
+  local volume = receipt.uses_volume and volumes.of(turn)
+  local on_volume = volume and 'volume:' .. volume or nil
+  return {{'runs:' .. receipt.name .. ':' .. receipt.version, on_volume}, {'runs:' .. receipt.name, on_volume}}
 end
 
 local function is_on_offer(queue, needs)
@@ -46,8 +49,7 @@ end
 
 local already_met = {}
 
--- Gives true if the worker with this offer should take the receipt. Otherwise, sends the receipt on or puts it off.
-function detours.admits(turn, receipt, digest)
+local function admits(turn, receipt, digest)
   local offer, main, choices = key.offer .. digest, queues.main(receipt.queue), needs_of(turn, receipt)
   for _, needs in ipairs(choices) do
     local listed = table.concat(needs, ',')
@@ -69,6 +71,13 @@ function detours.admits(turn, receipt, digest)
   end
   queues.send_at(receipt, now + math.min(500 + math.floor(waited / 8), 5000), 'worker')
   return false
+end
+
+-- Gives true if the worker with this offer should take the receipt. Otherwise, sends the receipt on or puts it off.
+function detours.admits(turn, receipt, digest)
+  local is_admitted = admits(turn, receipt, digest)
+  if is_admitted and receipt.uses_volume then volumes.note(turn, digest) end
+  return is_admitted
 end
 
 return detours

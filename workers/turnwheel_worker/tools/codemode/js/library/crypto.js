@@ -1,4 +1,4 @@
-// `crypto`, seeded by the cell's receipt id so that a replay draws the same values. It is not for secrets.
+// `crypto`, with a stored seed, so that a replay draws the same values. Its generator is not a cryptographic one.
 ({ kindOf, state }) => {
   function getRandomValues(array) {
     if (!/^(Big)?(Int|Uint)\d+(Clamped)?Array$/.test(kindOf(array))) {
