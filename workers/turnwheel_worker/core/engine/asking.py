@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from turnwheel.plumbing import tracing
 from turnwheel.spend import Spend
 from turnwheel.usage import Usage
+from turnwheel_worker.core.engine.asked import Asked
 from turnwheel_worker.core.engine.claims import Claim
 from turnwheel_worker.core.engine.deltas import DeltaStream
 from turnwheel_worker.core.metrics import Metrics
 from turnwheel_worker.core.turn import decide
-from turnwheel_worker.core.turn.asked import Asked
 from turnwheel_worker.core.turn.rules import TurnRules
 from turnwheel_worker.core.view import Draft
 from turnwheel_worker.outbound.providers import (

@@ -12,8 +12,8 @@ from turnwheel.spend import Spend
 from turnwheel.store.requests import StoredRequest
 from turnwheel.store.turns import TurnStore
 from turnwheel.transcript.entries import decode
+from turnwheel_worker.core.engine.asked import Asked
 from turnwheel_worker.core.engine.toolsets import Toolsets
-from turnwheel_worker.core.turn.asked import Asked
 from turnwheel_worker.core.turn.progress import Progress
 from turnwheel_worker.core.turn.rules import TurnRules
 from turnwheel_worker.core.view import Draft, Renderer, View

@@ -9,7 +9,7 @@ from turnwheel.catalog import Catalog
 from turnwheel.request import Reasoning
 from turnwheel.transcript.entries import Input
 from turnwheel_worker import Provider
-from turnwheel_worker.core.turn.asked import Asked
+from turnwheel_worker.core.engine.asked import Asked
 from turnwheel_worker.core.view import Draft, Renderer, View
 from turnwheel_worker.outbound.providers import Fault, Prompt, ProviderError
 
