@@ -9,10 +9,10 @@ from typing import Any
 
 from turnwheel.plumbing.jsontext import dumps
 from turnwheel.store import keys
+from turnwheel.store.linking import link
 from turnwheel.transcript import prose
 
 _SHARED = Path(__file__).with_name("lua")
-_REQUIRE = re.compile(r"^local (\w+) = require\('\1'\)$", re.MULTILINE)
 _NAMED_VALUE = re.compile(r"(?<![\w.])(key|prose|constant)\.(\w+)")
 _MAY_HOLD_BYTES = frozenset({bytes, dict, list})
 
@@ -25,8 +25,6 @@ NEEDS_INFO = "NEEDSINFO"
 #: How admission turns away a caller when nobody can tell how many replicas there are.
 REPLICAS_UNKNOWN = "UNCOUNTED"
 
-# Redis keeps nothing between runs, and a run uses few of its libraries. So each is loaded at its first use.
-_LIBRARY = "{name} = on_first_use(function() {name} = (function()\n{body}\nend)() return {name} end)"
 _CHECK_FORMAT = f"""
 local format = call('HMGET', key.format, 'format', 'upgrading')
 if format[1] and (format[2] or tonumber(format[1]) ~= constant.FORMAT) then
@@ -73,19 +71,11 @@ class Compiled:
 
 @cache
 def compiled(script: Script, names: keys.Keys) -> Compiled:
-    """Redis has no `require`, so the libraries that may be needed go in ahead of the script.
+    """`key.NAME`, `prose.NAME` and `constant.NAME` become literals, from `names`, `prose` and `keys`."""
 
-    `key.NAME`, `prose.NAME` and `constant.NAME` become literals, from `names`, `prose` and `keys`.
-    """
-    libraries: dict[str, str] = {}
-
-    def include(required: re.Match[str]) -> str:
-        if (name := required[1]) not in libraries:
-            libraries[name] = ""
-            own = script.folder / "lib" / f"{name}.lua"
-            body = _REQUIRE.sub(include, _read(own if own.exists() else _SHARED / "lib" / own.name))
-            libraries[name] = _LIBRARY.format(name=name, body=body)
-        return ""
+    def read_library(name: str) -> str:
+        own = script.folder / "lib" / f"{name}.lua"
+        return _read(own if own.exists() else _SHARED / "lib" / own.name)
 
     sections = (
         "" if script.migrates else _CHECK_FORMAT,
@@ -94,9 +84,8 @@ def compiled(script: Script, names: keys.Keys) -> Compiled:
         _CHECK_REPLICAS if script.durable else "",
         _read(script.folder / f"{script.name}.lua"),
     )
-    main = _REQUIRE.sub(include, "\n".join(sections))
     parts = ["#!lua" if script.admits else "#!lua flags=allow-oom", _read(_SHARED / "prelude.lua")]
-    parts += [*(f"local {name}" for name in libraries), *libraries.values(), main]
+    parts.append(link("\n".join(sections), read_library))
     values = {"key": names, "prose": prose, "constant": keys}
     text = _NAMED_VALUE.sub(
         lambda named: f"({dumps(getattr(values[named[1]], named[2])).decode()})", "\n".join(parts)

@@ -8,6 +8,6 @@ local saving = require('saving')
 local turn, cell = records.locate(args.receipt)
 if not records.holds(cell, args.token) then return 0 end
 flow.add_calls(turn, cell, args.calls, args.skipped)
-children.keep_plans(turn)
+if turn.planned then children.keep_plans(turn) end
 saving.save()
 return 1

@@ -45,7 +45,7 @@ function admission.check_tenant(tenant)
 end
 
 function admission.check_room(scope, tenant)
-  if tenancy.has_full_queue(tenant) then return {'queue_full'} end
+  if tenant and tenancy.has_full_queue(tenant) then return {'queue_full'} end
   local most = call('HGET', key.meta, 'max_backlog')
   -- Workers publish the policy. Until one has, a turn that is cancelled still needs a retention.
   if not most then

@@ -24,7 +24,7 @@ end
 
 -- After a stage has been sent: stores the plans of the children that have yet to wait for the calls before them.
 function children.keep_plans(turn)
-  for id, child in pairs(turn.planned or {}) do
+  for id, child in pairs(turn.planned) do
     call('HSET', turn.key, records.field_of(turn, 'plan', id), encode(child))
   end
   turn.planned = nil

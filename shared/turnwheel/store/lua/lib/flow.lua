@@ -122,7 +122,7 @@ function flow.advance(turn, parent)
       queues.send(turn, receipt)
     end
   end
-  children.keep_plans(turn)
+  if turn.planned then children.keep_plans(turn) end
   if #waiting > 0 then await_decisions(turn, waiting) end
   if #stage > 0 then return end
 

@@ -27,7 +27,6 @@ end
 
 -- The entry names no provider, so every model is sent it as plain text.
 function interruptions.keep_text(turn, step)
-  if not step.started or step.status == 'completed' then return end
   local text = text_shown(turn, step)
   if not text:gsub('\\[nrt]', ''):find('%S') then return end
   transcript.append(turn, '{"kind":"response","receipt_id":"' .. step.id .. '","provider":"","model":'

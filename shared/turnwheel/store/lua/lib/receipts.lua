@@ -27,7 +27,7 @@ function receipts.leave_phase(turn, receipt)
   if phase == 'claimed' then
     call('SREM', key.claims .. receipt.worker, receipt.id .. ' ' .. receipt.token)
     -- A commit clears the estimate first, so this is a response that was cut off.
-    spend.add(turn, receipt.name, 'estimated', receipt.estimate)
+    if receipt.estimate then spend.add(turn, receipt.name, 'estimated', receipt.estimate) end
     receipt.estimate = nil
   elseif phase == 'sent' or phase == 'timer' then
     queues.withdraw(receipt)
@@ -77,7 +77,7 @@ end
 -- Every call ends here, so each has exactly one result in the history that its caller reads. `result` is JSON.
 function receipts.close_call(turn, receipt, outcome, result, whole_result, media)
   receipts.close(turn, receipt, outcome)
-  local early_answer = answers.take_early(turn, receipt)
+  local early_answer = receipt.answer and answers.take_early(turn, receipt)
   if outcome == 'unknown' then
     unknowns.note(turn, receipt)
     if early_answer then answers.keep_late(turn, receipt, early_answer) end

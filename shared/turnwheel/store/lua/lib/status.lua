@@ -17,7 +17,7 @@ function status.set(turn, new)
     call('ZADD', key.turns .. new, indexes.place(state), turn.id)
   end
 
-  tenancy.recount(turn)
+  if state.tenant then tenancy.recount(turn) end
 
   -- A child may have no time limit but its root's.
   if new == 'running' and state.time_left and not state.deadline then

@@ -66,7 +66,6 @@ end
 -- After each change of a turn's status. Sub-agents are never counted by a quota.
 function tenancy.recount(turn)
   local state = turn.state
-  if not state.tenant then return end
   local is_active = not state.ended and state.status ~= 'waiting'
   state.counted = state.counted or {}
   count(state, 'active', is_active)
@@ -75,7 +74,7 @@ function tenancy.recount(turn)
 end
 
 function tenancy.has_full_queue(tenant)
-  return tenant and is_at_quota(tenant, 'queued')
+  return is_at_quota(tenant, 'queued')
 end
 
 -- Whether it has fewer turns in hand than the average of those who have any. The operator counts as one of them.

@@ -156,14 +156,14 @@ function turns.close(turn, ending, cause)
   unschedule(turn)
   if step and not state.started then fleet.clear_timer('deadline ' .. turn.id) end
   if step then
-    interruptions.keep_text(turn, step)
+    if step.started and step.status ~= 'completed' then interruptions.keep_text(turn, step) end
     celery.revoke(receipts.abort(turn, step, cause, {}))
   end
   -- What the user said still counts, though the next turn will be the one to answer it.
   if not state.started and (state.unread or ending.stop_reason == 'superseded' and not state.resumes) then
     transcript.append_input(turn)
   end
-  unread.enter(turn)
+  if state.unread then unread.enter(turn) end
   if ending.status == 'completed' and state.session then unknowns.begin_era(state.scope) end
   status.set(turn, ending.status)
   events.emit_with_webhook(turn, 'turn.ended', encode(ending))

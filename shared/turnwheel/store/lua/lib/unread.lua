@@ -12,7 +12,6 @@ function unread.add(turn, entry)
 end
 
 function unread.enter(turn)
-  if not turn.state.unread then return end
   for number = 1, turn.state.unread.count do
     transcript.append(turn, call('HGET', turn.key, 'unread-' .. number))
     call('HDEL', turn.key, 'unread-' .. number)

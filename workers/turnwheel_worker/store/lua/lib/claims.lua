@@ -62,7 +62,7 @@ local function take(turn, receipt, token)
   if receipt.kind == 'cell' then start_round(turn, receipt) end
   if receipt.kind == 'step' then
     updates.enter(turn)
-    unread.enter(turn)
+    if turn.state.unread then unread.enter(turn) end
   end
 end
 
