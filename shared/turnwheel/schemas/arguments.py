@@ -21,6 +21,7 @@ from turnwheel.schemas.spellings import exact_number, other_readings
 _ENVELOPES = frozenset({"arguments", "args", "input", "parameters", "params", "properties", "kwargs"})
 _NOTHING = (None, "null", "None")
 _NO_DEFAULT = object()
+_PLAIN_TYPES: dict[tuple[str, ...], type] = {("string",): str, ("integer",): int, ("boolean",): bool}
 _canonical = json.JSONEncoder(sort_keys=True).encode
 
 
@@ -51,8 +52,24 @@ class Arguments:
     def _shapes(self) -> list[Shape]:
         return Shapes(self._schema).of([self._schema])
 
+    @cached_property
+    def _plain_types(self) -> dict[str, type | None]:
+        """For each member, the type of the values that need no reading and have no other spelling."""
+        if self._is_output or len(self._shapes) != 1:
+            return {}
+        [shape] = self._shapes
+        return {name: _plain_type(shape.member(name)) for name in shape.properties} if shape.takes({}) else {}
+
+    def _is_plain(self, value: Any) -> bool:
+        """Most inputs are, and are spared the walk through their schema."""
+        if type(value) is not dict or not value:
+            return False
+        return [*map(self._plain_types.get, value)] == [*map(type, value.values())]
+
     def read(self, value: Any) -> Any:
         """The value as it was meant, which may still be invalid. A valid one keeps its meaning."""
+        if self._is_plain(value):
+            return value
         try:
             meant = self._value(_unwrapped(value, self._shapes), self._shapes)
             if meant is value or identity(meant) == identity(value):
@@ -65,7 +82,7 @@ class Arguments:
     def essence(self, value: Any) -> Any:
         """The same for values that differ only in spelling, or in giving a default. It is not for use."""
         try:
-            return _essence(value, self._shapes)
+            return value if self._is_plain(value) else _essence(value, self._shapes)
         except RecursionError:
             return value
 
@@ -103,6 +120,14 @@ class Arguments:
                 if any((each.types or each.choices) and each.takes(None) for each in shapes[0].member(name)):
                     members[name] = None
         return members
+
+
+def _plain_type(shapes: Sequence[Shape]) -> type | None:
+    if len(shapes) != 1 or shapes[0].choices is not None:
+        return None
+    [shape] = shapes
+    is_bare = not shape.get("format") and shape.get("default", _NO_DEFAULT) is _NO_DEFAULT
+    return _PLAIN_TYPES.get(tuple(shape.types or ())) if is_bare else None
 
 
 def _taking(value: Any, shapes: Sequence[Shape]) -> list[Shape]:

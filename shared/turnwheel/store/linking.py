@@ -38,5 +38,7 @@ def link(script: str, read_library: Callable[[str], str]) -> str:
 
 def _with_room(name: str, source: str) -> str:
     """Gives the library's table its full size at once. Lua would otherwise rebuild it at each doubling."""
-    members = "".join(f"{each} = nil, " for each in re.findall(rf"^(?:function )?{name}\.(\w+)", source, re.M))
+    members = "".join(
+        f"{each} = nil, " for each in re.findall(rf"^(?:function )?{name}\.(\w+)", source, re.M)
+    )
     return source.replace(f"\nlocal {name} = {{", f"\nlocal {name} = {{{members}", 1)

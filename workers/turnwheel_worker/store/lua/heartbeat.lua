@@ -21,7 +21,7 @@ local wake_at = now + args.interval
 
 -- If Redis restarted or failed over, or nobody could reach it, silence proves nothing yet.
 local function allow_for_outage()
-  local server = fleet.server_info('server'):match('run_id:(%x+)') or ''
+  local server = fleet.server_value('server', 'run_id') or ''
   -- A new worker has only just enrolled, and cannot tell an outage from a fleet that is dead.
   local rank = args.first and -2 or -1
   local latest = tonumber(call('ZRANGE', key.workers, rank, rank, 'WITHSCORES')[2]) or now

@@ -25,6 +25,13 @@ function fleet.server_info(section)
   return sections[section]
 end
 
+-- One of its values, or nil. A pattern alone would take longer to find it than INFO takes to run.
+function fleet.server_value(section, name)
+  local info = fleet.server_info(section)
+  local _, colon = info:find('\n' .. name .. ':', 1, true)
+  return colon and info:match('^[^\r\n]*', colon + 1)
+end
+
 -- An offer is the set of things that some workers can do. This gives the keys of those whose workers are alive.
 function fleet.live_offers()
   local offers = call('ZRANGE', key.offers, now - OFFER_LIFE, '+inf', 'BYSCORE')

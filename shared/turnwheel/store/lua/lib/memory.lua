@@ -12,10 +12,9 @@ local memory = {}
 -- Gives the bytes in use and the limit, which is 0 if nobody knows it. Without a maxmemory it is half of the
 -- machine's, since rewriting the log may take as much again.
 function memory.measure()
-  local info = fleet.server_info('memory')
-  local limit = tonumber(info:match('\nmaxmemory:(%d+)') or 0)
-  if limit == 0 then limit = math.floor((info:match('\ntotal_system_memory:(%d+)') or 0) / 2) end
-  return tonumber(info:match('\nused_memory:(%d+)') or 0), limit
+  local limit = tonumber(fleet.server_value('memory', 'maxmemory') or 0)
+  if limit == 0 then limit = math.floor((fleet.server_value('memory', 'total_system_memory') or 0) / 2) end
+  return tonumber(fleet.server_value('memory', 'used_memory') or 0), limit
 end
 
 local function is_past_working(used, limit)

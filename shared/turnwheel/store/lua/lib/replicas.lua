@@ -16,17 +16,16 @@ end
 
 -- Gives how many are online, or nil if nobody can tell.
 function replicas.count()
-  local info = fleet.server_info('replication')
-  local online = tonumber(info:match('connected_slaves:(%d+)'))
+  local online = tonumber(fleet.server_value('replication', 'connected_slaves') or '')
   if not online then return as_told() end
   -- One that a service counts without describing it must be waited for too.
-  for described in info:gmatch('\nslave%d+:([^\n]*)') do
+  for described in (online > 0 and fleet.server_info('replication') or ''):gmatch('\nslave%d+:([^\n]*)') do
     local state, lag = described:match('state=(%a+)') or 'online', tonumber(described:match('lag=(%d+)')) or 0
     if state ~= 'online' or lag > LONGEST_LAG_SECONDS then online = online - 1 end
   end
   local known = call('HMGET', key.meta, 'replicas', 'replicas_seen', 'replication_id')
   if online == 0 and tonumber(known[1] or 0) == 0 then return 0 end
-  local id = info:match('master_replid:(%x+)') or ''
+  local id = fleet.server_value('replication', 'master_replid') or ''
   if online >= tonumber(known[1] or 0) or id ~= known[3] or now - known[2] > REPLICA_PATIENCE then
     call('HSET', key.meta, 'replicas', math.max(online, 1), 'replicas_seen', now, 'replication_id', id)
   end
