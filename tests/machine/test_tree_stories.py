@@ -106,7 +106,7 @@ SAFEGUARDS = {
     ),
     "a tree knows what is unknown": (
         a_root_asks_for_what_its_child_lost,
-        ("lib/unknowns", "spend.root_of(turn).state.scope", "turn.state.scope"),
+        ("lib/unknowns", "unknowns.guard(root.scope,", "unknowns.guard(turn.state.scope,"),
     ),
     "a child's calls count above it": (
         a_grandchild_makes_too_many_calls,
