@@ -1,5 +1,7 @@
 """What compaction keeps when one part of a history is out of all proportion."""
 
+import pytest
+
 from tests.view.test_any_transcript import FILE, IMAGE
 from turnwheel.catalog import Catalog
 from turnwheel.transcript.entries import Call, Input, Omission, Refusal, Response, Result
@@ -66,3 +68,24 @@ def test_a_turn_that_is_refused_once_all_its_steps_are_folded_still_tells_of_its
     turn = said("Refund it."), refund, Result("turn-1-1", "completed", "ok"), folded, Refusal("overflowed")
     request = sent(draft_of(*turn, said("Continue.")))
     assert ("Refund it." in request, "refund {}: completed" in request) == (True, True)
+
+
+def step(number, name, result):
+    call = Call(name, {"order": number}, receipt_id=f"turn-{number}-1")
+    return Response(f"turn-{number}", "", "model", "end", "", [call], ()), Result(
+        call.receipt_id, "completed", result
+    )
+
+
+@pytest.mark.parametrize(
+    "large",
+    [
+        pytest.param(step(4, "read", "word " * 7000), id="a result that fits"),
+        pytest.param(step(4, "read", "word " * 70_000), id="a result that must be cut"),
+        pytest.param((answer("word " * 9000), said("Go on.")), id="an earlier turn's answer"),
+    ],
+)
+def test_a_short_list_of_calls_is_not_given_up_for_one_large_part(large):
+    refunds = [entry for number in range(4) for entry in step(number, "refund", "ok " * 900)]
+    request = sent(draft_of(said("Refund them."), *refunds, *large)).replace("\\", "")
+    assert [f'{{"order":{number}}}' in request for number in range(4)] == [True] * 4

@@ -10,7 +10,7 @@ from itertools import accumulate, pairwise
 
 from turnwheel.transcript.entries import Omission, Part
 from turnwheel_worker.core.view.load import Load
-from turnwheel_worker.core.view.passages import Said
+from turnwheel_worker.core.view.passages import Folded, Said
 from turnwheel_worker.core.view.view import View
 from turnwheel_worker.outbound.providers import Fault
 
@@ -23,6 +23,8 @@ _SMALL_PAST = 0.1
 _RECENT = 0.2
 #: An earlier turn of this size is shortened. Leaving it out would take all that came before with it.
 _GIANT = 0.5
+#: A list of calls of this size is cut only as a last resort. Without it, the model may repeat them.
+_SHORT_LIST = 0.05
 
 _CALLS_LISTED = (200, 20, 0)
 _CHARACTERS_KEPT = (128_000, 64_000, 32_000, 16_000, 8_000, 4_000, 2_000, 500)
@@ -97,7 +99,7 @@ class Compaction:
         # That takes the results of a provider's own searches too.
         self._until(is_small, "reasoning", start, stop)
         # Its last step is its answer.
-        self._until(is_small, "steps", start, self.view.between(start, stop)[-1].position, _CALLS_LISTED)
+        self._fold(is_small, start, self.view.between(start, stop)[-1].position)
         self._until(is_small, "bulk", start, stop, _CHARACTERS_KEPT)
 
     def _shorten_older_steps(self) -> None:
@@ -114,7 +116,7 @@ class Compaction:
 
         stop = stops[bisect_left(stops[:-1], True, key=is_enough)]
         self._until(reached_goal, "results", self._start, stop)
-        self._until(reached_goal, "steps", self._start, stop, _CALLS_LISTED)
+        self._fold(reached_goal, self._start, stop)
 
     def _shorten_recent_steps(self) -> None:
         def fits() -> bool:
@@ -123,7 +125,7 @@ class Compaction:
         if steps := self._own_steps():
             last, end = steps[-1], self.view.end
             self._until(fits, "results", self._start, last)
-            self._until(fits, "steps", self._start, last, _CALLS_LISTED)
+            self._fold(fits, self._start, last)
             if not self._weigh(last, end)._replace(tokens=0, size=0).fits(self._room):
                 self._until(fits, "media", last, end)
             self._until(fits, "bulk", last, end, _CHARACTERS_KEPT)
@@ -142,6 +144,16 @@ class Compaction:
     def _own_steps(self) -> list[int]:
         own = self.view.between(self._start, self.view.end)
         return [passage.position for passage in own if not isinstance(passage, Said)]
+
+    def _fold(self, is_done: Callable[[], bool], start: int, stop: int) -> None:
+        """Leave only a list of these steps' calls."""
+
+        def is_short_list() -> bool:
+            told = [each for each in self.view.between(start, stop) if not isinstance(each, Said)]
+            is_list = all(isinstance(each, Folded) for each in told)
+            return is_list and self.view.weigh(told).fits(self._room.times(_SHORT_LIST))
+
+        self._until(lambda: is_done() or is_short_list(), "steps", start, stop, _CALLS_LISTED)
 
     def _until(
         self, is_done: Callable[[], bool], part: Part, start: int, stop: int, keeps: tuple[int, ...] = (0,)
