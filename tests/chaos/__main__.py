@@ -1,13 +1,14 @@
 """Run real turns under random faults, and check that every guarantee held."""
 
-import shutil
+import os
 import tempfile
 from pathlib import Path
 
 import click
 
-from tests.chaos import storm, takeover
-from tests.chaos.cluster import Cluster
+from tests.chaos import takeover
+from tests.chaos.rig import Rig
+from tests.chaos.storm import Storm
 from turnwheel_worker.plumbing.local.process import interrupt_on_termination
 
 
@@ -15,23 +16,33 @@ from turnwheel_worker.plumbing.local.process import interrupt_on_termination
 @click.option("--turns", type=click.IntRange(1), default=10_000)
 @click.option("--faults", type=click.IntRange(0), default=200)
 @click.option("--seed", default=1, help="Fixes the turns and the order of faults, but not their timing.")
-@click.option("--rate", type=click.IntRange(1), default=18, help="Turns submitted each second.")
+@click.option("--rate", type=click.IntRange(1), default=30, help="Turns submitted each second.")
 @click.option("--sentinel", is_flag=True, help="Use two replicas and three Sentinels, and fail over.")
 @click.option("--takeover", "times_takeover", is_flag=True, help="Instead, time takeovers from lost workers.")
 @click.option("--trials", type=click.IntRange(1), default=100, help="Kills, and freezes, for --takeover.")
 def main(turns, faults, seed, rate, sentinel, times_takeover, trials):
     interrupt_on_termination()
     directory = Path(tempfile.mkdtemp(prefix="turnwheel-chaos-"))
-    click.echo(f"Logs and data are in {directory}, and stay there unless the run passes.")
+
+    def say(text):
+        click.echo(text)
+        with (directory / "run.log").open("a") as log:
+            log.write(text + "\n")
+
+    say(f"The logs are in {directory}. So is the data, which is removed if the run passes.")
     if times_takeover:
-        violations = takeover.judge(takeover.measure(directory, trials=trials, seed=seed), click.echo)
+        violations = takeover.judge(takeover.measure(directory, trials=trials, seed=seed), say)
     else:
-        with Cluster(directory, sentinel=sentinel) as cluster:
-            run = storm.blow(cluster, turns=turns, faults=faults, seed=seed, rate=rate, say=click.echo)
-            violations = storm.judge(cluster, run, click.echo)
+        with Rig(directory, sentinel=sentinel) as rig:
+            storm = Storm(rig, seed=seed, say=say)
+            storm.blow(turns=turns, faults=faults, rate=rate)
+            violations = storm.judge()
     if violations:
         raise SystemExit(1)
-    shutil.rmtree(directory)
+    for folder, _, names in os.walk(directory):
+        for name in names:
+            if not name.endswith(".log"):
+                Path(folder, name).unlink()
 
 
 main(prog_name="python -m tests.chaos")

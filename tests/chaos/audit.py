@@ -1,168 +1,107 @@
-"""After the run: what Redis says happened, against the effects that were logged outside it."""
+"""Checks each visit while the run goes on, and at its end what only the whole can show."""
 
-import re
-from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+import threading
+import traceback
+from collections import defaultdict
+from pprint import pformat
 
-from tests.chaos.plans import IDEMPOTENT, ISOLATED
+from tests.chaos import records
+from tests.chaos.callers import client_of, persist
+from tests.chaos.checks import effects, spend, tenants, turns
+from tests.chaos.features import Tally
+from tests.chaos.plans import OPERATOR, TENANTS
+from turnwheel import Usage
 from turnwheel.errors import NotFoundError
-from turnwheel.plumbing.jsontext import loads
-
-#: A turn may fail for these, when faults keep hitting one step. Any other failure is a defect.
-_EARNED_FAILURES = ("worker_lost", "provider_rate_limited", "provider_overloaded", "provider_unavailable")
 
 
-@dataclass
 class Audit:
-    violations: list[str] = field(default_factory=list)
-    #: Calls that were given up for lost, though their worker was neither killed nor frozen.
-    false_alarms: list[str] = field(default_factory=list)
-    #: Turns by status and reason, and tool calls by status and cause.
-    endings: Counter = field(default_factory=Counter)
-    calls: Counter = field(default_factory=Counter)
-    retries: Counter = field(default_factory=Counter)
-    #: The receipts whose functions were entered.
-    entered: set[str] = field(default_factory=set)
-    effects: int = 0
-    late_results: int = 0
+    """On a `crowded` machine a live worker can be too slow to reconnect, so false alarms are let pass."""
 
+    def __init__(self, rig, model, complain, *, crowded=False):
+        self.tally = Tally()
+        self.effects = effects.EffectLog(rig.fleet.effects)
+        self._rig, self._model, self._complain, self._crowded = rig, model, complain, crowded
+        self._lock = threading.Lock()
+        # Each tenant's.
+        self._turn_ids = defaultdict(list)
+        self._billed = defaultdict(lambda: defaultdict(Usage))
+        self._estimated = defaultdict(Usage)
 
-def audit(cluster, visits):
-    found, fleet = Audit(), cluster.fleet
-    effects = defaultdict(list)
-    for row in fleet.effects.rows():
-        if row["event"] == "entered":
-            found.entered.add(row["key"])
-            continue
-        found.entered.add(row["event"])
-        effects[row["event"]].append(row["key"])
-        found.effects += 1
+    def check(self, visit):
+        plan, roots, problems = visit.plan, [], list(visit.problems)
+        bills = self._model.bills.pop(plan.number, [])
+        try:
+            client = client_of(self._rig, plan.tenant)
+            for sighting in visit.turns:
+                roots.append(records.read(persist(client.turn, sighting.id), sighting.task, plan))
+            if roots:
+                problems += self._check_records(visit, roots, list(bills))
+                problems += self._probe(client, plan, roots) if plan.is_probed else ()
+        except NotFoundError as error:
+            problems.append(f"a turn is lost: {error}")
+        except Exception:
+            problems.append(f"it could not be checked: {traceback.format_exc()}")
+        if problems:
+            evidence = self._rig.fleet.directory / f"plan-{plan.number}.txt"
+            evidence.write_text(pformat([problems, visit, roots, bills], width=160, sort_dicts=False))
+            for problem in problems:
+                self._complain(f"plan {plan.number}: {problem} (see {evidence.name})")
 
-    with cluster.redis() as server:
-        for visit in visits:
-            problems = _check_visit(cluster, server, visit, effects, found)
-            found.violations += [
-                f"task {visit.plan.number} {visit.turn_ids[:1]}: {each}" for each in problems
-            ]
-    found.violations += [f"an effect has no receipt: {receipt_id}" for receipt_id in effects]
-    found.violations += [f"the provider refused a history: {reason}" for reason in fleet.model.refusals]
-    found.violations += [
-        f"a worker exited by itself: see {worker.log}"
-        for worker in (cluster.veteran, *cluster.unharmed.queue)
-        if worker.exit_code is not None
-    ]
-    return found
+    def _check_records(self, visit, roots, bills):
+        rig, plan, charged = self._rig, visit.plan, []
+        everything = [record for root in roots for record in root.tree()]
+        calls = [call for record in everything for call in record.calls]
+        spoiled = self._model.spoiled.pop(plan.number, 0)
+        yield from turns.check_roots(visit, roots, spoiled=spoiled, fails_over=rig.fails_over)
+        for record in everything:
+            yield from tenants.check_record(plan.tenant, record)
+        for root in roots:
+            yield from spend.check_tree(root, bills, charged)
 
+        logged, entered = self.effects.take(calls)
+        yield from effects.check_effects(calls, logged)
+        for call in calls:
+            if call.id not in entered and effects.is_needlessly_unknown(rig, call):
+                yield f"{call.id} is unknown, though its function was never entered on a live worker"
+            if effects.is_false_alarm(rig, call) and not self._crowded:
+                yield f"{call.id} is unknown, though {call.worker} was neither killed nor frozen"
 
-def _check_visit(cluster, server, visit, effects, found):
-    """Takes the turn's own out of `effects`."""
-    if visit.error:
-        yield f"its caller got {visit.error}"
-    if len(set(visit.turn_ids)) != 1:
-        yield f"one request became {len(set(visit.turn_ids))} turns"
-        return
-    try:
-        turn = cluster.fleet.client.turn(visit.turn_ids[0])
-    except NotFoundError:
-        yield "the turn is lost"
-        return
+        with self._lock:
+            self.tally.note(visit, roots)
+            self._turn_ids[plan.tenant] += [record.report.id for record in everything]
+            self._estimated[plan.tenant] += spend.total(root.report.interrupted_usage for root in roots)
+            for bill in charged:
+                self._billed[plan.tenant][bill.model] += bill.usage
 
-    report, receipts = turn.report(), turn.receipts()
-    calls = [receipt for receipt in receipts if receipt.kind == "tool"]
-    # From the stream itself, because a client stops reading at the first ending.
-    events = [fields for _, fields in server.xrange(cluster.keys.events + turn.id)]
-    reason = report.error.code if report.error else report.stop_reason
-    found.endings[f"{report.status} ({reason})"] += 1
-    found.calls.update(map(_describe, calls))
-    found.false_alarms += [
-        f"{call.id} is unknown, though {call.worker} was neither killed nor frozen"
-        for call in calls
-        if is_false_alarm(cluster, call)
-    ]
-    found.retries.update(
-        loads(event["data"])["code"] for event in events if event["type"] == "model.retrying"
-    )
-    found.late_results += sum(call.late_result is not None for call in calls)
+    def _probe(self, client, plan, roots):
+        first = roots[0].report
+        yield from tenants.check_hidden(client_of(self._rig, plan.neighbour), roots[-1].tree()[-1].report.id)
+        if (again := persist(client.submit, plan.task.prompt, **plan.options)).id != first.id:
+            yield f"one request became two turns: {first.id}, and later {again.id}"
+        if first.session:
+            transcript = persist(client.transcript, first.session)
+            yield from tenants.check_words(plan.tenant, f"the session {first.session}", transcript)
+            yield from turns.check_transcript(roots, transcript)
 
-    # A read does not wait for replicas, so after a failover only what `cancel` said is binding.
-    is_binding = not cluster.replicated or visit.plan.cancel_after is not None
-    if is_binding and visit.status not in (None, report.status):
-        yield f"its caller was told {visit.status}, and it is {report.status}"
-    for call in calls:
-        if call.id not in found.entered and is_needlessly_unknown(cluster, call):
-            yield f"{call.id} is unknown, though its function was never entered on a live worker"
-    yield from _check_ending(visit, report, reason, calls)
-    yield from _check_events(events, receipts, calls)
-    yield from check_effects(calls, {call.id: effects.pop(call.id, []) for call in calls})
+    def check_whole(self):
+        """Once every visit has been checked."""
+        fleet = self._rig.fleet
+        problems = [*self.effects.check_rest(), *self._rig.check_workers()]
+        for tenant in TENANTS:
+            if tenant != OPERATOR:
+                client = client_of(self._rig, tenant)
+                rows = persist(fleet.client.spend, tenant)
+                problems += spend.check_tenant(tenant, rows, self._billed[tenant], self._estimated[tenant])
+                listed = persist(lambda client=client: [report.id for report in client.turns()])
+                problems += tenants.check_listing(tenant, listed, self._turn_ids[tenant])
+        for problem in problems:
+            self._complain(problem)
+        self.check_provider()
 
-
-def _check_ending(visit, report, reason, calls):
-    plan = visit.plan
-    if not report.status.ended:
-        yield f"the turn is stuck, {report.status}"
-    elif report.status == "completed":
-        if report.text != plan.answer:
-            yield f"it ended with the text {report.text!r}"
-        wanted = {call.input.get("key") for step in plan.steps for call in step} - {None}
-        for cell in (call for call in calls if call.name == "exec" and call.status == "completed"):
-            wanted |= plan.cells[cell.input["code"]]
-        if missing := wanted - {call.input.get("key") for call in calls}:
-            yield f"calls are lost: {sorted(missing)}"
-    elif reason not in ("superseded", "out_of_memory", *_EARNED_FAILURES) and plan.cancel_after is None:
-        yield f"it ended {report.status} for no fault of the run: {report.error or reason}"
-
-
-def _check_events(events, receipts, calls):
-    kinds = Counter(event["type"] for event in events)
-    if kinds["turn.ended"] != 1 or events[-1]["type"] != "turn.ended":
-        yield f"it has {kinds['turn.ended']} turn.ended events, or others after one"
-    if not kinds["tool.call"] == kinds["tool.result"] == len(calls):
-        yield f"{len(calls)} calls have {kinds['tool.call']} tool.call and {kinds['tool.result']} tool.result"
-    responses = sum(receipt.kind == "model" and receipt.status == "completed" for receipt in receipts)
-    if kinds["assistant.message"] != responses:
-        yield f"{responses} responses have {kinds['assistant.message']} assistant.message events"
-
-
-def check_effects(calls, effects):
-    for call in calls:
-        count = len(effects[call.id])
-        if count > (call.attempts if call.name == IDEMPOTENT else 1):
-            yield f"side effect twice: {call.id} ran {count} times"
-        elif call.status == "completed" and call.name != "exec" and not count:
-            yield f"{call.id} is completed without its effect"
-        elif count and call.status not in ("completed", "unknown"):
-            yield f"{call.id} had its effect, and is {call.status}"
-        elif call.name == "exec" and call.status == "failed" and call.attempts:
-            yield f"the cell {call.id} failed: {call.result}"
-
-    ran = [call for call in calls if effects[call.id]]
-    for key, count in Counter(call.input["key"] for call in ran).items():
-        if count > 1 and any(call.input["key"] == key and call.name != IDEMPOTENT for call in ran):
-            yield f"side effect twice: {key} ran under {count} receipts"
-
-
-def is_false_alarm(cluster, call):
-    return call.status == "unknown" and "worker" in _cause(call) and not cluster.was_down_during(call)
-
-
-def is_needlessly_unknown(cluster, call):
-    """For a call whose function logged nothing. A retry's earlier attempt may have been on a lost worker."""
-    if call.status != "unknown" or call.name == "exec" or call.attempts > 1 or cluster.was_down_during(call):
-        return False
-    # A cancel may kill a child at its function's first line.
-    was_killed = "the turn was" in _cause(call) and call.name in ISOLATED
-    return not was_killed and not is_false_alarm(cluster, call)
-
-
-def _cause(call):
-    return re.search("unknown: (.*) after it started", call.result)[1]
-
-
-def _describe(call):
-    if call.status == "unknown":
-        return f"unknown ({_cause(call)})"
-    if call.status == "failed":
-        if "identical call" in str(call.result):
-            return "failed (repeats an unknown call)"
-        return f"failed ({'denied' if call.decision else call.result})"
-    return str(call.status)
+    def check_provider(self):
+        provider = self._rig.fleet.model
+        provider.requests.clear()
+        while provider.refusals:
+            self._complain(f"the provider refused a history: {provider.refusals.pop(0)}")
+        while provider.script_errors:
+            self._complain(f"the model could not follow a history: {provider.script_errors.pop(0)!r}")

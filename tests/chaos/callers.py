@@ -1,15 +1,29 @@
-"""A backend service's part: submitting a turn, following it, deciding approvals, perhaps cancelling."""
+"""A backend service's part: submitting a turn, following it, deciding, steering, cancelling and resuming."""
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from tests.chaos.plans import Plan
+from tests.chaos.plans import OPERATOR, Plan, Task
+from turnwheel import TurnReport
 from turnwheel.errors import ConflictError, NotFoundError, UnavailableError, WaitTimeoutError
 
 #: A turn that shows no sign of life for this long is stuck.
 PATIENCE_SECONDS = 90
 _LOOK_AGAIN_SECONDS = 10
+_MOST_RESUMPTIONS = 3
+
+
+@dataclass
+class Sighting:
+    """A root turn, as its caller knows it."""
+
+    id: str
+    #: What it answers, if it completes.
+    task: Task
+    is_resumption: bool = False
+    #: The final report that the caller was given.
+    told: TurnReport | None = None
 
 
 @dataclass
@@ -17,60 +31,122 @@ class Visit:
     """What one caller saw."""
 
     plan: Plan
-    #: What each submit gave.
-    turn_ids: list[str]
-    #: The status that it was told the turn ended with.
-    status: str | None = None
-    error: str | None = None
+    turns: list[Sighting] = field(default_factory=list)
+    was_steered: bool = False
+    problems: list[str] = field(default_factory=list)
 
 
-def persist(operation):
-    """Try again while Redis is away, as a caller is told to."""
+def persist(operation, *arguments, **options):
+    """Try again while Redis or the archive is away, as a caller is told to."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         try:
-            return operation()
+            return operation(*arguments, **options)
         except UnavailableError:
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.2)
 
 
-def visit(client, plan):
-    seen = Visit(plan, [])
+def client_of(rig, tenant):
+    return rig.fleet.client if tenant == OPERATOR else rig.fleet.client.for_tenant(tenant)
+
+
+def visit(rig, plan):
+    caller = _Caller(rig, plan)
     try:
-        for _ in range(1 + plan.submits_twice):
-            turn = persist(lambda: client.submit(plan.prompt, **plan.options))
-            seen.turn_ids.append(turn.id)
-        if plan.cancel_after is None:
-            seen.status = _follow(turn, plan)
-        else:
-            time.sleep(plan.cancel_after)
-            seen.status = persist(turn.cancel).status
+        caller.act()
     except Exception as error:
-        seen.error = repr(error)
-    return seen
+        caller.visit.problems.append(f"its caller got {error!r}")
+    return caller.visit
 
 
-def _follow(turn, plan):
-    cursor, heard_at = None, time.monotonic()
-    while time.monotonic() - heard_at < PATIENCE_SECONDS:
-        with suppress(WaitTimeoutError):
-            for event in turn.events(cursor, timeout=_LOOK_AGAIN_SECONDS):
-                cursor, heard_at = event.cursor, time.monotonic()
-                if event.type == "turn.waiting":
-                    _decide(turn, plan)
-            if (status := persist(turn.report).status).ended:
-                return status
-            cursor = None
-        # A failover can lose events that were heard, an ending among them, and put others behind the cursor.
-        _decide(turn, plan)
-    raise TimeoutError(f"stuck: no event for {PATIENCE_SECONDS} s")
+class _Caller:
+    def __init__(self, rig, plan):
+        self.visit = Visit(plan)
+        self._rig, self._plan = rig, plan
+        self._client = client_of(rig, plan.tenant)
 
+    def act(self):
+        plan, seen = self._plan, self.visit.turns
+        turns = [self._once(self._client.submit, plan.task.prompt, **plan.options)]
+        seen.append(Sighting(turns[0].id, plan.task))
+        if plan.cancels:
+            time.sleep(plan.pause)
+            persist(turns[0].cancel)
+        elif plan.correction:
+            time.sleep(plan.pause)
+            turns += self._steer()
+        for turn, sighting in zip(turns, seen, strict=True):
+            sighting.told = self._follow(turn)
 
-def _decide(turn, plan):
-    for receipt in persist(turn.receipts):
-        if receipt.status == "waiting":
-            # The turn may have been superseded meanwhile, or the receipt lost in a failover.
+        turn = turns[-1]
+        for _ in range(_MOST_RESUMPTIONS if plan.resumes_after is not None else 0):
+            if seen[-1].told.status == "completed" or not (turn := self._resume(turn)):
+                break
+            seen.append(Sighting(turn.id, seen[-1].task, is_resumption=True))
+            seen[-1].told = self._follow(turn)
+
+    def _once(self, operation, *arguments, **options):
+        turn = persist(operation, *arguments, **options)
+        if self._plan.submits_twice and (again := persist(operation, *arguments, **options)).id != turn.id:
+            self.visit.problems.append(f"one request became two turns: {turn.id} and {again.id}")
+        return turn
+
+    def _steer(self):
+        """Gives the message's own turn, if it came too late to steer."""
+        plan, first = self._plan, self.visit.turns[0]
+        options = plan.options | {
+            "if_busy": "steer",
+            "request_id": plan.options["request_id"] + "-correction",
+        }
+        turn = self._once(self._client.submit, plan.correction.prompt, **options)
+        if turn.id != first.id:
+            self.visit.turns.append(Sighting(turn.id, plan.correction))
+            return [turn]
+        self.visit.was_steered, first.task = True, plan.correction
+        return []
+
+    def _resume(self, turn):
+        time.sleep(self._plan.resumes_after)
+        try:
+            return self._once(turn.resume, limits={"max_iterations": 50})
+        except ConflictError as error:
+            is_shared = not self._plan.options.get("session", "alone").startswith("alone")
+            if error.code == "session_moved_on" and is_shared:
+                return None
+            # The ending that the caller heard of was lost in a failover.
+            if error.code == "not_resumable" and self._rig.fails_over:
+                self._follow(turn)
+                return None
+            raise
+
+    def _follow(self, turn):
+        if not self._plan.reads_events:
+            with suppress(WaitTimeoutError):
+                return turn.wait(_LOOK_AGAIN_SECONDS)
+        cursor, heard_at = None, time.monotonic()
+        while time.monotonic() - heard_at < PATIENCE_SECONDS:
+            with suppress(WaitTimeoutError):
+                for event in turn.events(cursor, timeout=_LOOK_AGAIN_SECONDS):
+                    cursor, heard_at = event.cursor, time.monotonic()
+                    if event.type == "turn.waiting":
+                        self._decide(turn, [call["receipt_id"] for call in event.data["calls"]])
+                if (report := persist(turn.report)).status.ended:
+                    return report
+                cursor = None
+            # A failover can lose events that were heard, and put others behind the cursor.
+            if self._rig.fails_over:
+                self._decide(turn, _waiting_in(turn))
+        raise TimeoutError(f"{turn.id} is stuck: no event for {PATIENCE_SECONDS} s")
+
+    def _decide(self, root, receipt_ids):
+        for receipt_id in receipt_ids:
+            # The turn may have been steered or superseded meanwhile, or the receipt lost in a failover.
             with suppress(ConflictError, NotFoundError):
-                persist(lambda id=receipt.id: turn.approve(id) if plan.approves else turn.deny(id))
+                persist(root.approve if self._plan.approves else root.deny, receipt_id)
+
+
+def _waiting_in(turn):
+    own = [receipt.id for receipt in persist(turn.receipts) if receipt.status == "waiting"]
+    return own + [receipt_id for child in persist(turn.children) for receipt_id in _waiting_in(child)]

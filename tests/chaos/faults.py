@@ -10,12 +10,14 @@ from functools import partial
 import redis
 
 from tests.chaos.callers import persist
-from tests.chaos.cluster import MORTAL_WORKERS, node_prefix
-from tests.chaos.plans import ORDER, TROUBLES
+from tests.chaos.model import ORDER, TROUBLES
 from tests.chaos.redis_limits import fill_redis
+from tests.chaos.rig import MORTAL_WORKERS, node_prefix
+from tests.support.fleets import MODELS
 from tests.support.sentinel import SERVICE, ask
 from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE, TOOLS_QUEUE
 from turnwheel_worker.plumbing.local.process import until
+from turnwheel_worker.testing import Failure
 
 _BURST = 8
 _LONGEST_REPAIR = 120
@@ -24,13 +26,14 @@ _HOG_SECONDS = 12
 
 
 class Faults:
-    def __init__(self, cluster, model):
-        self._cluster = cluster
+    def __init__(self, rig, model):
+        self._rig = rig
         self._model = model
         # Faults overlap, except those that need the same process.
         self._server = threading.Lock()
         self._whole_fleet = threading.Lock()
         self._proxy = threading.Lock()
+        self._provider = threading.Lock()
 
         #: Each fault's weight and function.
         self.kinds = {
@@ -38,7 +41,7 @@ class Faults:
             "all workers killed": (1, self._kill_all_workers),
             "worker frozen": (2, self._freeze_worker),
             "worker restarted": (3, self._restart_worker),
-            "a tool keeps the GIL": (1, self._hog),
+            "a tool keeps the GIL": (0.5, self._hog),
             "a tool blocks the loop": (2, self._block_loop),
             "a tool kills its worker": (2, self._poison),
             "connections cut": (2, self._on_server(self._cut_connections)),
@@ -46,9 +49,11 @@ class Faults:
             "Redis full": (1, self._on_server(self._fill_redis)),
             "messages dropped": (2, self._on_server(partial(self._intercept_messages, copies=0))),
             "messages duplicated": (2, self._on_server(partial(self._intercept_messages, copies=3))),
-            **{name: (1, partial(self._trouble_provider, trouble)) for name, trouble in TROUBLES.items()},
+            **{name: (1, partial(self._trouble_provider, name)) for name in TROUBLES},
+            "one provider down": (3, self._fail_provider),
+            "every provider unreachable": (1, self._stop_provider),
         }
-        if cluster.replicated:
+        if rig.replicated:
             self.kinds["primary killed"] = 2, self._on_server(self._kill_primary)
             self.kinds["primary switched"] = 1, self._on_server(self._switch_primary)
         else:
@@ -63,52 +68,53 @@ class Faults:
         return names + chance.choices(list(self.kinds), weights, k=count - len(names))
 
     def inflict(self, name, chance):
-        return self.kinds[name][1](chance)
+        """One that finds nothing to hit is tried again."""
+        return until(lambda: self.kinds[name][1](chance), _LONGEST_REPAIR, "something to hit")
 
     # Workers.
 
     def _take_worker(self):
-        worker = self._cluster.unharmed.get(timeout=_LONGEST_REPAIR)
+        worker = self._rig.unharmed.get(timeout=_LONGEST_REPAIR)
         assert worker.exit_code is None, f"a worker exited by itself: see {worker.log}"
         return worker
 
     def _kill_worker(self, chance):
-        self._cluster.kill(self._take_worker())
-        self._cluster.start_worker()
+        self._rig.kill(self._take_worker())
+        self._rig.start_worker()
         return 1
 
     def _kill_all_workers(self, chance):
         """The veteran is frozen instead, so a new worker finds the fleet silent all the same."""
         with self._whole_fleet:
             workers = [self._take_worker() for _ in range(MORTAL_WORKERS)]
-            with self._cluster.frozen(self._cluster.veteran):
+            with self._rig.frozen(self._rig.veteran):
                 for worker in workers:
-                    self._cluster.kill(worker)
-                self._cluster.start_worker()
+                    self._rig.kill(worker)
+                self._rig.start_worker()
         for _ in workers[1:]:
-            self._cluster.start_worker()
+            self._rig.start_worker()
         return len(workers)
 
     def _freeze_worker(self, chance):
         worker = self._take_worker()
-        with self._cluster.frozen(worker):
+        with self._rig.frozen(worker):
             until(lambda: self._was_dismissed(worker), _LONGEST_REPAIR, "a frozen worker to be taken over")
             time.sleep(chance.random())
-        self._cluster.unharmed.put(worker)
+        self._rig.unharmed.put(worker)
         return 1
 
     def _was_dismissed(self, worker):
         time.sleep(0.2)
-        with suppress(redis.RedisError), self._cluster.redis() as server:
+        with suppress(redis.RedisError), self._rig.redis() as server:
             return not any(
-                name.startswith(node_prefix(worker)) for name in server.hkeys(self._cluster.keys.roster)
+                name.startswith(node_prefix(worker)) for name in server.hkeys(self._rig.keys.roster)
             )
         return False
 
     def _restart_worker(self, chance):
         worker = self._take_worker()
         exit_code = worker.stop(_LONGEST_REPAIR)
-        self._cluster.start_worker()
+        self._rig.start_worker()
         assert exit_code == 0, f"a worker answered SIGTERM with exit code {exit_code}: see {worker.log}"
         return 1
 
@@ -116,7 +122,7 @@ class Faults:
 
     def _call_on(self, worker, name, **input):
         """Give the turn whose call has reached that worker, and is doing its harm there."""
-        fleet, reached = self._cluster.fleet, f"reached {worker.pid}"
+        fleet, reached = self._rig.fleet, f"reached {worker.pid}"
         prompt = ORDER + json.dumps([name, {"worker": worker.pid, **input}])
         fleet.effects.shut(reached)
         deadline = time.monotonic() + _LONGEST_REPAIR
@@ -134,22 +140,22 @@ class Faults:
             self._call_on(worker, "hog", seconds=_HOG_SECONDS)
             time.sleep(4)
         time.sleep(_HOG_SECONDS - 3)
-        self._cluster.unharmed.put(worker)
+        self._rig.unharmed.put(worker)
         return 1
 
     def _block_loop(self, chance):
         worker, seconds = self._take_worker(), chance.uniform(2, 8)
         self._call_on(worker, "block", seconds=seconds)
         time.sleep(seconds)
-        self._cluster.unharmed.put(worker)
+        self._rig.unharmed.put(worker)
         return 1
 
     def _poison(self, chance):
         """Its retries would kill other workers too, which the audit would find."""
         worker, began = self._take_worker(), time.time()
         turn = self._call_on(worker, "poison")
-        self._cluster.kill(worker, since=began)
-        self._cluster.start_worker()
+        self._rig.kill(worker, since=began)
+        self._rig.start_worker()
         until(
             lambda: time.sleep(0.2) or persist(turn.report).status.ended, _LONGEST_REPAIR, "its turn to end"
         )
@@ -165,20 +171,20 @@ class Faults:
         return alone
 
     def _kill_redis(self, chance):
-        self._cluster.server.process.kill()
+        self._rig.server.process.kill()
         time.sleep(chance.uniform(0, 3))
-        self._cluster.server.start()
+        self._rig.server.start()
         return 1
 
     def _kill_primary(self, chance):
-        replicated = self._cluster.replicated
+        replicated = self._rig.replicated
         replicated.rejoin(replicated.fail_over())
         replicated.settle()
         return 1
 
     def _switch_primary(self, chance):
         """A planned failover. The old primary lives on, and takes writes until it is told."""
-        replicated = self._cluster.replicated
+        replicated = self._rig.replicated
         old = replicated.primary()
 
         def switched():
@@ -196,23 +202,21 @@ class Faults:
     def _fill_redis(self, chance):
         """A worker joins meanwhile, and leaves again."""
         with self._proxy:
-            return fill_redis(self._cluster, chance, self._cluster.try_new_worker)
+            return fill_redis(self._rig, chance, self._rig.try_new_worker)
 
     def _flush_scripts(self, chance):
-        with self._cluster.redis() as server:
+        with self._rig.redis() as server:
             return int(server.script_flush())
 
     def _cut_connections(self, chance):
-        with self._cluster.redis() as server:
-            ours = [
-                each for each in server.client_list() if each["name"].startswith(self._cluster.fleet.prefix)
-            ]
+        with self._rig.redis() as server:
+            ours = [each for each in server.client_list() if each["name"].startswith(self._rig.fleet.prefix)]
             return sum(server.client_kill_filter(_id=each["id"]) for each in _some(ours, chance))
 
     def _intercept_messages(self, chance, copies):
         """Pop messages as a worker would, and put back this many copies of each."""
-        queues = [self._cluster.keys.celery + queue for queue in (TOOLS_QUEUE, STEPS_QUEUE, NEW_TURNS_QUEUE)]
-        with self._cluster.redis() as server:
+        queues = [self._rig.keys.celery + queue for queue in (TOOLS_QUEUE, STEPS_QUEUE, NEW_TURNS_QUEUE)]
+        with self._rig.redis() as server:
             taken = []
             while len(taken) < _BURST and (popped := server.brpop(queues, timeout=1)):
                 taken.append(popped)
@@ -223,13 +227,13 @@ class Faults:
     # The network.
 
     def _silence_connections(self, chance):
-        flows = _some([flow for flow in self._cluster.proxy.flows() if not flow.silent], chance)
+        flows = _some([flow for flow in self._rig.proxy.flows() if not flow.silent], chance)
         for flow in flows:
             flow.silent = True
         return len(flows)
 
     def _lose_replies(self, chance):
-        proxy = self._cluster.proxy
+        proxy = self._rig.proxy
         with self._proxy:
             before = proxy.replies_lost
             proxy.loses_reply_to = lambda request: b"EVALSHA" in request and chance.random() < 0.2
@@ -239,9 +243,30 @@ class Faults:
 
     # The provider.
 
-    def _trouble_provider(self, trouble, chance):
-        self._model.troubles.extend([trouble] * _BURST)
-        return _BURST
+    def _trouble_provider(self, name, chance):
+        before = self._model.met[name]
+        self._model.troubles.extend([name] * _BURST)
+        while name in self._model.troubles.copy():
+            time.sleep(0.2)
+        return min(self._model.met[name] - before, _BURST)
+
+    def _fail_provider(self, chance):
+        """It answers every request with an error."""
+        provider, model = chance.choice(MODELS).partition("/")[0], self._model
+        with self._provider:
+            before = model.met[f"{provider} outage"]
+            model.outages[provider] = Failure(chance.choice(["overloaded", "server_error", "rate_limit"]))
+            time.sleep(chance.uniform(2, 8))
+            del model.outages[provider]
+            return model.met[f"{provider} outage"] - before
+
+    def _stop_provider(self, chance):
+        """Its connections drop, and new ones are refused."""
+        with self._provider:
+            self._rig.fleet.model.stop()
+            time.sleep(chance.uniform(1, 4))
+            self._rig.fleet.model.start()
+        return 1
 
 
 def _some(items, chance):

@@ -1,21 +1,34 @@
-"""What each turn asks for and what the model does in it. The seed and the turn's number fix both."""
+"""What each caller asks for, and what the model does about it. The seed and the plan's number fix both.
+
+Plans take turns among the tenants, and those of one round have the same request id and session name. All that
+a plan says, and all that its tools answer, bears its tenant's mark, as in `~acme~`.
+"""
 
 import json
 import random
 import re
-import threading
-from collections import Counter, deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import count
 
+from tests.support.apps.chaos_names import OPERATOR, instructions_for
 from tests.support.fleets import MODELS
-from turnwheel_worker.testing import Call, Failure, Reply
+from turnwheel_worker.testing import Call
 
-IDEMPOTENT = "lookup"
+TENANTS = (OPERATOR, "acme", "globex", "initech", "hooli", "umbrella")
+#: Their windows are so small that a few pages, or a few turns, fill them.
+SMALL_MODELS = [model.partition("/")[0] + "/small" for model in MODELS]
+
+IDEMPOTENT = ("lookup", "read")
 ISOLATED = ("render", "convert")
-#: Begins a prompt that is the name and input of the one call to make.
-ORDER = "Call "
-_TOOL_WEIGHTS = {"charge": 6, "notify": 6, IDEMPOTENT: 5, "export": 1, "wire": 1, "render": 1, "convert": 0.3}
-_TURNS_PER_SESSION_GROUP = 60
+#: Each is the only sub-agent of the one before.
+AGENTS = ("lead", "helper", "scout")
+MARK = re.compile("~([a-z]+)~")
+
+_TOOL_WEIGHTS = {"charge": 6, "notify": 6, "lookup": 5, "export": 0.7, "wire": 1, "render": 1, "convert": 0.2}
+_SMALL_TOOLS = ["charge", "notify", "read"]
+#: A chat's turns come within moments of each other. A regular's come far enough apart to be archived between.
+_ROUNDS_OF_A_CHAT, _ROUNDS_OF_A_REGULAR, _REGULARS = 10, 600, 10
 # A cell that is told of a failure tries once more, which must never repeat an effect.
 _CELL = """const run = ([name, key]) => tools[name]({key}).catch(() => tools[name]({key})).catch(() => null);
 for (const together of %s) {
@@ -24,93 +37,160 @@ for (const together of %s) {
 }
 return "finished";"""
 
-TROUBLES = {
-    "provider 429": lambda reply: Failure("rate_limit", retry_after=0.5),
-    "provider 529": lambda reply: Failure("overloaded"),
-    "provider 500": lambda reply: Failure("server_error"),
-    "stream cut": lambda reply: replace(reply, cut=True),
-    "stream stalled": lambda reply: replace(reply, hold=threading.Event()),
-}
 
+@dataclass
+class Task:
+    """One input, from a caller or for a sub-agent."""
 
-@dataclass(frozen=True)
-class Plan:
-    number: int
-    options: dict
+    name: str
     #: The calls of each response.
-    steps: list[list[Call]]
-    #: For each cell's code, the keys of the calls that it makes.
-    cells: dict[str, set[str]]
-    cancel_after: float | None
-    submits_twice: bool
-    approves: bool
+    steps: list[list[Call]] = field(default_factory=list)
 
     @property
     def prompt(self):
-        return f"Task {self.number}."
+        return f"Task {self.name}"
 
     @property
     def answer(self):
-        return f"Task {self.number} is done."
+        return f"{self.name} is done."
 
 
+@dataclass
+class Plan:
+    number: int
+    tenant: str
+    options: dict
+    #: By prompt. The first is what the caller submits.
+    tasks: dict[str, Task] = field(default_factory=dict)
+    #: The message that the caller steers with, after `pause`.
+    correction: Task | None = None
+    #: Whether the caller cancels, after `pause`.
+    cancels: bool = False
+    pause: float = 0
+    #: How long after a turn has stopped the caller resumes it, if it does.
+    resumes_after: float | None = None
+    submits_twice: bool = False
+    approves: bool = True
+    reads_events: bool = True
+    #: Whether the audit also makes the checks that cost more reads.
+    is_probed: bool = False
+
+    @property
+    def task(self):
+        return next(iter(self.tasks.values()))
+
+    @property
+    def neighbour(self):
+        """Another tenant, and not the operator, who may see any turn."""
+        others = [tenant for tenant in TENANTS if tenant not in (self.tenant, OPERATOR)]
+        return others[self.number // len(TENANTS) % len(others)]
+
+
+def keys_in(text):
+    """Each call of a tool has a key of its own, which names its effect."""
+    return re.findall(r"~[a-z]+~[\d.]+#\d+;", text)
+
+
+def marker_of(call):
+    """What shows in a request if the model has made this call."""
+    [value] = call.input.values()
+    return f'{value}"' if call.name in AGENTS else keys_in(value)[0]
+
+
+@lru_cache(maxsize=4096)
 def plan_for(seed, number):
-    chance, keys = random.Random(f"{seed} {number}"), (f"{number}/{index}" for index in range(1000))
-    cells = {}
-
-    def some_calls():
-        names = chance.choices(list(_TOOL_WEIGHTS), list(_TOOL_WEIGHTS.values()), k=chance.randint(1, 3))
-        return [(name, next(keys)) for name in names]
-
-    def step():
-        if chance.random() > 0.15:
-            return [Call(name, {"key": key}) for name, key in some_calls()]
-        rounds = [some_calls(), some_calls()]
-        code = _CELL % json.dumps(rounds)
-        cells[code] = {key for calls in rounds for _, key in calls}
-        return [Call("exec", {"code": code})]
-
-    options = {"model": chance.choice(MODELS), "request_id": f"task-{number}"}
-    if chance.random() < 0.3:
-        options["session"] = f"session-{number // _TURNS_PER_SESSION_GROUP}-{chance.randrange(5)}"
-        options["if_busy"] = "supersede" if chance.random() < 0.1 else "queue"
-    return Plan(
-        number,
-        options,
-        steps=[step() for _ in range(chance.randint(1, 2))],
-        cells=cells,
-        cancel_after=chance.random() if chance.random() < 0.05 else None,
-        submits_twice=chance.random() < 0.1,
-        approves=chance.random() < 0.8,
-    )
+    chance = random.Random(f"{seed} {number}")
+    round_number, place = divmod(number, len(TENANTS))
+    options = {"model": chance.choice(MODELS), "request_id": f"task-{round_number}"}
+    # Only a request with the same options can steer, so `metadata` keeps other callers from it.
+    plan = Plan(number, TENANTS[place], options | {"metadata": {"plan": number}})
+    _choose_session(plan, chance, round_number, random.Random(f"{seed} round {round_number}"))
+    _choose_work(plan, chance)
+    _choose_manner(plan, chance)
+    return plan
 
 
-class Model:
-    """The provider's script. It follows the plan, and asks again for a call whose outcome is unknown."""
+def _choose_session(plan, chance, round_number, shared_chance):
+    kind, options = shared_chance.random(), plan.options
+    if kind < 0.2:
+        options["session"] = f"chat-{round_number // _ROUNDS_OF_A_CHAT}"
+        options["if_busy"] = "supersede" if chance.random() < 0.2 else "queue"
+    elif kind < 0.32:
+        options["session"] = f"regular-{round_number // _ROUNDS_OF_A_REGULAR}-{round_number % _REGULARS}"
+        options["if_busy"] = "queue"
 
-    def __init__(self, seed):
-        self._seed = seed
-        #: Each of these spoils one reply.
-        self.troubles = deque()
 
-    def __call__(self, request):
-        if request.prompt.startswith(ORDER):
-            return "Done." if request.step else Reply(calls=[Call(*json.loads(request.prompt[len(ORDER) :]))])
-        # The inputs of turns that were cancelled, and notes on late results, may stand beside this one.
-        plan = plan_for(self._seed, int(re.findall(r"Task (\d+)\.", " ".join(request.prompts))[-1]))
-        asked = Counter(json.dumps(result.input) for result in request.results)
-        calls = [
-            Call(result.name, result.input)
-            for result in request.results
-            if result.is_error
-            and "outcome of this call is unknown" in result.text
-            and result.name != IDEMPOTENT
-            and asked[json.dumps(result.input)] == 1
-        ]
-        calls += plan.steps[request.step] if request.step < len(plan.steps) else []
-        text = ["Working ", "on it."] if calls else [plan.answer[:5], plan.answer[5:]]
-        reply = Reply(text, calls, reasoning="Let me see.", pace=0.05)
-        try:
-            return self.troubles.popleft()(reply)
-        except IndexError:
-            return reply
+def _choose_work(plan, chance):
+    options, kind = plan.options, chance.random()
+    is_regular = options.get("session", "").startswith("regular")
+    is_small = kind < 0.06 or (is_regular and kind < 0.5)
+    writer = _Writer(plan, chance, is_small)
+    if is_small:
+        options |= {"model": chance.choice(SMALL_MODELS), "tools": _SMALL_TOOLS}
+        options["compaction"] = chance.choice(["trim", "summarize"])
+        writer.task(steps=4 if kind < 0.06 else 1)
+    elif kind > 0.9:
+        options["agent"] = AGENTS[0]
+        writer.task(steps=chance.randint(1, 2), sub_agents=AGENTS[1:])
+    else:
+        writer.task(steps=chance.choice([1, 1, 2]))
+    if "agent" not in options:
+        options["instructions"] = instructions_for(plan.tenant, plan.number)
+    if chance.random() < 0.25:
+        others = [model for model in (SMALL_MODELS if is_small else MODELS) if model != options["model"]]
+        options["fallback_models"] = [chance.choice(others)]
+    if chance.random() < 0.1:
+        options["priority"] = "batch"
+    if chance.random() < 0.08:
+        plan.correction = writer.task(steps=chance.randint(0, 1))
+        options.setdefault("session", f"alone-{plan.number // len(TENANTS)}")
+
+
+def _choose_manner(plan, chance):
+    if chance.random() < 0.04:
+        plan.options["limits"] = {"max_iterations": 1}
+    plan.cancels = not plan.correction and chance.random() < 0.06
+    plan.pause = chance.random() * 0.8
+    if chance.random() < 0.8:
+        plan.resumes_after = chance.choice([0, 0, 5])
+    plan.submits_twice = chance.random() < 0.1
+    plan.approves = chance.random() < 0.8
+    plan.reads_events = chance.random() < 0.3 or "wire" in repr(plan.tasks)
+    plan.is_probed = chance.random() < 0.2 or plan.correction is not None
+
+
+class _Writer:
+    """Adds tasks to a plan."""
+
+    def __init__(self, plan, chance, is_small):
+        self._plan, self._chance, self._is_small = plan, chance, is_small
+        self._keys = count()
+
+    def task(self, steps, sub_agents=()):
+        plan = self._plan
+        task = Task(f"~{plan.tenant}~{plan.number}.{len(plan.tasks)}")
+        plan.tasks[task.prompt] = task
+        task.steps = [self._step(task, sub_agents if index == 0 else ()) for index in range(steps)]
+        return task
+
+    def _step(self, task, sub_agents):
+        chance = self._chance
+        if self._is_small:
+            return [
+                Call(name, {"key": self._key(task)}) for name in ("read", chance.choice(_SMALL_TOOLS[:2]))
+            ]
+        if not sub_agents and chance.random() < 0.1:
+            return [Call("exec", {"code": _CELL % json.dumps([self._uses(task), self._uses(task)])})]
+        calls = [Call(name, {"key": key}) for name, key in self._uses(task)]
+        for _ in range(chance.randint(1, 2) if sub_agents else 0):
+            child = self.task(steps=1, sub_agents=sub_agents[1:] if chance.random() < 0.2 else ())
+            calls.append(Call(sub_agents[0], {"task": child.prompt}))
+        return chance.sample(calls, len(calls))
+
+    def _uses(self, task):
+        size = self._chance.randint(1, 3)
+        names = self._chance.choices(list(_TOOL_WEIGHTS), list(_TOOL_WEIGHTS.values()), k=size)
+        return [(name, self._key(task)) for name in names]
+
+    def _key(self, task):
+        return f"{task.name}#{next(self._keys)};"

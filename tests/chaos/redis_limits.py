@@ -10,9 +10,9 @@ LONGEST_SCRIPT_MS = 50
 _LOOK_EVERY_SECONDS = 0.01
 
 
-def fill_redis(cluster, chance, meanwhile):
+def fill_redis(rig, chance, meanwhile):
     """Put maxmemory below what is in use: a little, so that turns go on, or so far that they are stopped."""
-    with cluster.redis() as server:
+    with rig.redis() as server:
         server.config_set("maxmemory", int(server.info("memory")["used_memory"] / chance.choice([1.05, 2])))
         try:
             meanwhile()
@@ -29,11 +29,10 @@ class ScriptWatch:
     only for as much CPU as Redis has used since the last look.
     """
 
-    def __init__(self, cluster):
+    def __init__(self, rig, complain):
         #: The most that any script can have taken, in milliseconds. The slow log begins at 10.
         self.longest = 10
-        self.violations = []
-        self._cluster = cluster
+        self._rig, self._complain = rig, complain
         self._watching, self._over = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
 
@@ -48,7 +47,7 @@ class ScriptWatch:
 
     def _watch(self):
         while not self._over.wait(_LOOK_EVERY_SECONDS):
-            with suppress(redis.RedisError), self._cluster.redis() as server:
+            with suppress(redis.RedisError), self._rig.redis() as server:
                 self._watch_primary(server)
 
     def _watch_primary(self, server):
@@ -74,7 +73,7 @@ class ScriptWatch:
             taken = min(entry["duration"] / 1000, cpu_ms)
             self.longest = max(self.longest, taken)
             if taken > LONGEST_SCRIPT_MS:
-                self.violations.append(f"a script took {taken:.0f} ms of Redis's CPU: {command[:160]}")
+                self._complain(f"a script took {taken:.0f} ms of Redis's CPU: {command[:160]}")
 
 
 def _cpu_ms(info):

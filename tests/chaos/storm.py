@@ -1,34 +1,31 @@
-"""A chaos run: turns at a steady rate, with faults spread evenly among them, and then the audit."""
+"""A chaos run: turns at a steady rate, faults spread evenly among them, and the audit close behind."""
 
+import os
 import random
 import threading
 import time
 from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from contextlib import suppress
 
-from tests.chaos.audit import audit
+import psutil
+
+from tests.chaos.audit import Audit
 from tests.chaos.callers import visit
 from tests.chaos.faults import Faults
-from tests.chaos.plans import Model, plan_for
+from tests.chaos.features import MIX
+from tests.chaos.model import Model
+from tests.chaos.plans import plan_for
 from tests.chaos.redis_limits import ScriptWatch
 from tests.chaos.vitals import Vitals, growth, medians
 
-_MOST_CALLERS = 300
-_MOST_FAULTS_AT_ONCE = 6
+_MOST_CALLERS, _MOST_FAULTS_AT_ONCE, _AUDITORS = 300, 8, 6
+#: A visit is checked this long after its end, so that a frozen worker has woken and done what it would.
+_SETTLING_SECONDS = 30
+_PROGRESS_SECONDS = 20
+#: After a stall, the load makes up for at most this many seconds.
+_CATCH_UP_SECONDS = 3
 _VIOLATIONS_SHOWN = 30
-
-
-@dataclass
-class Storm:
-    visits: list = field(default_factory=list)
-    #: For each kind of fault, how often it was inflicted and how many things it hit in all.
-    inflicted: Counter = field(default_factory=Counter)
-    hits: Counter = field(default_factory=Counter)
-    unrepaired: list = field(default_factory=list)
-    samples: list = field(default_factory=list)
-    seconds: float = 0
-    scripts: ScriptWatch | None = None
 
 
 class _Crowd(ThreadPoolExecutor):
@@ -40,78 +37,145 @@ class _Crowd(ThreadPoolExecutor):
 
     def start(self, work, *arguments):
         self._room.acquire()
-        future = self.submit(work, *arguments)
-        future.add_done_callback(lambda _: self._room.release())
-        return future
+        self.submit(work, *arguments).add_done_callback(lambda _: self._room.release())
 
 
-def blow(cluster, *, turns, faults, seed, rate, say=print):
-    fleet, storm, began = cluster.fleet, Storm(), time.monotonic()
-    model = fleet.model.script = Model(seed)
-    arsenal = Faults(cluster, model)
-    names = arsenal.schedule(faults, random.Random(seed))
-    # The last tenth of the turns has no new fault, so that the last faults also meet a load.
-    due = deque((0.9 * turns * (index + 1) / faults, name) for index, name in enumerate(names))
-    visits, inflicted = [], []
-    callers, vandals = _Crowd(_MOST_CALLERS), _Crowd(_MOST_FAULTS_AT_ONCE)
-    try:
-        with Vitals(cluster.veteran.pid) as vitals, ScriptWatch(cluster) as storm.scripts:
-            for number in range(1, turns + 1):
-                next_at = time.monotonic() + 1 / rate
-                visits.append(callers.start(visit, fleet.client, plan_for(seed, number)))
-                while due and due[0][0] <= number:
-                    _, name = due.popleft()
-                    say(f"{time.monotonic() - began:6.1f} s  turn {number:>6}  {name}")
-                    chance = random.Random(f"{seed} fault {len(due)}")
-                    inflicted.append((name, vandals.start(arsenal.inflict, name, chance)))
-                fleet.model.requests.clear()
-                time.sleep(max(next_at - time.monotonic(), 0))
+class Storm:
+    def __init__(self, rig, *, seed, say=print, crowded=False):
+        self.violations = []
+        self._rig, self._seed, self._say = rig, seed, say
+        self.model = rig.fleet.model.script = Model(seed, self.complain)
+        self.audit = Audit(rig, self.model, self.complain, crowded=crowded)
+        #: For each kind of fault, how often it was inflicted and how many things it hit in all.
+        self.inflicted, self.hits = Counter(), Counter()
+        self.faults = Faults(rig, self.model)
+        self._scripts = ScriptWatch(rig, self.complain)
+        self._vitals = Vitals(rig.veteran.pid)
+        #: Visits that have ended, each with the time, until they are checked.
+        self._settling = deque()
+        self._begun = 0
+        self._is_calm, self._is_over = threading.Event(), threading.Event()
+        self._began = time.monotonic()
 
-        for name, future in inflicted:
-            storm.inflicted[name] += 1
-            if error := future.exception():
-                storm.unrepaired.append(f"{name}: {error!r}")
-            else:
-                storm.hits[name] += future.result()
-        storm.visits = [future.result() for future in visits]
-    finally:
-        callers.shutdown(wait=False)
-        vandals.shutdown(wait=False)
-    storm.samples, storm.seconds = vitals.samples, time.monotonic() - began
-    return storm
+    def complain(self, violation):
+        self.violations.append(violation)
+        self._note(f"VIOLATION {violation}")
+
+    def _note(self, text):
+        self._say(f"{time.strftime('%H:%M:%S')}  {text}")
+
+    def blow(self, *, turns, faults, rate):
+        """The load goes on past `turns` until the last fault is over, so that each meets some."""
+        helpers = [
+            threading.Thread(target=self._inflict_all, args=(turns, faults), daemon=True),
+            threading.Thread(target=self._check_all, daemon=True),
+        ]
+        with self._scripts:
+            with self._vitals:
+                for helper in helpers:
+                    helper.start()
+                self._call_all(turns, rate)
+            self._is_over.set()
+            for helper in helpers:
+                helper.join()
+            self.audit.check_whole()
+
+    def _call_all(self, turns, rate):
+        callers, next_at, told_at = _Crowd(_MOST_CALLERS), time.monotonic(), time.monotonic()
+        try:
+            while self._begun < turns or not self._is_calm.is_set():
+                callers.start(self._call, plan_for(self._seed, self._begun))
+                self._begun += 1
+                self.audit.check_provider()
+                now = time.monotonic()
+                if now > told_at + _PROGRESS_SECONDS:
+                    told_at = now
+                    self._note(self._progress())
+                next_at = max(next_at + 1 / rate, now - _CATCH_UP_SECONDS)
+                time.sleep(max(next_at - now, 0))
+            callers.shutdown()
+        finally:
+            callers.shutdown(wait=False)
+
+    def _call(self, plan):
+        seen = visit(self._rig, plan)
+        self._settling.append((time.monotonic(), seen))
+
+    def _inflict_all(self, turns, faults):
+        with _Crowd(_MOST_FAULTS_AT_ONCE) as vandals:
+            for index, name in enumerate(self.faults.schedule(faults, random.Random(self._seed)), 1):
+                while self._begun < 0.9 * turns * index / faults:
+                    time.sleep(0.05)
+                vandals.start(self._inflict, name, random.Random(f"{self._seed} fault {index}"))
+        self._is_calm.set()
+
+    def _inflict(self, name, chance):
+        self._note(f"{name}, at plan {self._begun}")
+        self.inflicted[name] += 1
+        try:
+            hits = self.faults.inflict(name, chance)
+            self.hits[name] += hits
+        except Exception as error:
+            self.complain(f"the fleet did not recover from {name!r}: {error!r}")
+
+    def _check_all(self):
+        with _Crowd(_AUDITORS) as auditors:
+            while not self._is_over.is_set() or self._settling:
+                if not self._is_over.is_set():
+                    self._is_over.wait(0.2)
+                settled = time.monotonic() - (0 if self._is_over.is_set() else _SETTLING_SECONDS)
+                while self._settling and self._settling[0][0] <= settled:
+                    auditors.start(self.audit.check, self._settling.popleft()[1])
+
+    def _progress(self):
+        own, others = _cpu_seconds()
+        return (
+            f"-- {time.monotonic() - self._began:.0f} s: {self._begun:,} plans begun, "
+            f"{self.audit.tally.endings.total():,} turns checked, {self.inflicted.total()} faults, "
+            f"{len(self.violations)} violations. CPU: {own:.0f} s here and {others:.0f} s in the fleet. "
+            f"{psutil.Process().memory_info().rss >> 20} MiB here."
+        )
+
+    def judge(self):
+        """Report on the run, and give every violation."""
+        say, tally, samples = self._say, self.audit.tally, self._vitals.samples
+        features = Counter({**tally.features, **{name: self.model.met[name] for name in self.model.FEATURES}})
+        say(self._progress())
+        for title, counts in (
+            ("Faults", {f"{name} (hit {self.hits[name]})": n for name, n in self.inflicted.items()}),
+            ("Features", features),
+            ("Turns, without sub-agents'", tally.endings),
+            ("Tool calls", tally.calls),
+            ("Model retries", tally.retries),
+        ):
+            say(f"\n{title}")
+            for name, count in Counter(counts).most_common():
+                say(f"{count:>8,}  {name}")
+        say(f"\n{self.audit.effects.count:,} side effects logged")
+        say(f"The longest script took at most {self._scripts.longest:.0f} ms of Redis's CPU")
+
+        say(
+            "\nThe veteran worker (medians of each tenth of the run)\n seconds      MiB  threads  connections"
+        )
+        for sample in medians(samples, 10):
+            say("{:>8.0f} {:>8.1f} {:>8.0f} {:>12.0f}".format(*sample))
+        if (grown := growth(samples)) is None:
+            say("The run was too short to judge growth.")
+
+        never = [name for name in MIX if not features[name]]
+        never += [name for name in self.faults.kinds if not self.hits[name]]
+        violations = [*self.violations, *(grown or ()), *(f"never happened: {name}" for name in never)]
+        say(f"\n{len(violations)} violations")
+        for violation in violations[:_VIOLATIONS_SHOWN]:
+            say(f"  {violation}")
+        return violations
 
 
-def judge(cluster, storm, say=print, *, crowded=False):
-    """Report on the run, and give every violation.
-
-    On a `crowded` machine a healthy worker can be too slow to reconnect, so a false alarm is no violation.
-    """
-    found, grown = audit(cluster, storm.visits), growth(storm.samples)
-    say(f"\n{len(storm.visits):,} turns and {storm.inflicted.total()} faults in {storm.seconds:.0f} s")
-    faults = {f"{name} (hit {storm.hits[name]})": count for name, count in storm.inflicted.items()}
-    for title, counts in (
-        ("Faults", faults),
-        ("Turns", found.endings),
-        ("Tool calls", found.calls),
-        ("Model retries", found.retries),
-    ):
-        say(f"\n{title}")
-        for name, count in Counter(counts).most_common():
-            say(f"{count:>8,}  {name}")
-    say(f"\n{found.effects:,} side effects logged; {found.late_results} late results kept")
-
-    say(f"The longest script took at most {storm.scripts.longest:.0f} ms of Redis's CPU")
-
-    say("\nThe veteran worker (medians of each tenth of the run)\n seconds      MiB  threads  connections")
-    for sample in medians(storm.samples, 10):
-        say("{:>8.0f} {:>8.1f} {:>8.0f} {:>12.0f}".format(*sample))
-    if grown is None:
-        say("The run was too short to judge growth.")
-
-    violations = [*storm.unrepaired, *found.violations, *storm.scripts.violations, *(grown or ())]
-    if not crowded:
-        violations += found.false_alarms
-    say(f"\n{len(violations)} violations")
-    for violation in violations[:_VIOLATIONS_SHOWN]:
-        say(f"  {violation}")
-    return violations
+def _cpu_seconds():
+    """This process's, and that of all which it has started."""
+    times = os.times()
+    others = times.children_user + times.children_system
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            others += sum(child.cpu_times()[:4])
+    return times.user + times.system, others

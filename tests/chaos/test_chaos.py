@@ -1,99 +1,30 @@
-"""A short chaos run, and proof that its checks can fail."""
+"""A short chaos run, and proof that its measurements can fail. `test_checks.py` does that for its audit."""
 
-from dataclasses import replace
-from datetime import UTC, datetime
 from types import SimpleNamespace
 
-import httpx
 import pytest
 import redis
 
-from tests.chaos import storm, takeover, vitals
-from tests.chaos.audit import audit, check_effects, is_false_alarm, is_needlessly_unknown
-from tests.chaos.cluster import Cluster, node_prefix
+from tests.chaos import takeover, vitals
 from tests.chaos.redis_limits import ScriptWatch
-from tests.support.fleets import calls_of
-
-
-@pytest.fixture
-def cluster(real_redis, tmp_path):
-    with Cluster(tmp_path) as cluster:
-        yield cluster
+from tests.chaos.rig import Rig
+from tests.chaos.storm import Storm
 
 
 @pytest.mark.timeout(300)
-def test_the_guarantees_hold_under_one_fault_of_each_kind(cluster):
-    run = storm.blow(cluster, turns=250, faults=20, seed=1, rate=15)
-    assert storm.judge(cluster, run, crowded=True) == []
-    assert len(run.inflicted) == 20
-
-
-def test_the_audit_finds_planted_violations(cluster):
-    fleet = cluster.fleet
-    visits = storm.blow(cluster, turns=20, faults=0, seed=1, rate=100).visits
-
-    def violations():
-        return "\n".join(audit(cluster, visits).violations)
-
-    assert violations() == ""
-    turns = [fleet.client.turn(visit.turn_ids[0]) for visit in visits if visit.status == "completed"]
-    doubled = next(call for turn in turns for call in calls_of(turn) if call.name == "charge")
-    rows = fleet.effects.rows()
-    fleet.effects.clear()
-    assert f"{doubled.id} is completed without its effect" in violations()
-
-    for row in rows:
-        fleet.effects.note(row["event"], row["key"])
-    fleet.effects.note(doubled.id, doubled.input["key"])
-    assert f"side effect twice: {doubled.id}" in violations()
-
-    twins = [doubled, replace(doubled, id="twin")]
-    [problem] = check_effects(twins, {call.id: [call.input["key"]] for call in twins})
-    assert "ran under 2 receipts" in problem
-
-    fleet.effects.note("forgotten", "key")
-    assert "an effect has no receipt: forgotten" in violations()
-
-    with cluster.redis() as server:
-        server.xadd(cluster.keys.events + turns[0].id, {"type": "turn.ended", "data": "{}"})
-        server.delete(cluster.keys.turn + turns[1].id)
-    assert "2 turn.ended events" in violations()
-    assert "the turn is lost" in violations()
-
-    for worker in fleet.workers:
-        worker.kill()
-    visits[-1].turn_ids = [fleet.submit("Nobody is left to run this.").id]
-    assert "the turn is stuck" in violations()
-
-    environ = fleet.model.environ
-    httpx.post(
-        environ["OPENAI_BASE_URL"] + "/responses",
-        headers={"authorization": f"Bearer {environ['OPENAI_API_KEY']}"},
-        json={"model": "gpt-5.5", "stream": True, "input": []},
-        trust_env=False,
-    )
-    assert "the provider refused a history" in violations()
-
-
-def test_an_unknown_call_is_a_false_alarm_unless_the_run_harmed_its_worker(cluster):
-    visits = storm.blow(cluster, turns=10, faults=0, seed=1, rate=100).visits
-    turns = [cluster.fleet.client.turn(visit.turn_ids[0]) for visit in visits]
-    call = next(call for turn in turns for call in calls_of(turn) if call.name == "charge" and call.worker)
-    lost = replace(call, status="unknown", result="It is unknown: its worker was lost after it started.")
-    assert is_false_alarm(cluster, lost)
-    for cause in ("it timed out 5 s", "the turn was cancelled"):
-        unentered = replace(lost, result=f"It is unknown: {cause} after it started.")
-        assert is_needlessly_unknown(cluster, unentered)
-
-    cluster.kill(next(each for each in cluster.fleet.workers if call.worker.startswith(node_prefix(each))))
-    assert not is_false_alarm(cluster, replace(lost, ended_at=datetime.now(UTC)))
+def test_the_guarantees_hold_under_one_fault_of_each_kind(real_redis, tmp_path):
+    with Rig(tmp_path) as rig:
+        storm = Storm(rig, seed=1, crowded=True)
+        storm.blow(turns=150, faults=len(storm.faults.kinds), rate=10)
+        assert storm.judge() == []
 
 
 def test_a_long_script_is_noticed(redis_server):
-    cluster = SimpleNamespace(redis=lambda: redis.Redis.from_url(redis_server.url, decode_responses=True))
-    with cluster.redis() as server, ScriptWatch(cluster) as watch:
+    rig = SimpleNamespace(redis=lambda: redis.Redis.from_url(redis_server.url, decode_responses=True))
+    violations = []
+    with rig.redis() as server, ScriptWatch(rig, violations.append):
         server.eval("for _ = 1, 1e8 do end", 0)
-    assert [violation.endswith("do end 0") for violation in watch.violations] == [True]
+    assert [violation.endswith("do end 0") for violation in violations] == [True]
 
 
 def test_a_leak_is_told_from_caches_that_fill():

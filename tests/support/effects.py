@@ -30,6 +30,16 @@ class Effects:
         rows = map(json.loads, self._log.read_text().split("\n")[:-1])
         return [row for row in rows if event in (None, row["event"]) and key in (None, row["key"])]
 
+    def tail(self):
+        """Each item is a list of the rows that have been added since the one before."""
+        position = 0
+        while True:
+            with self._log.open("rb") as log:
+                log.seek(position)
+                *lines, _ = log.read().split(b"\n")
+            position += sum(map(len, lines)) + len(lines)
+            yield [json.loads(line) for line in lines]
+
     def keys(self, event):
         return [row["key"] for row in self.rows(event)]
 

@@ -5,8 +5,9 @@ import os
 import sys
 import time
 
+from tests.support.apps.chaos_names import KEYS, OPERATOR, instructions_for
 from tests.support.effects import Effects
-from turnwheel_worker import Runtime, ToolContext, Tools, tool
+from turnwheel_worker import Agent, Runtime, ToolContext, Tools, tool
 
 effects = Effects.of_this_worker()
 
@@ -17,7 +18,7 @@ def _enter(ctx):
 
 def _act(key, ctx):
     effects.note(ctx.receipt_id, key)
-    return f"done {key}"
+    return f"done {key} for ~{ctx.tenant or OPERATOR}~"
 
 
 @tool
@@ -44,6 +45,12 @@ def lookup(key: str, ctx: ToolContext) -> str:
     result = _act(key, ctx)
     time.sleep(0.1)
     return result
+
+
+@tool(parallel=True, idempotent=True)
+def read(key: str, ctx: ToolContext) -> str:
+    """A few of these fill a small window."""
+    return _act(key, ctx) + " word" * 850
 
 
 @tool(parallel=True, timeout=60)
@@ -104,4 +111,14 @@ def poison(worker: int) -> None:
         os._exit(1)
 
 
-runtime = Runtime(tools=Tools([charge, notify, lookup, export, wire, render, convert, hog, block, poison]))
+def _instructions(ctx):
+    return instructions_for(ctx.tenant or OPERATOR, ctx.metadata["plan"])
+
+
+work = [charge, notify, lookup, read, export, wire, render, convert]
+scout = Agent("scout", model="google/gemini-3.8-flash", instructions=_instructions, tools=work)
+helper = Agent("helper", model="anthropic/claude-sonnet-5", instructions=_instructions, tools=[*work, scout])
+lead = Agent("lead", model="openai/gpt-5.5", instructions=_instructions, tools=[*work, helper])
+runtime = Runtime(
+    Tools([*work, hog, block, poison]), agents=[lead], credentials=lambda provider, tenant: KEYS.get(tenant)
+)

@@ -1,15 +1,18 @@
 """The processes of a chaos run: Redis, a proxy in front of it, the provider and the workers."""
 
+import json
 import math
 import signal
 import sys
 import threading
 import time
+from collections import defaultdict
 from contextlib import ExitStack, contextmanager
 from queue import Queue
 
 import redis
 
+from tests.chaos.model import CATALOG
 from tests.support.fleets import make_fleet
 from tests.support.proxy import Proxy
 from tests.support.sentinel import Replicated
@@ -21,6 +24,7 @@ MORTAL_WORKERS = 3
 
 _WORKER = (sys.executable, "-m", "turnwheel_worker", "worker", "tests.support.apps.chaos:runtime")
 _MOST_START_ATTEMPTS = 20
+_MOST_RUNNING = 16
 
 
 def node_prefix(worker):
@@ -28,10 +32,13 @@ def node_prefix(worker):
     return f"turnwheel-{worker.pid}@"
 
 
-class Cluster:
-    def __init__(self, directory, *, sentinel=False):
+class Rig:
+    def __init__(self, directory, *, sentinel=False, mortals=MORTAL_WORKERS):
         self._spawning = threading.Lock()
-        self._downtimes = []
+        #: For each worker's name, when it was killed or frozen, and until when.
+        self._downtimes = defaultdict(list)
+        #: Whether what was read may be lost.
+        self.fails_over = sentinel
         with ExitStack() as stack:
             self.server = self.proxy = self.replicated = None
             if sentinel:
@@ -40,14 +47,18 @@ class Cluster:
                 self.server = stack.enter_context(LocalRedis(directory / "redis"))
                 self.proxy = stack.enter_context(Proxy(self.server.port))
             self.fleet = stack.enter_context(make_fleet((self.proxy or self.replicated).url, directory))
-            self.fleet.environ["TURNWHEEL_STALL_SECONDS"] = "3"
+            (catalog := directory / "catalog.json").write_text(json.dumps(CATALOG))
+            self.fleet.environ |= {"TURNWHEEL_STALL_SECONDS": "3", "TURNWHEEL_CATALOG": str(catalog)}
+            self.fleet.model.checks_keys = False
             self.keys = Keys.under(self.fleet.prefix, 0)
             #: The veteran is never killed or restarted, so any leak shows in it.
-            self.veteran, *mortals = self.fleet.start_commands(_WORKER, 1 + MORTAL_WORKERS)
+            self.veteran, *others = self.fleet.start_commands(_WORKER, 1 + mortals)
             #: The other workers, while no fault is busy with them.
             self.unharmed = Queue()
-            for worker in mortals:
+            for worker in others:
                 self.unharmed.put(worker)
+            # The budget is never reached, but every step must check it.
+            self.fleet.client.set_quota("globex", usd_per_day=1_000_000, max_running=_MOST_RUNNING)
             self._stack = stack.pop_all()
 
     def __enter__(self):
@@ -64,27 +75,30 @@ class Cluster:
         )
 
     def kill(self, worker, since=None):
-        self._downtimes.append((worker, since or time.time(), math.inf))
+        self._downtimes[node_prefix(worker)].append([since or time.time(), math.inf])
         worker.kill()
 
     @contextmanager
     def frozen(self, worker):
-        began = time.time()
+        self._downtimes[node_prefix(worker)].append(downtime := [time.time(), math.inf])
         worker.signal(signal.SIGSTOP)
         try:
             yield
         finally:
             worker.signal(signal.SIGCONT)
             # It needs a heartbeat before it counts as alive again.
-            self._downtimes.append((worker, began, time.time() + 1))
+            downtime[1] = time.time() + 1
 
     def was_down_during(self, call):
         return any(
-            call.worker.startswith(node_prefix(worker))
-            and began <= call.ended_at.timestamp()
-            and call.started_at.timestamp() <= ended
-            for worker, began, ended in self._downtimes
+            began <= call.ended_at.timestamp() and call.started_at.timestamp() <= ended
+            for began, ended in self._downtimes[call.worker.partition("@")[0] + "@"]
         )
+
+    def check_workers(self):
+        for worker in (self.veteran, *self.unharmed.queue):
+            if worker.exit_code is not None:
+                yield f"a worker exited by itself: see {worker.log}"
 
     def try_new_worker(self):
         with self._spawning:
