@@ -6,7 +6,7 @@ from collections import defaultdict
 from pprint import pformat
 
 from tests.chaos import records
-from tests.chaos.callers import client_of, persist
+from tests.chaos.callers import persist
 from tests.chaos.checks import effects, spend, tenants, turns
 from tests.chaos.features import Tally
 from tests.chaos.plans import OPERATOR, TENANTS
@@ -31,7 +31,7 @@ class Audit:
         plan, roots, problems = visit.plan, [], list(visit.problems)
         bills = self._model.bills.pop(plan.number, [])
         try:
-            client = client_of(self._rig, plan.tenant)
+            client = self._rig.client_of(plan.tenant)
             for sighting in visit.turns:
                 roots.append(records.read(persist(client.turn, sighting.id), sighting.task, plan))
             if roots:
@@ -75,7 +75,7 @@ class Audit:
 
     def _probe(self, client, plan, roots):
         first = roots[0].report
-        yield from tenants.check_hidden(client_of(self._rig, plan.neighbour), roots[-1].tree()[-1].report.id)
+        yield from tenants.check_hidden(self._rig.client_of(plan.neighbour), roots[-1].tree()[-1].report.id)
         if (again := persist(client.submit, plan.task.prompt, **plan.options)).id != first.id:
             yield f"one request became two turns: {first.id}, and later {again.id}"
         if first.session:
@@ -89,7 +89,7 @@ class Audit:
         problems = [*self.effects.check_rest(), *self._rig.check_workers()]
         for tenant in TENANTS:
             if tenant != OPERATOR:
-                client = client_of(self._rig, tenant)
+                client = self._rig.client_of(tenant)
                 rows = persist(fleet.client.spend, tenant)
                 problems += spend.check_tenant(tenant, rows, self._billed[tenant], self._estimated[tenant])
                 listed = persist(lambda client=client: [report.id for report in client.turns()])

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from tests.chaos.plans import OPERATOR, Plan, Task
+from tests.chaos.plans import Plan, Task
 from turnwheel import TurnReport
 from turnwheel.errors import ConflictError, NotFoundError, UnavailableError, WaitTimeoutError
 
@@ -48,10 +48,6 @@ def persist(operation, *arguments, **options):
             time.sleep(0.2)
 
 
-def client_of(rig, tenant):
-    return rig.fleet.client if tenant == OPERATOR else rig.fleet.client.for_tenant(tenant)
-
-
 def visit(rig, plan):
     caller = _Caller(rig, plan)
     try:
@@ -65,7 +61,7 @@ class _Caller:
     def __init__(self, rig, plan):
         self.visit = Visit(plan)
         self._rig, self._plan = rig, plan
-        self._client = client_of(rig, plan.tenant)
+        self._client = rig.client_of(plan.tenant)
 
     def act(self):
         plan, seen = self._plan, self.visit.turns

@@ -11,6 +11,7 @@ import redis
 
 from tests.chaos.callers import persist
 from tests.chaos.model import ORDER, TROUBLES
+from tests.chaos.network import some
 from tests.chaos.redis_limits import fill_redis
 from tests.chaos.rig import MORTAL_WORKERS, node_prefix
 from tests.support.fleets import MODELS
@@ -130,7 +131,7 @@ class Faults:
             assert time.monotonic() < deadline, f"no call reached a worker: see {worker.log}"
             turn = persist(partial(fleet.submit, prompt, request_id=os.urandom(8).hex()))
             while not (fleet.effects.is_open(reached) or persist(turn.report).status.ended):
-                time.sleep(0.05)
+                time.sleep(0.1)
         return turn
 
     def _hog(self, chance):
@@ -211,7 +212,7 @@ class Faults:
     def _cut_connections(self, chance):
         with self._rig.redis() as server:
             ours = [each for each in server.client_list() if each["name"].startswith(self._rig.fleet.prefix)]
-            return sum(server.client_kill_filter(_id=each["id"]) for each in _some(ours, chance))
+            return sum(server.client_kill_filter(_id=each["id"]) for each in some(ours, chance))
 
     def _intercept_messages(self, chance, copies):
         """Pop messages as a worker would, and put back this many copies of each."""
@@ -227,19 +228,11 @@ class Faults:
     # The network.
 
     def _silence_connections(self, chance):
-        flows = _some([flow for flow in self._rig.proxy.flows() if not flow.silent], chance)
-        for flow in flows:
-            flow.silent = True
-        return len(flows)
+        return self._rig.network.silence_some(chance.random())
 
     def _lose_replies(self, chance):
-        proxy = self._rig.proxy
         with self._proxy:
-            before = proxy.replies_lost
-            proxy.loses_reply_to = lambda request: b"EVALSHA" in request and chance.random() < 0.2
-            time.sleep(2)
-            proxy.loses_reply_to = None
-            return proxy.replies_lost - before
+            return self._rig.network.lose_replies(chance.random(), seconds=2)
 
     # The provider.
 
@@ -267,8 +260,3 @@ class Faults:
             time.sleep(chance.uniform(1, 4))
             self._rig.fleet.model.start()
         return 1
-
-
-def _some(items, chance):
-    share = chance.choice([0.3, 1])
-    return [item for item in items if chance.random() < share]

@@ -13,9 +13,11 @@ from queue import Queue
 import redis
 
 from tests.chaos.model import CATALOG
+from tests.chaos.network import network_to
+from tests.chaos.plans import OPERATOR, TENANTS
 from tests.support.fleets import make_fleet
-from tests.support.proxy import Proxy
 from tests.support.sentinel import Replicated
+from turnwheel import Client
 from turnwheel.errors import TurnwheelError
 from turnwheel.store.keys import Keys
 from turnwheel_worker.plumbing.local.redis import LocalRedis
@@ -25,6 +27,7 @@ MORTAL_WORKERS = 3
 _WORKER = (sys.executable, "-m", "turnwheel_worker", "worker", "tests.support.apps.chaos:runtime")
 _MOST_START_ATTEMPTS = 20
 _MOST_RUNNING = 16
+_BACKENDS = 3
 
 
 def node_prefix(worker):
@@ -40,13 +43,17 @@ class Rig:
         #: Whether what was read may be lost.
         self.fails_over = sentinel
         with ExitStack() as stack:
-            self.server = self.proxy = self.replicated = None
+            self.server = self.network = self.replicated = None
             if sentinel:
                 self.replicated = stack.enter_context(Replicated(directory))
             else:
                 self.server = stack.enter_context(LocalRedis(directory / "redis"))
-                self.proxy = stack.enter_context(Proxy(self.server.port))
-            self.fleet = stack.enter_context(make_fleet((self.proxy or self.replicated).url, directory))
+                self.network = stack.enter_context(network_to(self.server.port))
+            url = self.network.address() if self.network else self.replicated.url
+            self.fleet = stack.enter_context(make_fleet(url, directory))
+            self._backends = [
+                stack.enter_context(Client(url, prefix=self.fleet.prefix)) for _ in range(_BACKENDS)
+            ]
             (catalog := directory / "catalog.json").write_text(json.dumps(CATALOG))
             self.fleet.environ |= {"TURNWHEEL_STALL_SECONDS": "3", "TURNWHEEL_CATALOG": str(catalog)}
             self.fleet.model.checks_keys = False
@@ -66,6 +73,11 @@ class Rig:
 
     def __exit__(self, *_):
         self._stack.close()
+
+    def client_of(self, tenant):
+        """Each backend serves several tenants on the same connections. `fleet.client` is for the faults."""
+        backend = self._backends[TENANTS.index(tenant) % _BACKENDS]
+        return backend if tenant == OPERATOR else backend.for_tenant(tenant)
 
     def redis(self):
         """A client of the primary that goes round the proxy."""

@@ -112,9 +112,11 @@ class Storm:
     def _inflict(self, name, chance):
         self._note(f"{name}, at plan {self._begun}")
         self.inflicted[name] += 1
+        began = time.monotonic()
         try:
             hits = self.faults.inflict(name, chance)
             self.hits[name] += hits
+            self._note(f"    over after {time.monotonic() - began:.0f} s: {name}")
         except Exception as error:
             self.complain(f"the fleet did not recover from {name!r}: {error!r}")
 

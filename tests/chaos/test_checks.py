@@ -12,7 +12,7 @@ import pytest
 
 from tests.chaos import records
 from tests.chaos.audit import Audit
-from tests.chaos.callers import Sighting, client_of, visit
+from tests.chaos.callers import Sighting, visit
 from tests.chaos.checks.effects import is_false_alarm, is_needlessly_unknown
 from tests.chaos.model import check_request
 from tests.chaos.plans import plan_for
@@ -48,7 +48,7 @@ class Calm:
         with ThreadPoolExecutor() as callers:
             self.visits = list(callers.map(lambda plan: visit(rig, plan), chosen))
         self.bills, self.rows = copy.deepcopy(self.storm.model.bills), rig.fleet.effects.rows()
-        self.client = client_of(rig, "acme")
+        self.client = rig.client_of("acme")
         self.turn = self.client.turn(self.visits[0].turns[0].id)
         self.charge = next(receipt for receipt in self.turn.receipts() if receipt.name == "charge")
 
