@@ -10,11 +10,12 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/turnwheel
 LLAMA := $(CACHE)/llama.cpp-9222
 LIVE_MODEL := $(CACHE)/model-$(firstword $(shell cksum scripts/build_live_model.py)).gguf
 
-.PHONY: help demo test test-deploy test-install test-live lint chaos bench constraints
+.PHONY: help demo test test-cluster test-deploy test-install test-live lint chaos bench constraints
 
 help:
 	@echo "make demo         kill a worker inside a tool, and watch the turn finish"
 	@echo "make test         lint, then run the tests"
+	@echo "make test-cluster test on Redis Cluster, and briefly on Redis 8 and Valkey"
 	@echo "make test-deploy  test the chart, the Compose file, a restore, and the upgrade from 0.1"
 	@echo "make test-install install each way that the docs give, and run what was installed"
 	@echo "make test-live    run turns on a small real model; needs micromamba and 2 GB of downloads"
@@ -29,6 +30,15 @@ demo: .venv/.base
 
 test: lint $(if $(shell command -v npm),node_modules/.installed)
 	$(BIN)/python -m pytest --numprocesses 3 $(ARGS)
+
+# scripts/install-test-tools puts the other servers in .tools. Without them, only CI fails.
+OTHER_SERVERS := $(if $(CI),.tools/redis/bin .tools/valkey/bin,$(wildcard .tools/redis/bin .tools/valkey/bin))
+test-cluster: .venv/.dev
+	$(BIN)/python -m pytest tests/cluster $(ARGS)
+	for folder in $(OTHER_SERVERS); do \
+		TEST_REDIS_BIN=$$folder $(BIN)/python -m pytest tests/engine/test_turns.py tests/cluster/test_faults.py \
+			-k 'test_turns or slots_move or failover' || exit; \
+	done
 
 test-deploy: .venv/.dev
 	$(BIN)/python -m pytest --numprocesses 3 tests/deploy tests/upgrade $(ARGS)

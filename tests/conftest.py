@@ -1,15 +1,23 @@
 import os
+import shutil
 
 import pytest
 import redis
 
+from tests.support.cluster import LocalCluster, slots_of
 from tests.support.features import afresh
-from tests.support.fleets import SHOP, make_fleet
+from tests.support.fleets import PARTITIONS, SHOP, make_fleet
 from tests.support.released import install_released
 from turnwheel_worker.plumbing.local.redis import LocalRedis, find_server
 
 # The tests start hundreds of processes. Where images set this, each would compile the whole package anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+# A folder with the `redis-server` to test on, in place of the one on PATH.
+if folder := os.environ.get("TEST_REDIS_BIN"):
+    if not shutil.which("redis-server", path=folder):
+        raise pytest.UsageError(f"TEST_REDIS_BIN is {folder}, which has no redis-server.")
+    os.environ["PATH"] = os.path.abspath(folder) + os.pathsep + os.environ["PATH"]
 
 
 @pytest.fixture(scope="session")
@@ -22,13 +30,17 @@ def real_redis():
 @pytest.fixture(scope="session")
 def redis_server(real_redis, tmp_path_factory):
     """One server for all tests that do it no harm. Each fleet has its own key prefix."""
-    with LocalRedis(tmp_path_factory.mktemp("redis")) as server:
+    directory = tmp_path_factory.mktemp("redis")
+    # A busy machine must not make the nodes give each other up.
+    with LocalCluster(directory, node_timeout=30) if PARTITIONS else LocalRedis(directory) as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def raw_redis(redis_server):
-    with redis.Redis.from_url(redis_server.url, decode_responses=True) as connection:
+    """To the server that holds the operator's own turns."""
+    server = redis_server.primary_of(*slots_of(1)) if PARTITIONS else redis_server
+    with redis.Redis.from_url(server.url, decode_responses=True) as connection:
         yield connection
 
 

@@ -10,7 +10,7 @@ import pytest
 from celery import Celery, chord, current_app, group
 from kombu.transport.virtual import Message
 
-from tests.support.fleets import SHOP, calls_of, events_of
+from tests.support.fleets import PARTITIONS, SHOP, calls_of, events_of
 from turnwheel_worker import Runtime
 from turnwheel_worker.core.celery_app.app import App
 from turnwheel_worker.core.settings import WorkerSettings
@@ -157,6 +157,7 @@ def test_a_revoke_from_outside_cancels_the_turn_of_a_step(fleet, app):
     assert request.closed.wait(30)
 
 
+@pytest.mark.skipif(PARTITIONS, reason="the host's own Celery cannot use a cluster")
 def test_a_hosts_own_celery_app_is_undisturbed(fleet, redis_server, raw_redis):
     database = redis_server.url
     hosts = {

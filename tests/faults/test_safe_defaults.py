@@ -17,7 +17,7 @@ EVICTING = ("--maxmemory", "100mb", "--maxmemory-policy", "volatile-lru")
         (EVICTING, "noeviction"),
         (EVICTING + HIDDEN_CONFIG, "noeviction"),
         (("--appendonly", "no"), "TURNWHEEL_REDIS_DISPOSABLE=1"),
-        (("--cluster-enabled", "yes", "--cluster-port"), "standalone"),
+        (("--cluster-enabled", "yes", "--cluster-port"), "node of a cluster"),
     ],
 )
 def test_a_worker_refuses_an_unsafe_redis_and_says_what_to_change(fleet_on, own_redis, options, advice):

@@ -56,8 +56,9 @@ class Feed:
 class Inbox:
     """A channel that the scripts publish to. Its thread starts when the first follower needs it."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, id: str | None = None) -> None:
         self._link = link
+        self._given_id = id
         self._feeds: weakref.WeakValueDictionary[str, Feed] = weakref.WeakValueDictionary()
         self._connection: AbstractConnection | None = None
         #: The pushes that feeds hold, oldest first, each with its cursor and size.
@@ -67,7 +68,7 @@ class Inbox:
         reset_after_fork(self)
 
     def after_fork(self) -> None:
-        self.id = os.urandom(12).hex()
+        self.id = self._given_id or os.urandom(12).hex()
         self._lock = threading.Lock()
         self._stop: threading.Event | None = None
         if self._connection:

@@ -17,6 +17,8 @@ TOOLS_QUEUE = "tools"
 STEP_TASK = "turnwheel.step"
 CALL_TASK = "turnwheel.call"
 ERRAND_TASK = "turnwheel.errand"
+#: On a cluster, whoever watches task events listens at this inbox in every partition.
+MONITORS_INBOX = "monitors"
 
 #: How far below its root a sub-agent may be, and how many one root may have in all.
 DEEPEST_CHILD = 4
@@ -117,6 +119,7 @@ class Keys:
     # Channels.
     presence: str = "presence:"  # a worker subscribes, so that Redis sees it die
     inbox: str = "inbox:"  # a client subscribes, to hear of the turns it follows
+    # Celery listens to these under the first partition's name, whichever publishes.
     control: str = "celery:/{db}.turnwheel.pidbox"
     task_events: str = "celery:/{db}.turnwheel.events/task.ended"
 
@@ -125,8 +128,11 @@ class Keys:
     def under(cls, prefix: str, db: int, number: int = 0, count: int | None = None) -> Self:
         """`count` is how many partitions a cluster has, and `None` for a single server."""
         # In braces, a hash tag: Redis Cluster keeps the keys that share one together.
-        start = f"{prefix}:{{{_hash_tag(number, count or 1)}}}:"
-        names = (start + str(each.default).format(db=db) for each in fields(cls)[4:])
+        start, first = f"{prefix}:{{{_hash_tag(number, count or 1)}}}:", f"{prefix}:{{0}}:"
+        names = (
+            (first if each.name in ("control", "task_events") else start) + str(each.default).format(db=db)
+            for each in fields(cls)[4:]
+        )
         if count is None:
             return cls(f"{prefix}:meta", number, None, None, *names)
         return cls(f"{start}format", number, count, key_slot(start.encode()), *names)

@@ -65,7 +65,8 @@ class App(Celery):
         self.settings = settings
         #: The name of the worker in this process, once there is one.
         self.node = "turnwheel"
-        self.conf.update(celery_config(settings, known_queues(code.tools)))
+        self.partitions = Partitions(settings)
+        self.conf.update(celery_config(settings, self.partitions, known_queues(code.tools)))
         object.__setattr__(self.conf, "__class__", _OwnSettings)
         self.register_task(StepTask())
         self.register_task(CallTask())
@@ -87,10 +88,6 @@ class App(Celery):
     @cached_property
     def Worker(self) -> Any:
         return self.subclass_with_self("turnwheel_worker.core.celery_app.stock:StockWorker")
-
-    @cached_property
-    def partitions(self) -> Partitions:
-        return Partitions(self.settings)
 
     @cached_property
     def _control_links(self) -> Links:

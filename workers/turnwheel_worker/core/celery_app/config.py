@@ -1,23 +1,36 @@
 """Celery's configuration, derived from ours."""
 
 import ssl
-from typing import Any
+from typing import Any, Self
 from urllib.parse import quote
 
 from kombu.entity import Queue
 
 from turnwheel.store.address import CONNECT_TIMEOUT, Address
 from turnwheel.store.keys import TOOLS_QUEUE
-from turnwheel.store.partition import Partition
+from turnwheel.store.partition import Partitions
 from turnwheel_worker.core.settings import WorkerSettings
+
+EVENT_EXCHANGE = "turnwheel.events"
 
 _VERIFY_MODES = {"none": ssl.CERT_NONE, "optional": ssl.CERT_OPTIONAL, "required": ssl.CERT_REQUIRED}
 
 
-def celery_config(settings: WorkerSettings, queues: list[str]) -> dict[str, Any]:
-    partition = Partition(settings)
+class ClusterOption(str):
+    """Brings the partitions to kombu's transport. It is text, since `inspect` sends the options as JSON."""
+
+    partitions: Partitions
+
+    def __new__(cls, partitions: Partitions) -> Self:
+        option = super().__new__(cls, partitions.address)
+        option.partitions = partitions
+        return option
+
+
+def celery_config(settings: WorkerSettings, partitions: Partitions, queues: list[str]) -> dict[str, Any]:
+    partition = partitions.first
     address = partition.address
-    transport_options = {
+    transport_options: dict[str, Any] = {
         "global_keyprefix": partition.keys.celery,
         # A message is only a hint: receipts, not kombu's unacked set, say what must be sent again.
         "ack_emulation": False,
@@ -31,6 +44,8 @@ def celery_config(settings: WorkerSettings, queues: list[str]) -> dict[str, Any]
     }
     if address.service:
         transport_options |= {"master_name": address.service, "sentinel_kwargs": address.sentinel_options}
+    if address.cluster:
+        transport_options["cluster"] = ClusterOption(partitions)
     return {
         "broker_url": _broker_url(address),
         "broker_use_ssl": _tls(address),
@@ -39,7 +54,7 @@ def celery_config(settings: WorkerSettings, queues: list[str]) -> dict[str, Any]
         "broker_connection_max_retries": None,
         "broker_channel_error_retry": True,
         "control_exchange": "turnwheel",
-        "event_exchange": "turnwheel.events",
+        "event_exchange": EVENT_EXCHANGE,
         "accept_content": ["json"],
         "task_queues": [Queue(name, routing_key=name) for name in queues],
         "task_default_queue": TOOLS_QUEUE,
@@ -63,7 +78,12 @@ def _broker_url(address: Address) -> str:
     if "path" in options:
         return f"redis+socket://{credentials}{options['path']}?virtual_host={address.db}"
     scheme = "sentinel" if address.service else "rediss" if address.tls else "redis"
-    places = address.sentinels or [(options["host"], options["port"])]
+    # On a cluster it is only a label: each connection finds the first partition's primary for itself.
+    places = (
+        address.cluster.seeds[:1]
+        if address.cluster
+        else address.sentinels or [(options["host"], options["port"])]
+    )
     return ";".join(
         f"{scheme}://{credentials}{f'[{host}]' if ':' in host else host}:{port}/{address.db}"
         for host, port in places

@@ -14,6 +14,7 @@ from celery.platforms import EX_FAILURE
 from turnwheel.errors import TurnwheelError
 from turnwheel.store.partition import Partitions
 from turnwheel_worker.core.celery_app.feeder import feed
+from turnwheel_worker.core.celery_app.relay import Relay
 from turnwheel_worker.store.safety import check_servers
 
 log = logging.getLogger("turnwheel.worker")
@@ -65,12 +66,14 @@ class StockWorker(Worker):
         super().on_consumer_ready(consumer)
 
     def start_intake(self, consumer: Any) -> None:
-        arguments = (
-            self._partitions[0],
-            lambda: list(self.app.amqp.queues.consume_from),
-            self._stopped,
-        )
-        threading.Thread(target=feed, args=arguments, name="turnwheel-feeder", daemon=True).start()
+        def queues() -> list[str]:
+            return list(self.app.amqp.queues.consume_from)
+
+        for partition in self._partitions:
+            arguments = (partition, queues, self._stopped)
+            threading.Thread(target=feed, args=arguments, name="turnwheel-feeder", daemon=True).start()
+        if others := self._partitions[1:]:
+            Relay(self, queues, self._stopped).start(others)
 
     def before_engine_stops(self) -> None:
         self._stopped.set()

@@ -1,4 +1,5 @@
 -- Celery's wire format: task messages (protocol 2), revokes and task events, as kombu frames them.
+local news = require('news')
 local records = require('records')
 
 local celery = {}
@@ -62,6 +63,8 @@ local is_monitored = true
 
 -- Announced here and not by the task, whose worker may die between its commit and its event.
 function celery.announce_ending(turn, receipt)
+  -- A cluster would send it to every node.
+  if key.is_sharded and is_monitored then is_monitored = news.is_heard(constant.MONITORS_INBOX) > 0 end
   if not is_monitored then return end
   local event = {
     type = 'task-succeeded', uuid = receipt.id, hostname = receipt.worker:match('^(.*)#'), timestamp = now / 1000,
@@ -73,6 +76,7 @@ function celery.announce_ending(turn, receipt)
     event.type, event.exception = 'task-failed', "Unsuccessful('" .. receipt.status .. "')"
   end
   is_monitored = call('PUBLISH', key.task_events, frame(encode(event), '', receipt.id, 'task.ended')) > 0
+    or key.is_sharded
 end
 
 return celery
