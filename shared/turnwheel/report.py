@@ -158,6 +158,8 @@ class Receipt:
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
+    #: When it began to wait for what `waits_for` names.
+    waiting_at: datetime | None
     #: When it began to queue for a worker, after the calls before it and any approval.
     queued_at: datetime | None
     #: When the attempt that is running, or that ended it, began.

@@ -16,7 +16,7 @@ from turnwheel_worker.plumbing.logs import current_tenant
 TENANT_HEADER = "Turnwheel-Tenant"
 
 _PROBES = (b"/healthz", b"/readyz")
-_ROLE = "turnwheel.role"
+_ROLES = "turnwheel.roles"
 _TENANT = "turnwheel.tenant"
 
 
@@ -31,7 +31,7 @@ class Role(StrEnum):
         return f"TURNWHEEL_{self.name}_TOKENS"
 
     def is_held_by(self, request: Request) -> bool:
-        return request.scope[_ROLE] is self
+        return self in request.scope[_ROLES]
 
     async def require(self, request: Request) -> None:
         if not self.is_held_by(request):
@@ -40,10 +40,39 @@ class Role(StrEnum):
             )
 
 
-class _Holder(NamedTuple):
-    role: Role
+#: For what both the routes and the console can do. Either role may read.
+ROLE_TO = {
+    **dict.fromkeys(("cancel", "resume", "answer"), Role.API),
+    **dict.fromkeys(("approve", "reconcile"), Role.APPROVER),
+}
+
+
+def may_deny(request: Request, waits_for: str | None) -> bool:
+    """A call that waits for an answer never needs approval later. One that is not there yet may."""
+    return Role.APPROVER.is_held_by(request) or waits_for == "answer"
+
+
+class Holder(NamedTuple):
+    #: One, except on a console that a developer runs on their own machine.
+    roles: tuple[Role, ...]
     #: The tenant that the token is bound to, if any.
     tenant: str | None
+
+
+def holders_of(settings: GatewaySettings) -> dict[str, Holder]:
+    api, approver = (Role.API,), (Role.APPROVER,)
+    return {
+        **{token: Holder(api, None) for token in settings.api_tokens},
+        **{token: Holder(approver, None) for token in settings.approver_tokens},
+        **{token: Holder(api, name) for name, token in settings.tenant_tokens},
+        **{token: Holder(approver, name) for name, token in settings.tenant_approver_tokens},
+    }
+
+
+def admit(scope: Scope, holder: Holder | None) -> None:
+    """Give a request its holder's rights and tenant."""
+    scope[_ROLES], scope[_TENANT] = (holder.roles, _acting_for(holder, scope)) if holder else ((), None)
+    current_tenant.set(scope[_TENANT])
 
 
 def tenant_of(request: Request) -> str | None:
@@ -55,14 +84,8 @@ def tenant_of(request: Request) -> str | None:
 class Authenticate:
     def __init__(self, app: ASGIApp, settings: GatewaySettings) -> None:
         self._app = app
-        holders = {
-            **{token: _Holder(Role.API, None) for token in settings.api_tokens},
-            **{token: _Holder(Role.APPROVER, None) for token in settings.approver_tokens},
-            **{token: _Holder(Role.API, name) for name, token in settings.tenant_tokens},
-            **{token: _Holder(Role.APPROVER, name) for name, token in settings.tenant_approver_tokens},
-        }
         # By digest, so that the time that a look-up takes says nothing of any token.
-        self._holders = {_digest(token.encode()): holder for token, holder in holders.items()}
+        self._holders = {_digest(token.encode()): holder for token, holder in holders_of(settings).items()}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         holder = self._holder_of(dict(scope["headers"]).get(b"authorization", b""))
@@ -71,21 +94,18 @@ class Authenticate:
             await problem(error, {"WWW-Authenticate": "Bearer", "Connection": "close"})(scope, receive, send)
             return
         try:
-            scope[_ROLE], scope[_TENANT] = (
-                (holder.role, _acting_for(holder, scope)) if holder else (None, None)
-            )
+            admit(scope, holder)
         except TurnwheelError as refusal:
             await problem(refusal, {"Connection": "close"})(scope, receive, send)
             return
-        current_tenant.set(scope[_TENANT])
         await self._app(scope, receive, send)
 
-    def _holder_of(self, authorization: bytes) -> _Holder | None:
+    def _holder_of(self, authorization: bytes) -> Holder | None:
         scheme, _, token = authorization.partition(b" ")
         return self._holders.get(_digest(token.strip())) if scheme.lower() == b"bearer" else None
 
 
-def _acting_for(holder: _Holder, scope: Scope) -> str | None:
+def _acting_for(holder: Holder, scope: Scope) -> str | None:
     """A header that is empty or unclear is refused: taken as absent, it would give the operator's rights."""
     given = [value for name, value in scope["headers"] if name == TENANT_HEADER.lower().encode()]
     if not given:

@@ -4,14 +4,15 @@ from functools import cache
 from importlib.metadata import version
 
 from fastapi import FastAPI, Response
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.quota import Quota
 from turnwheel.request import ResumeRequest, TurnRequest
 from turnwheel_worker.inbound.gateway import openapi
-from turnwheel_worker.inbound.gateway.access import Authenticate
+from turnwheel_worker.inbound.gateway.access import Authenticate, holders_of
 from turnwheel_worker.inbound.gateway.backend import Backend
+from turnwheel_worker.inbound.gateway.console import is_console
 from turnwheel_worker.inbound.gateway.memory import BoundMemory
 from turnwheel_worker.inbound.gateway.paths import RouteEncodedPaths
 from turnwheel_worker.inbound.gateway.problems import answer_errors_with_problems
@@ -53,4 +54,16 @@ def create_app(settings: GatewaySettings, backend: Backend) -> ASGIApp:
     async def get_document() -> Response:
         return json_reply(document())
 
-    return Authenticate(BoundMemory(RouteEncodedPaths(app)), settings)
+    memory = BoundMemory()
+    api = Authenticate(memory.around(RouteEncodedPaths(app)), settings)
+
+    @cache
+    def console() -> ASGIApp:
+        from turnwheel_worker.inbound.gateway.console.app import create_console
+
+        return create_console(settings, holders_of(settings), backend, memory)
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        await (console() if is_console(scope) else api)(scope, receive, send)
+
+    return dispatch

@@ -2,6 +2,7 @@
 
 import asyncio
 from typing import TypeVar
+from urllib.parse import parse_qsl
 
 from fastapi import Request
 from pydantic import BaseModel
@@ -28,6 +29,7 @@ _LARGEST_STRUCTURE = 80 * MIB
 # Checking and storing a request makes copies, and one emoji makes a whole string four bytes wide.
 _COPIES_OF_STRUCTURE = 3
 _COPIES_OF_TEXT = 10
+_MOST_FORM_FIELDS = 32
 
 
 async def read_object(request: Request, limit: int = LARGEST_BODY) -> JsonObject:
@@ -55,6 +57,23 @@ async def read_object(request: Request, limit: int = LARGEST_BODY) -> JsonObject
 
 async def read_model(request: Request, model: type[M], limit: int = LARGEST_BODY) -> M:
     return validated(model, await read_object(request, limit))
+
+
+async def read_form(request: Request, limit: int) -> dict[str, str]:
+    """As a browser sends one without files."""
+    shares = shares_of(request)
+    body = await _read(request, shares.upload, limit)
+    await shares.work.reserve(_COPIES_OF_TEXT * len(body))
+    return form_in(body)
+
+
+def form_in(body: bytes) -> dict[str, str]:
+    try:
+        fields = parse_qsl(body.decode(), errors="strict", max_num_fields=_MOST_FORM_FIELDS)
+    except ValueError:
+        raise AdmissionError("invalid_value", "", "The body must be a form, in UTF-8.") from None
+    # A browser sends each line break as two characters.
+    return {name: value.replace("\r\n", "\n") for name, value in fields}
 
 
 async def _read(request: Request, share: Share, limit: int) -> bytes:

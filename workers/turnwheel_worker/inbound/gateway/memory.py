@@ -5,6 +5,7 @@ With the connections' own bound and the process itself, these budgets add up to 
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 
 from fastapi import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -45,12 +46,16 @@ async def wait_for_room_for_media(request: Request) -> None:
 
 
 class BoundMemory:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    """One set of budgets, for all the applications that it is put around."""
+
+    def __init__(self) -> None:
         self._uploads, self._work = Budget(_UPLOAD_BYTES), Budget(_WORK_BYTES)
         self._requests = 0
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def around(self, app: ASGIApp) -> ASGIApp:
+        return partial(self._serve, app)
+
+    async def _serve(self, app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
         if self._requests >= MOST_REQUESTS and not is_probe(scope):
             await problem(busy(), {"Connection": "close"})(scope, receive, send)
             return
@@ -58,7 +63,7 @@ class BoundMemory:
         reply = _Reply(shares, send)
         self._requests += 1
         try:
-            await self._app(scope, receive, reply.send)
+            await app(scope, receive, reply.send)
         except ReplyDropped:
             if reply.started:
                 log.info("A reply was cut off: its room was needed, or the rest could not be read.")

@@ -59,8 +59,17 @@ class HttpError(TurnwheelError):
         self.status = status
 
 
+CRASHED = HttpError(500, "internal_error", "The gateway failed. Its log has the cause.")
+
+
+def bad_parameter(error: RequestValidationError) -> AdmissionError:
+    first = error.errors()[0]
+    reason = first["msg"].removeprefix("Input ").removeprefix("Value error, ").replace("should", "must")
+    return AdmissionError("invalid_value", first["loc"][1], reason)
+
+
 def problem(error: TurnwheelError, headers: Mapping[str, str] | None = None) -> Response:
-    status, headers = _status_of(error), dict(headers or {})
+    status, headers = status_of(error), dict(headers or {})
     if isinstance(error, UnavailableError):
         headers["Retry-After"] = str(error.retry_after)
     if status in (HTTPStatus.REQUEST_ENTITY_TOO_LARGE, HTTPStatus.REQUEST_TIMEOUT):
@@ -74,15 +83,13 @@ def problem(error: TurnwheelError, headers: Mapping[str, str] | None = None) -> 
 def answer_errors_with_problems(app: FastAPI) -> None:
     @app.exception_handler(TurnwheelError)
     async def refused(_: Request, error: TurnwheelError) -> Response:
-        if _status_of(error) == HTTPStatus.INTERNAL_SERVER_ERROR:
+        if status_of(error) == HTTPStatus.INTERNAL_SERVER_ERROR:
             log.error("%s", error)
         return problem(error)
 
     @app.exception_handler(RequestValidationError)
-    async def bad_parameter(_: Request, error: RequestValidationError) -> Response:
-        first = error.errors()[0]
-        reason = first["msg"].removeprefix("Input ").removeprefix("Value error, ").replace("should", "must")
-        return problem(AdmissionError("invalid_value", first["loc"][1], reason))
+    async def malformed(_: Request, error: RequestValidationError) -> Response:
+        return problem(bad_parameter(error))
 
     @app.exception_handler(404)
     async def unrouted(_: Request, error: Exception) -> Response:
@@ -97,7 +104,7 @@ def answer_errors_with_problems(app: FastAPI) -> None:
 
     @app.exception_handler(Exception)
     async def crashed(_: Request, error: Exception) -> Response:
-        return problem(HttpError(500, "internal_error", "The gateway failed. Its log has the cause."))
+        return problem(CRASHED)
 
 
 def _is_routed(app: FastAPI, method: str, path: str) -> bool:
@@ -105,7 +112,7 @@ def _is_routed(app: FastAPI, method: str, path: str) -> bool:
     return any(route.matches(dict(scope))[0] is Match.FULL for route in app.routes)
 
 
-def _status_of(error: TurnwheelError) -> int:
+def status_of(error: TurnwheelError) -> int:
     if isinstance(error, HttpError):
         return error.status
     by_class = (status for kind, status in _STATUS_BY_CLASS.items() if isinstance(error, kind))

@@ -8,8 +8,10 @@ import socket
 from contextlib import suppress
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from turnwheel.errors import ConfigurationError
+from turnwheel_worker.inbound.gateway.access import holders_of
 from turnwheel_worker.inbound.gateway.app import create_app
 from turnwheel_worker.inbound.gateway.backend import Backend
 from turnwheel_worker.inbound.gateway.connections import LARGEST_HEAD, Connections
@@ -26,11 +28,15 @@ _IDLE_SECONDS = 75
 _GRACE_SECONDS = 3.0
 
 
-class _Server(uvicorn.Server):
-    def __init__(self, settings: GatewaySettings, *, access_log: bool) -> None:
-        self._backend = Backend(settings)
+class Server(uvicorn.Server):
+    def __init__(self, app: ASGIApp, backend: Backend, *, access_log: bool) -> None:
+        self._backend = backend
+        # Its warnings are of callers' requests, such as the offer of HTTP/2 that Java makes with every one.
+        logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
+        # We cut replies off on purpose, which it takes for a mistake.
+        logging.getLogger("uvicorn.error").addFilter(lambda entry: "without completing" not in str(entry.msg))
         config = uvicorn.Config(
-            create_app(settings, self._backend),
+            app,
             # Unlike httptools and uvloop, h11 and asyncio let us bound what a connection holds.
             http=Connections().protocol,  # type: ignore[arg-type]
             loop="asyncio",
@@ -45,14 +51,7 @@ class _Server(uvicorn.Server):
         )
         super().__init__(config)
 
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        for listener in sockets or ():
-            host, port, *_ = listener.getsockname()
-            log.info("The gateway is ready at http://%s:%d", f"[{host}]" if ":" in host else host, port)
-
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        log.info("The gateway is stopping.")
         self._backend.holds.release_all()
         asyncio.get_running_loop().call_later(_GRACE_SECONDS, self._hang_up)
         await super().shutdown(sockets)
@@ -63,25 +62,34 @@ class _Server(uvicorn.Server):
             connection.transport.abort()
 
 
+class _Gateway(Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        for listener in sockets or ():
+            host, port, *_ = listener.getsockname()
+            log.info("The gateway is ready at http://%s:%d", f"[{host}]" if ":" in host else host, port)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        log.info("The gateway is stopping.")
+        await super().shutdown(sockets)
+
+
 def serve(host: str, port: int, *, access_log: bool) -> None:
     """Run until SIGTERM or SIGINT. Raises `ConfigurationError` if the gateway must not start."""
     settings = GatewaySettings.from_environ()
-    if min(map(len, settings.api_tokens + settings.approver_tokens)) < _SHORTEST_SAFE_TOKEN:
+    if min(map(len, holders_of(settings))) < _SHORTEST_SAFE_TOKEN:
         log.warning("A token is short enough to guess. `openssl rand -hex 32` makes a safe one.")
-    # Its warnings are of callers' requests, such as the offer of HTTP/2 that Java makes with every one.
-    logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
-    # We cut replies off on purpose, which it takes for a mistake.
-    logging.getLogger("uvicorn.error").addFilter(lambda record: "without completing" not in str(record.msg))
     _allow_many_connections()
-    server = _Server(settings, access_log=access_log)
+    backend = Backend(settings)
+    server = _Gateway(create_app(settings, backend), backend, access_log=access_log)
     # uvicorn raises the signal again once it has stopped, which must not make a clean stop look like a kill.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
-    with _listen(host, port) as listener:
+    with listen(host, port) as listener:
         server.run([listener])
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")

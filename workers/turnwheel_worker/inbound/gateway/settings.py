@@ -27,6 +27,12 @@ def _tenants_tokens(text: str) -> tuple[tuple[str, str], ...]:
     return bound
 
 
+def _web_address(text: str) -> str:
+    if not re.fullmatch(r"https?://[!-~]+", text):
+        raise ValueError("a URL that begins with http:// or https://")
+    return text.rstrip("/")
+
+
 @dataclass(frozen=True)
 class GatewaySettings(Settings):
     api_tokens: tuple[str, ...] = setting((), _tokens, secret=True)
@@ -36,6 +42,8 @@ class GatewaySettings(Settings):
     tenant_approver_tokens: tuple[tuple[str, str], ...] = setting((), _tenants_tokens, secret=True)
     #: How long an event stream may be silent. Proxies close idle connections.
     keepalive_seconds: float = setting(15.0, seconds)
+    #: Where a browser finds Flower, for the console's links.
+    flower_url: str | None = setting(None, _web_address)
 
     def __post_init__(self) -> None:
         if not self.api_tokens and not self.tenant_tokens:

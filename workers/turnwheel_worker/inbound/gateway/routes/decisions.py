@@ -6,11 +6,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request, Response
 from pydantic import Field, StrictBool, StrictStr
 
+from turnwheel import AsyncTurn
 from turnwheel.client.core import LONGEST_NOTE
 from turnwheel.request import EditedInput
 from turnwheel.schemas.fields import Frozen, Text
-from turnwheel.store.turns import TurnStore
-from turnwheel_worker.inbound.gateway.access import Role
+from turnwheel_worker.inbound.gateway.access import ROLE_TO, Role, may_deny
 from turnwheel_worker.inbound.gateway.backend import UsesBackend
 from turnwheel_worker.inbound.gateway.bodies import LARGEST_DECISION, read_model
 from turnwheel_worker.inbound.gateway.openapi import operation
@@ -51,7 +51,7 @@ class Finding(Signed):
 BODIES = (Approval, Denial, Answer, Finding)
 
 
-@router.post("/approve", status_code=204, **operation(404, 409, 503, role=Role.APPROVER, body=Approval))
+@router.post("/approve", status_code=204, **operation(404, 409, 503, role=ROLE_TO["approve"], body=Approval))
 async def approve_call(
     turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend
 ) -> Response:
@@ -73,7 +73,7 @@ async def deny_call(
     return _settled(receipt_id, "denied")
 
 
-@router.post("/answer", status_code=204, **operation(404, 409, 503, role=Role.API, body=Answer))
+@router.post("/answer", status_code=204, **operation(404, 409, 503, role=ROLE_TO["answer"], body=Answer))
 async def answer_call(
     turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend
 ) -> Response:
@@ -83,7 +83,9 @@ async def answer_call(
     return _settled(receipt_id, "answered")
 
 
-@router.post("/reconcile", status_code=204, **operation(404, 409, 503, role=Role.APPROVER, body=Finding))
+@router.post(
+    "/reconcile", status_code=204, **operation(404, 409, 503, role=ROLE_TO["reconcile"], body=Finding)
+)
 async def reconcile_call(
     turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend
 ) -> Response:
@@ -93,9 +95,8 @@ async def reconcile_call(
     return _settled(receipt_id, "reconciled")
 
 
-def _require_client_call(store: TurnStore, turn_id: str, receipt_id: str) -> None:
-    """A call that waits for an answer never needs approval later. One that is not there yet may."""
-    if store.receipt(turn_id, receipt_id).waits_for != "answer":
+async def require_right_to_deny(request: Request, turn: AsyncTurn, receipt_id: str) -> None:
+    if not (may_deny(request, None) or may_deny(request, (await turn.receipt(receipt_id)).waits_for)):
         message = f"This is not a client tool's call, so denying it takes one of {Role.APPROVER.variable}."
         raise HttpError(403, "forbidden", message)
 

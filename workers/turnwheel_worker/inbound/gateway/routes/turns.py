@@ -12,7 +12,7 @@ from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.report import Receipt, TurnReport
 from turnwheel.request import ResumeRequest, TurnRequest
 from turnwheel_worker.inbound.gateway import sse
-from turnwheel_worker.inbound.gateway.access import Role
+from turnwheel_worker.inbound.gateway.access import ROLE_TO, Role
 from turnwheel_worker.inbound.gateway.backend import UsesBackend
 from turnwheel_worker.inbound.gateway.bodies import LARGEST_DECISION, read_model, read_object
 from turnwheel_worker.inbound.gateway.lists import ListReply
@@ -132,7 +132,9 @@ async def list_children(turn_id: Segment, backend: UsesBackend) -> Response:
     return json_reply(ChildList([child.id for child in await backend.handle(turn_id).children()]))
 
 
-@router.post("/{turn_id}/cancel", response_model=TurnReport, **operation(404, 422, 503, role=Role.API))
+@router.post(
+    "/{turn_id}/cancel", response_model=TurnReport, **operation(404, 422, 503, role=ROLE_TO["cancel"])
+)
 async def cancel_turn(turn_id: Segment, backend: UsesBackend) -> Response:
     """End the turn now, and give its final report. A turn that has ended stays as it is."""
     return report_reply(await backend.handle(turn_id).cancel())
@@ -142,7 +144,7 @@ async def cancel_turn(turn_id: Segment, backend: UsesBackend) -> Response:
     "/{turn_id}/resume",
     status_code=202,
     response_model=SubmittedTurn,
-    **operation(404, 409, 429, 503, role=Role.API, body=ResumeRequest),
+    **operation(404, 409, 429, 503, role=ROLE_TO["resume"], body=ResumeRequest),
 )
 async def resume_turn(turn_id: Segment, request: Request, backend: UsesBackend) -> Response:
     """Store a turn that goes on from this stopped one. Repeating this gives the same turn."""

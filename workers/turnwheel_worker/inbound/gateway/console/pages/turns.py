@@ -1,0 +1,87 @@
+"""The list of turns, and its search."""
+
+import re
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import RedirectResponse
+from pydantic import BaseModel, Field, model_validator
+
+from turnwheel import TurnReport, TurnStatus
+from turnwheel_worker.inbound.gateway.backend import UsesBackend
+from turnwheel_worker.inbound.gateway.console.pages.paging import After, read_page
+from turnwheel_worker.inbound.gateway.console.pages.viewing import ChosenClient
+from turnwheel_worker.inbound.gateway.console.rendering import page, receipt_url, url
+from turnwheel_worker.inbound.gateway.console.wording import clip
+from turnwheel_worker.inbound.gateway.paths import SpeltOut
+
+router = APIRouter()
+
+_PAGE = 50
+_HOURS_IN = {"hour": 1, "day": 24, "week": 7 * 24, "month": 30 * 24}
+_ID = re.compile(r"turn_[0-9a-f]{24}((?:-[0-9]+)*)")
+
+
+class Search(BaseModel):
+    #: An id, a session's name, or `label=value`.
+    q: str = ""
+    status: TurnStatus | None = None
+    agent: str | None = None
+    tenant: str | None = None
+    #: For links, since a session's name may look like anything that `q` takes.
+    session: str | None = None
+    within: Literal["hour", "day", "week", "month"] | None = None
+    #: In UTC, unless it says otherwise.
+    before: Annotated[datetime | None, SpeltOut] = None
+    min_cost: Annotated[Decimal | None, Field(ge=0)] = None
+    after: After = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in fields.items() if value and str(value).strip()}
+
+
+@router.get("")
+@router.get("/")
+async def list_turns(
+    request: Request, backend: UsesBackend, client: ChosenClient, search: Annotated[Search, Query()]
+) -> Response:
+    words = search.q.strip()
+    if id := _ID.fullmatch(words):
+        return RedirectResponse(receipt_url(words) if id[1] else url("turns", words), 303)
+    before = search.before and search.before.replace(tzinfo=search.before.tzinfo or UTC)
+    since = search.within and datetime.now(UTC) - timedelta(hours=_HOURS_IN[search.within])
+
+    def listing(until: datetime | None) -> AsyncIterator[TurnReport]:
+        name, is_label, value = words.partition("=")
+        return client.turns(
+            search.status,
+            agent=search.agent,
+            session=search.session or (None if is_label else words or None),
+            labels={name.strip(): value.strip()} if is_label else None,
+            since=since,
+            until=until or before,
+        )
+
+    def row(report: TurnReport) -> TurnReport | None:
+        if (report.estimated_cost_usd or 0) < (search.min_cost or 0):
+            return None
+        return replace(report, text=clip(report.text, 240), output=None, citations=())
+
+    found = await read_page(listing, search.after, _PAGE, row)
+    given = {name: value for name, value in request.query_params.items() if name in Search.model_fields}
+    return await page(
+        request,
+        backend,
+        "turns.html",
+        found=found,
+        given={name: value for name, value in given.items() if value and name != "after"},
+        is_first_page=not search.after,
+        statuses=list(TurnStatus),
+        agents=[agent.name for agent in await client.list_agents()],
+    )
