@@ -10,12 +10,13 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/turnwheel
 LLAMA := $(CACHE)/llama.cpp-9222
 LIVE_MODEL := $(CACHE)/model-$(firstword $(shell cksum scripts/build_live_model.py)).gguf
 
-.PHONY: help demo test test-cluster test-deploy test-install test-live lint chaos bench constraints
+.PHONY: help demo test test-browser test-cluster test-deploy test-install test-live lint chaos bench constraints
 
 help:
-	@echo "make demo         kill a worker inside a tool, and watch the turn finish"
+	@echo "make demo         kill a worker inside a tool, and watch the turn finish; ARGS=--console shows it"
 	@echo "make test         lint, then run the tests"
 	@echo "make test-cluster test on Redis Cluster, and briefly on Redis 8 and Valkey"
+	@echo "make test-browser test the console in Chromium"
 	@echo "make test-deploy  test the chart, the Compose file, a restore, and the upgrade from 0.1"
 	@echo "make test-install install each way that the docs give, and run what was installed"
 	@echo "make test-live    run turns on a small real model; needs micromamba and 2 GB of downloads"
@@ -25,7 +26,7 @@ help:
 	@echo "make constraints  pin new dependencies; with ARGS=--upgrade, move every pin forward"
 	@echo "ARGS=... is passed on to the command, as in: make test ARGS=tests/cli"
 
-demo: .venv/.base
+demo: .venv/.base $(if $(filter --console,$(ARGS)),.venv/.gateway)
 	@$(BIN)/turnwheel demo $(ARGS)
 
 test: lint $(if $(shell command -v npm),node_modules/.installed)
@@ -39,6 +40,9 @@ test-cluster: .venv/.dev
 		TEST_REDIS_BIN=$$folder $(BIN)/python -m pytest tests/engine/test_turns.py tests/cluster/test_faults.py \
 			-k 'test_turns or slots_move or failover' || exit; \
 	done
+
+test-browser: .venv/.dev $(if $(shell command -v npm),node_modules/.installed)
+	$(BIN)/python -m pytest tests/browser $(ARGS)
 
 test-deploy: .venv/.dev
 	$(BIN)/python -m pytest --numprocesses 3 tests/deploy tests/upgrade $(ARGS)
@@ -74,6 +78,10 @@ constraints: .venv/.pip
 
 .venv/.base: .venv/.pip pyproject.toml constraints.txt
 	$(INSTALL) --editable .
+	@touch $@
+
+.venv/.gateway: .venv/.base
+	$(INSTALL) --editable '.[gateway]'
 	@touch $@
 
 .venv/.dev: .venv/.pip pyproject.toml constraints.txt

@@ -109,6 +109,7 @@ services:
       TURNWHEEL_APPROVER_TOKENS:
       TURNWHEEL_TENANT_TOKENS:
       TURNWHEEL_TENANT_APPROVER_TOKENS:
+      TURNWHEEL_FLOWER_URL: ${TURNWHEEL_FLOWER_URL:-http://127.0.0.1:5555}
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:
       <<: *probe-timing

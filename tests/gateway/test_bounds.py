@@ -32,7 +32,7 @@ async def sized_reply(scope, receive, send):
 @asynccontextmanager
 async def serving(connections):
     """Gives a function that sends the start of a request, and gives the reply's reader."""
-    app = memory.BoundMemory(sized_reply)
+    app = memory.BoundMemory().around(sized_reply)
     config = uvicorn.Config(app, port=0, http=connections.protocol, lifespan="off", log_config=None)
     config.load()
     server, writers = uvicorn.Server(config), []

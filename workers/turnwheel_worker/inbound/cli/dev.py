@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from turnwheel.errors import ConfigurationError
+from turnwheel_worker.inbound.cli import console
 from turnwheel_worker.inbound.cli.common import ExitCode, log_level_option, print_note
 from turnwheel_worker.inbound.cli.dev_worker import DevWorkers
 from turnwheel_worker.plumbing import logs
@@ -30,10 +31,17 @@ _CLIENTS_DEFAULT_PORT = 6379
     show_default=True,
     help="Redis's port. If it is taken, a free one is used.",
 )
+@click.option(
+    "--console-port",
+    type=click.IntRange(1, 65535),
+    default=console.PORT,
+    show_default=True,
+    help="The console's port. If it is taken, a free one is used.",
+)
 @click.option("--no-reload", is_flag=True, help="Keep the worker running when files change.")
 @log_level_option
-def dev(target: str, port: int, no_reload: bool, log_level: str) -> None:
-    """Run Redis and a worker for the tools in MODULE, until Ctrl-C.
+def dev(target: str, port: int, console_port: int, no_reload: bool, log_level: str) -> None:
+    """Run Redis, a worker for the tools in MODULE and the console, until Ctrl-C.
 
     The worker gets the variables in .env, and is replaced when that or a Python file changes.
     Redis keeps its data in .turnwheel/. If TURNWHEEL_REDIS_URL is set, that server is used instead.
@@ -56,6 +64,11 @@ def dev(target: str, port: int, no_reload: bool, log_level: str) -> None:
         stack.callback(workers.stop)
         with suppress(KeyboardInterrupt):
             workers.start(environ | redis_environ)
+            if console.is_installed():
+                link = stack.enter_context(console.open_console(environ | redis_environ, console_port))
+                print_note(f"Open the console, signed in:\n  {link}")
+            else:
+                print_note(f"The console {console.HOW_TO_INSTALL}")
             _reload_on(saves, workers, redis_environ)
 
 

@@ -1,10 +1,9 @@
 """`turnwheel serve`."""
 
-from importlib.util import find_spec
-
 import click
 
 from turnwheel.errors import ConfigurationError
+from turnwheel_worker.inbound.cli import console
 from turnwheel_worker.inbound.cli.common import log_format_option, log_level_option
 from turnwheel_worker.plumbing import logs
 
@@ -16,11 +15,9 @@ from turnwheel_worker.plumbing import logs
 @log_level_option
 @log_format_option
 def serve(port: int, host: str, access_log: bool, log_level: str, log_format: str | None) -> None:
-    """Serve the HTTP API to holders of TURNWHEEL_API_TOKENS."""
-    if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise ConfigurationError(
-            "The gateway needs the `gateway` extra. In a clone of turnwheel, run: pip install '.[gateway]'"
-        )
+    """Serve the HTTP API, and the console at /console, to holders of TURNWHEEL_API_TOKENS."""
+    if not console.is_installed():
+        raise ConfigurationError(f"The gateway {console.HOW_TO_INSTALL}")
     from turnwheel_worker.inbound.gateway import server
 
     logs.configure(log_level, log_format)

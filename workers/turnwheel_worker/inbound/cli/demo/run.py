@@ -1,13 +1,17 @@
 """Staging the demo, killing the worker, and checking what came of it."""
 
 import os
+import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from turnwheel import ConfigurationError, EventType, Receipt, Turn, TurnwheelError
 from turnwheel.catalog.names import KEY_VARIABLES, split_model
+from turnwheel_worker.inbound.cli import console
+from turnwheel_worker.inbound.cli.common import print_line
 from turnwheel_worker.inbound.cli.demo.ledger import VARIABLE, Ledger
 from turnwheel_worker.inbound.cli.demo.narrator import Narrator
 from turnwheel_worker.inbound.cli.demo.script import INSTRUCTIONS, PROMPT, SCRIPTED_MODEL, support_agent
@@ -27,10 +31,12 @@ class Crash:
     takeover: float | None = None
 
 
-def run(model: str | None) -> None:
+def run(model: str | None, *, with_console: bool) -> None:
     """Raises `TurnwheelError` unless everything that the demo is meant to show has happened."""
     if model is not None:
         _require_key(model)
+    if with_console and not console.is_installed():
+        raise ConfigurationError(f"The console {console.HOW_TO_INSTALL}")
     # The user's settings are for another fleet, whose password this Redis would refuse.
     for variable in [each for each in os.environ if each.startswith("TURNWHEEL_")]:
         del os.environ[variable]
@@ -62,6 +68,18 @@ def run(model: str | None) -> None:
             narrator.stop_clock()
             turn.result()
             _verify(turn.receipts(), ledger, crash, narrator, scripted=model is None)
+            if with_console:
+                _show_in_console(turn, fleet, narrator)
+
+
+def _show_in_console(turn: Turn, fleet: Fleet, narrator: Narrator) -> None:
+    with console.open_console(fleet.environ) as link, suppress(KeyboardInterrupt):
+        narrator.say(
+            "console", "Open this link to see the turn, and reconcile its refund. Ctrl-C ends the demo."
+        )
+        # On one line, so that a terminal can open it.
+        print_line(f"\n{link}&next=/console/turns/{turn.id}")
+        threading.Event().wait()
 
 
 def _require_key(model: str) -> None:

@@ -86,7 +86,7 @@ def spans_of(receipt: Receipt, now: float) -> Iterator[Span]:
 
 
 class _Scale:
-    """Time, but for long stretches in which nothing ran. An hour's wait would leave the rest too thin to see."""
+    """Shortens long stretches in which nothing ran. An hour's wait would leave the rest too thin to see."""
 
     def __init__(self, start: float, end: float, busy: list[Span]) -> None:
         gaps, reached = [], start

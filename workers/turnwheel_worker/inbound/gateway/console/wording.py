@@ -39,7 +39,7 @@ def duration(seconds: float) -> str:
         return f"{max(seconds, 0) * 1000:.0f} ms"
     if seconds < 59.95:
         return f"{seconds:.1f} s"
-    parts, left = [], round(seconds)
+    parts, left = list[str](), round(seconds)
     for size, unit in _UNITS:
         count, left = divmod(left, size)
         if count or parts:

@@ -67,8 +67,7 @@ async def deny_call(
 ) -> Response:
     """Fail a waiting call. An API token may fail only a call to one of the request's `client_tools`."""
     denial = await read_model(request, Denial, LARGEST_DECISION)
-    if Role.API.is_held_by(request):
-        await backend.read_for(request)(_require_client_call, backend.store_of(turn_id), turn_id, receipt_id)
+    await require_right_to_deny(request, backend.handle(turn_id), receipt_id)
     await backend.handle(turn_id).deny(receipt_id, denial.reason, by=denial.by)
     return _settled(receipt_id, "denied")
 

@@ -1,6 +1,7 @@
 """What forms do. Each takes the same role as its route in the API."""
 
 import logging
+from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, TypeAlias
 
 from fastapi import APIRouter, Depends, Request, Response
@@ -36,13 +37,14 @@ async def _checked_form(request: Request) -> dict[str, str]:
     return form
 
 
+_Handler: TypeAlias = Callable[..., Awaitable[Response]]
 _Form: TypeAlias = Annotated[dict[str, str], Depends(_checked_form)]
 
 # On the router, so that no action can be added without the check.
 router = APIRouter(dependencies=[Depends(_checked_form)])
 
 
-def _action(path: str, name: str) -> Any:
+def _action(path: str, name: str) -> Callable[[_Handler], _Handler]:
     return router.post(f"{path}/{name}", dependencies=[Depends(ROLE_TO[name].require)])
 
 

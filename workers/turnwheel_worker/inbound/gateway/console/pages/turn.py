@@ -6,8 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from turnwheel import AsyncTurn, TurnwheelError
-from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel import TurnwheelError
 from turnwheel_worker.inbound.gateway.backend import UsesBackend
 from turnwheel_worker.inbound.gateway.budget import MIB
 from turnwheel_worker.inbound.gateway.console.conversation import Conversation
@@ -40,7 +39,7 @@ async def show_turn(
     # First, so that a page which says that the turn has ended has all that happened in it.
     report = await turn.report()
     conversation, tree, submitted = await asyncio.gather(
-        Conversation().catch_up(turn), receipts_of_tree(turn, backend.handle), _request_of(turn)
+        Conversation().catch_up(turn), receipts_of_tree(turn, backend.handle), turn.request()
     )
     open_ids = [receipt.id for receipt, _ in tree if inboxes.needs_someone(receipt)]
     calls = [inboxes.for_listing(await turn.receipt(id)) for id in open_ids[: inboxes.PAGE]]
@@ -60,10 +59,6 @@ async def show_turn(
     )
 
 
-async def _request_of(turn: AsyncTurn) -> JsonObject:
-    return {"input": "REQUEST"}
-
-
 @router.get("/receipts/{receipt_id}", dependencies=[Depends(_wait_for_room)])
 async def show_receipt(
     turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend
@@ -73,7 +68,7 @@ async def show_receipt(
     report, sent, unsent = await turn.report(), None, None
     if receipt.kind == "model" and receipt.started_at:
         try:
-            sent = {"model": "x", "messages": [1]}
+            sent = await turn.model_request(receipt.id)
         except TurnwheelError as error:
             unsent = error.message
     return await page(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -11,7 +12,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field, model_validator
 
-from turnwheel import TurnReport, TurnStatus
+from turnwheel import NotFoundError, TurnReport, TurnStatus
 from turnwheel_worker.inbound.gateway.backend import UsesBackend
 from turnwheel_worker.inbound.gateway.console.pages.paging import After, read_page
 from turnwheel_worker.inbound.gateway.console.pages.viewing import ChosenClient
@@ -74,6 +75,9 @@ async def list_turns(
         return replace(report, text=clip(report.text, 240), output=None, citations=())
 
     found = await read_page(listing, search.after, _PAGE, row)
+    if words and not found.items and not search.after:
+        with suppress(NotFoundError):
+            return RedirectResponse(url("turns", (await client.find(words)).id), 303)
     given = {name: value for name, value in request.query_params.items() if name in Search.model_fields}
     return await page(
         request,
