@@ -14,7 +14,7 @@ from PIL import Image
 from tests.browser import scene
 from tests.support.browsers import DESK, NARROW, WIDE, chromium, sign_in
 from tests.support.fleets import ROOT, make_fleet
-from tests.support.gateways import APPROVER_TOKEN, Gateway
+from tests.support.gateways import API_TOKEN, APPROVER_TOKEN, Gateway
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.plumbing.local.redis import LocalRedis
 
@@ -35,10 +35,11 @@ def main(folder: Path | None) -> None:
             next(worker for worker in workers if worker.pid == pid).kill()
 
         paths = scene.fill(fleet, lose_worker)
-        page = browser.new_page(base_url=gateway.url, viewport={"width": 1200, "height": 750})
-        sign_in(page, APPROVER_TOKEN)
-        page.goto(paths["turn"])
-        picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+        api, approver = (browser.new_page(base_url=gateway.url, viewport=WIDE) for _ in range(2))
+        sign_in(api, API_TOKEN)
+        sign_in(approver, APPROVER_TOKEN)
+        api.goto(paths["turn"])
+        picture = Image.open(io.BytesIO(api.screenshot())).convert("RGB")
         picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(
             ROOT / "docs/images/console.png", optimize=True
         )
@@ -46,6 +47,7 @@ def main(folder: Path | None) -> None:
         for (name, path), size, scheme in product(
             paths.items() if folder else (), (WIDE, NARROW), ("light", "dark")
         ):
+            page = api if name in ("step", "failed-turn") else approver
             page.set_viewport_size(size)
             page.emulate_media(color_scheme=scheme)
             page.goto(path)

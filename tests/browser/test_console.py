@@ -198,8 +198,9 @@ def test_every_page_is_accessible_and_fits(desk, visit, axe):
                 troubles.append((name, size, "scrolls sideways"))
 
     for name, path in paths.items():
-        approver.goto(path)
-        check(approver, name)
+        page = api if name == "step" else approver
+        page.goto(path)
+        check(page, name)
     api.goto(paths["waiting"])
     api.keyboard.press("?")
     check(api, "answering")

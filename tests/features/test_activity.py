@@ -63,6 +63,7 @@ def test_a_call_queues_only_once_it_is_approved(shop):
     turn.approve(call.id)
     turn.result(timeout=30)
     wire, refund = calls_of(turn)
+    assert wire.created_at <= wire.waiting_at <= wire.decision.at
     assert (wire.queued_at, refund.queued_at) == (wire.decision.at, wire.ended_at)
     assert (refund.attempt_started_at, refund.abandoned_attempts) == (refund.started_at, ())
     assert turn.receipt(wire.id) == wire

@@ -152,7 +152,7 @@ def test_a_form_from_elsewhere_does_nothing(gateway, visit):
 
 def test_each_token_has_its_own_rights(gateway, visit):
     api, approver = visit("ours-api=="), visit("ours-approver", name="On call")
-    call = waiting_call(gateway)
+    call = waiting_call(gateway, instructions="Our rules.")
     for browser, names in (
         (api, ("approve", "deny", "reconcile")),
         (approver, ("answer", "cancel", "resume")),
@@ -161,6 +161,8 @@ def test_each_token_has_its_own_rights(gateway, visit):
         for action in names:
             assert browser.act(call, action, happened="yes").status_code == 403, action
             assert f'/{action}"' not in shown
+    step = f"/console/turns/{call.turn_id}/receipts/{call.parent_id}"
+    assert ["Our rules." in browser.get(step).text for browser in (api, approver)] == [True, False]
     assert approver.act(call, "deny", reason="Too\r\nmuch.").json()["message"] == "Denied."
     denied = now_of(gateway, call)
     assert (denied.decision.by, denied.result.endswith("Too\nmuch.")) == ("On call", True)

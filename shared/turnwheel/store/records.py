@@ -95,7 +95,7 @@ def receipt_from(
         created_at=moment(record["created"]),
         started_at=_moment_if_any(record.get("started")),
         ended_at=_moment_if_any(record.get("ended")),
-        waiting_at=_moment_if_any(record.get("asked")),
+        waiting_at=_moment_if_any(record.get("waiting_at")),
         queued_at=_moment_if_any(_queued(record)),
         attempt_started_at=_moment_if_any(record.get("began" if "abandoned" in record else "started")),
         abandoned_attempts=tuple(

@@ -40,9 +40,9 @@ class Role(StrEnum):
             )
 
 
-#: For what both the routes and the console can do. Either role may read.
+#: For what both the routes and the console can do. Either role may read, except requests, which hold secrets.
 ROLE_TO = {
-    **dict.fromkeys(("cancel", "resume", "answer"), Role.API),
+    **dict.fromkeys(("cancel", "resume", "answer", "read_requests"), Role.API),
     **dict.fromkeys(("approve", "reconcile"), Role.APPROVER),
 }
 

@@ -77,7 +77,7 @@ end
 local function await_decisions(turn, waiting, patience)
   local state, described = turn.state, {}
   for position, receipt in ipairs(waiting) do
-    receipt.status, receipt.phase, receipt.asked = 'waiting', 'waiting', now
+    receipt.status, receipt.phase, receipt.waiting_at = 'waiting', 'waiting', now
     fleet.set_timer(now + (patience or state.waiting_time), 'wait ' .. receipt.id)
     described[position] =
       '{"waits_for":"' .. receipt.waits_for .. '",' .. events.data_at(turn, receipt.call_event):sub(2)

@@ -106,7 +106,9 @@ async def list_receipts(turn_id: Segment, request: Request, backend: UsesBackend
     return await ListReply[str | None](backend.read_for(request), fetch, "receipts", {}).starting_at(None)
 
 
-@router.get("/{turn_id}/request", response_model=JsonObject, **operation(404, 422, 503, role=Role.API))
+@router.get(
+    "/{turn_id}/request", response_model=JsonObject, **operation(404, 422, 503, role=ROLE_TO["read_requests"])
+)
 async def get_request(turn_id: Segment, request: Request, backend: UsesBackend) -> Response:
     """What was submitted, with its agent's options filled in. `input` is blocks, with media by digest."""
     await wait_for_room_for_media(request)
@@ -116,7 +118,7 @@ async def get_request(turn_id: Segment, request: Request, backend: UsesBackend) 
 @router.get(
     "/{turn_id}/receipts/{receipt_id}/model-request",
     response_model=JsonObject,
-    **operation(404, 422, 503, role=Role.API),
+    **operation(404, 422, 503, role=ROLE_TO["read_requests"]),
 )
 async def get_model_request(
     turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend

@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from turnwheel import TurnwheelError
+from turnwheel_worker.inbound.gateway.access import ROLE_TO
 from turnwheel_worker.inbound.gateway.backend import UsesBackend
 from turnwheel_worker.inbound.gateway.budget import MIB
 from turnwheel_worker.inbound.gateway.console.conversation import Conversation
@@ -66,7 +67,7 @@ async def show_receipt(
     receipt = await backend.handle(turn_id).receipt(receipt_id)
     turn = backend.handle(receipt.turn_id)
     report, sent, unsent = await turn.report(), None, None
-    if receipt.kind == "model" and receipt.started_at:
+    if receipt.kind == "model" and receipt.started_at and ROLE_TO["read_requests"].is_held_by(request):
         try:
             sent = await turn.model_request(receipt.id)
         except TurnwheelError as error:
