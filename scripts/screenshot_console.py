@@ -34,7 +34,7 @@ def main(folder: Path | None) -> None:
             until(lambda: turn.receipts()[1].ended_at)
             next(worker for worker in workers if worker.pid == pid).kill()
 
-        paths = scene.fill(fleet, lose_worker)
+        paths = scene.fill(fleet, "acme", lose_worker)
         api, approver = (browser.new_page(base_url=gateway.url, viewport=WIDE) for _ in range(2))
         sign_in(api, API_TOKEN)
         sign_in(approver, APPROVER_TOKEN)

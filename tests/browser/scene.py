@@ -16,7 +16,7 @@ def say(text, *calls, **options):
     return Reply(re.findall(r"\S+ ?", text), calls, **{"usage": usage, **options})
 
 
-def long_story(fleet, lose_worker=None):
+def long_story(fleet, tenant, lose_worker):
     """A retry, parallel calls, a sub-agent with a cell, and a refund that is approved with changes."""
     slow = {"delay": 0.25, "pace": 0.02}
     looking = [Call("lookup_order", ORDER), Call("track_parcel", ORDER)]
@@ -32,7 +32,7 @@ def long_story(fleet, lose_worker=None):
     )
     if lose_worker:
         fleet.effects.shut("carrier")
-    options = {"agent": "support", "tenant": "ours", "session": "ticket-8841", "labels": {"channel": "chat"}}
+    options = {"agent": "support", "tenant": tenant, "session": "ticket-8841", "labels": {"channel": "chat"}}
     turn = fleet.submit("My teapot arrived in pieces. Can I get a refund? Order 1042.", script, **options)
     if lose_worker:
         lose_worker(turn)
@@ -43,16 +43,16 @@ def long_story(fleet, lose_worker=None):
     return turn
 
 
-def fill(fleet, lose_worker=None):
+def fill(fleet, tenant="ours", lose_worker=None):
     """Gives the path of each kind of page, by name."""
 
-    def submit(text, script, tenant="ours", **options):
+    def submit(text, script, tenant=tenant, **options):
         return fleet.submit(text, script, tenant=tenant, **{"agent": "support", **options})
 
     submit("When do you open?", [say("We are open from nine to five.")], "theirs", session="web-31").wait(30)
     failed = submit("Where is order 77?", [Failure("authentication")], request_id="mail-2291")
     failed.wait(30)
-    story = long_story(fleet, lose_worker)
+    story = long_story(fleet, tenant, lose_worker)
     mailing = [say("I will confirm by mail.", EMAIL), say("The mail may not have gone out.")]
     submit("Send me a confirmation.", mailing, session="ticket-8850").wait(30)
     ask = Call("ask_customer", {"question": "Would you like a replacement instead?"})

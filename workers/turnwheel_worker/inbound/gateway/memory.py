@@ -5,7 +5,6 @@ With the connections' own bound and the process itself, these budgets add up to 
 
 import logging
 from dataclasses import dataclass
-from functools import partial
 
 from fastapi import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -53,7 +52,10 @@ class BoundMemory:
         self._requests = 0
 
     def around(self, app: ASGIApp) -> ASGIApp:
-        return partial(self._serve, app)
+        async def bounded(scope: Scope, receive: Receive, send: Send) -> None:
+            await self._serve(app, scope, receive, send)
+
+        return bounded
 
     async def _serve(self, app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
         if self._requests >= MOST_REQUESTS and not is_probe(scope):

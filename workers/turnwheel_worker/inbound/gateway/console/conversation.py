@@ -77,7 +77,7 @@ class Conversation:
                 if self._latest and self._latest.id == event.data["receipt_id"]:
                     self.items = deque(item for item in self.items if item is not self._latest)
                     self._latest = None
-                self._notice(f"Tried again after {event.data['code']}: {clip(event.data['message'], 300)}")
+                self._notice(f"Asked again ({clip(event.data['message'], 300)})")
             case "model.fallback":
                 self._notice(f"Changed from {event.data['from']} to {event.data['to']}.")
             case "history.compacted":
