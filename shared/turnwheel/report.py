@@ -81,7 +81,7 @@ class TurnReport(Generic[Output]):
     error: ErrorDetail | None
     #: `interrupted_usage` is part of it.
     usage: Usage
-    #: At list prices, without search charges. `None` if a model that answered has no price.
+    #: At list prices. `None` if a model that answered has no price.
     estimated_cost_usd: Decimal | None
     citations: tuple[JsonObject, ...]
     created_at: datetime
