@@ -57,6 +57,7 @@ class TurnStarted(TypedDict):
 class TurnSteered(TypedDict):
     request_id: str | None
     content: list[JsonObject]
+    message_id: NotRequired[str]
 
 
 class Delta(TypedDict):

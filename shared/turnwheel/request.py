@@ -248,6 +248,10 @@ class TurnOptions(Frozen):
         default="interactive", description="Batch work gives way wherever slots or a model's rate are scarce."
     )
     not_before: Moment | None = Field(default=None, description="The turn stays queued until then.")
+    message_id: Identifier | None = Field(default=None, description="The transcript keeps it with the input.")
+    rewind_to: Annotated[int, Field(strict=True, ge=0, le=MAX_COUNT)] | None = Field(
+        default=None, description="The input takes the place of the transcript's entries from this index on."
+    )
 
     @property
     def provider(self) -> str:

@@ -89,3 +89,5 @@ class SubmitOptions(AgentOptions[Output], total=False):
     labels: Mapping[str, str] | None
     priority: Priority | None
     not_before: datetime | None
+    message_id: str | None
+    rewind_to: int | None

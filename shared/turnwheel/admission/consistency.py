@@ -20,6 +20,8 @@ def check_consistency(options: TurnOptions) -> None:
         raise _conflict("not_before", 'needs `if_busy="queue"`')
     if options.not_before and options.not_before > datetime.now(UTC) + _FURTHEST_AHEAD:
         raise AdmissionError("limit_exceeded", "not_before", f"is over {_FURTHEST_AHEAD.days} days ahead")
+    if options.rewind_to is not None and (not options.session or options.if_busy == "steer"):
+        raise _conflict("rewind_to", "needs a `session`, and cannot steer")
     if options.limits.max_estimated_cost_usd == 0:
         raise AdmissionError("invalid_value", "limits.max_estimated_cost_usd", "must be above 0")
     if options.tools and (repeat := first_repeat(options.tools)) is not None:

@@ -35,7 +35,7 @@ _SMALL_REQUEST = 4096
 _BASIC_OPTIONS = frozenset(
     {"model", "request_id", "session", "if_busy", "instructions", "tools", "metadata", "limits"}
 )
-_A_MESSAGES_OWN = frozenset({"request_id", "if_busy", "labels", "not_before"})
+_A_MESSAGES_OWN = frozenset({"request_id", "if_busy", "labels", "not_before", "message_id", "rewind_to"})
 
 
 class StoredTurn(NamedTuple):
@@ -76,7 +76,7 @@ class Submissions:
         types = {block["digest"]: block["media_type"] for block in request.content if "digest" in block}
         return self._store(
             _ADMIT,
-            entries.Input(turn_id, request.content),
+            entries.Input(turn_id, request.content, request.options.message_id, request.options.rewind_to),
             request,
             inbox=inbox,
             if_busy=request.options.if_busy,

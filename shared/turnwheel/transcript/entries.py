@@ -35,6 +35,10 @@ class Input:
     kind: ClassVar = "input"
     turn_id: str
     content: Sequence[JsonObject]
+    #: The caller's own name for it.
+    message_id: str | None = None
+    #: It takes the place of the entries from this position on, which are no longer sent.
+    rewind_to: int | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Steering:
     kind: ClassVar = "steering"
     turn_id: str
     content: Sequence[JsonObject]
+    message_id: str | None = None
 
 
 @dataclass(frozen=True)

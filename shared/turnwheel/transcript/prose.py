@@ -128,6 +128,10 @@ CONVERSATION_BEGINS = OURS + "The conversation begins."
 # What stands in for a part of the history that is left out.
 SUMMARY = OURS + "Parts of this conversation are no longer shown. Your own summary of them:\n\n%s"
 FOLDED_CALLS = OURS + "Some of your steps are no longer shown. They made these calls, which ended so:\n%s"
+REWOUND = OURS + (
+    "The user went back to this point, and what followed it is no longer shown. It made these calls, whose "
+    "effects stand. Repeat none that changed something, unless the user asks for a second one:\n%s"
+)
 EARLIER_CALLS = "- Earlier, in all: %s"
 RESULT_LEFT_OUT = "[The result is left out, %s. The call's status was: %s.]"
 MESSAGE_LEFT_OUT = "[A message is left out, %s.]"

@@ -22,6 +22,7 @@ from turnwheel_worker.outbound.providers import Fault
 
 #: A result or an input of this many characters takes about as much room as a note in its place.
 _SHORT = 160
+_REWOUND_CALLS_LISTED = 50
 
 
 def omit(omission: Omission, passages: Sequence[Passage]) -> list[Passage]:
@@ -42,6 +43,17 @@ def omit(omission: Omission, passages: Sequence[Passage]) -> list[Passage]:
             return [_without_files(each, why) for each in passages]
         case "bulk":
             return [_cut(each, omission.keep, why) for each in passages]
+
+
+def rewound(passages: Sequence[Passage]) -> list[Told]:
+    """What stays of those that an input takes the place of: the calls that they made, and news of calls."""
+    kept = [each for each in passages if isinstance(each, Told)]
+    steps = [each for each in passages if isinstance(each, Step | Folded)]
+    made, gist = (next(_folded(steps, keep), None) for keep in (_REWOUND_CALLS_LISTED, 0))
+    if isinstance(made, Folded) and isinstance(gist, Folded) and made.calls:
+        note = [text_block(prose.REWOUND % made.calls)]
+        kept.append(Told(made.position, note, gist=prose.REWOUND % gist.calls))
+    return sorted(kept, key=lambda each: each.position)
 
 
 def _without_results(passage: Passage, why: str) -> Passage:

@@ -92,7 +92,11 @@ class Folded(Passage):
 
     @property
     def text(self) -> str:
-        return prose.FOLDED_CALLS % ("\n".join(self._lines()) or prose.NO_CALLS)
+        return prose.FOLDED_CALLS % (self.calls or prose.NO_CALLS)
+
+    @property
+    def calls(self) -> str:
+        return "\n".join(self._lines())
 
     def _lines(self) -> Iterator[str]:
         if self.counted:

@@ -21,7 +21,7 @@ from turnwheel.transcript.entries import (
     Update,
 )
 from turnwheel_worker.core.view.load import Load
-from turnwheel_worker.core.view.omitting import omit
+from turnwheel_worker.core.view.omitting import omit, rewound
 from turnwheel_worker.core.view.passages import Folded, Passage, Said, Step, Told, text_of
 from turnwheel_worker.core.view.rendering import Renderer
 from turnwheel_worker.outbound.providers import Fault, Stop
@@ -126,6 +126,8 @@ class View:
                     self.counted = entry.counted
             case Input():
                 self._leave_out_refused()
+                if entry.rewind_to is not None:
+                    self._rewind(entry.rewind_to)
                 self._abandon_response()
                 self._begin_turn_at_unread()
                 self.turn_start = self.end
@@ -168,6 +170,14 @@ class View:
             if self.summary:
                 passages.insert(0, Said.of(SUMMARY_POSITION, prose.SUMMARY % self.summary))
         self.passages = passages
+
+    def _rewind(self, position: int) -> None:
+        first = self._index(position)
+        self.passages, kept = self.passages[:first], rewound(self.passages[first:])
+        # Only what follows an input is ever trimmed.
+        if kept and not self.input_positions():
+            kept[0] = replace(kept[0], is_input=True)
+        self.passages += kept
 
     def _is_unread(self, passage: Passage) -> bool:
         """Like an input, a steering message that the model has yet to read is sent whole or not at all."""
