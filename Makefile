@@ -10,13 +10,14 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/turnwheel
 LLAMA := $(CACHE)/llama.cpp-9222
 LIVE_MODEL := $(CACHE)/model-$(firstword $(shell cksum scripts/build_live_model.py)).gguf
 
-.PHONY: help demo test test-browser test-cluster test-deploy test-install test-live lint chaos bench constraints
+.PHONY: help demo test test-browser test-chat test-cluster test-deploy test-install test-live lint chaos bench constraints
 
 help:
 	@echo "make demo         kill a worker inside a tool, and watch the turn finish; ARGS=--console shows it"
 	@echo "make test         lint, then run the tests"
 	@echo "make test-cluster test on Redis Cluster, and briefly on Redis 8 and Valkey"
 	@echo "make test-browser test the console in Chromium"
+	@echo "make test-chat    hold conversations through the AI SDK's and AG-UI's own clients; needs npm"
 	@echo "make test-deploy  test the chart, the Compose file, a restore, and the upgrade from 0.1"
 	@echo "make test-install install each way that the docs give, and run what was installed"
 	@echo "make test-live    run turns on a small real model; needs micromamba and 2 GB of downloads"
@@ -43,6 +44,9 @@ test-cluster: .venv/.dev
 
 test-browser: .venv/.dev $(if $(shell command -v npm),node_modules/.installed)
 	$(BIN)/python -m pytest tests/browser $(ARGS)
+
+test-chat: .venv/.dev $(if $(shell command -v npm),node_modules/.installed)
+	$(BIN)/python -m pytest tests/chat_clients $(ARGS)
 
 test-deploy: .venv/.dev
 	$(BIN)/python -m pytest --numprocesses 3 tests/deploy tests/upgrade $(ARGS)
@@ -105,7 +109,7 @@ $(LIVE_MODEL): | .venv/.pip
 	mkdir -p '$(CACHE)'
 	$(BIN)/python scripts/build_live_model.py $@
 
-# The reference MCP servers. Without npm, the tests that need them skip.
+# The reference MCP servers and the chat clients. Without npm, the tests that need them skip.
 node_modules/.installed: package.json
 	npm install --no-package-lock --no-audit --no-fund --ignore-scripts --loglevel=error
 	@touch $@

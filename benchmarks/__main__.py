@@ -20,6 +20,7 @@ MEASUREMENTS = {
     **dict.fromkeys(("startup", "workers"), "fleet"),
     **dict.fromkeys(("priority", "tenants"), "shares"),
     **dict.fromkeys(("subagents", "trees"), "subagents"),
+    "chats": "chats",
     "sizes": "sizes",
     "isolated": "isolation",
 }

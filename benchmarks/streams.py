@@ -14,8 +14,8 @@ from benchmarks.workload import Plan
 
 _SETUP = Setup(workers=1, paced=True)
 #: 3 responses of 300 tokens at 50 a second, and 8 calls with 2 KB results.
-_TURN = partial(Plan, padded=True, tokens=300, pace=50)
-_ONE_ROUND = partial(_TURN, rounds=1)
+TURN = partial(Plan, padded=True, tokens=300, pace=50)
+_ONE_ROUND = partial(TURN, rounds=1)
 #: Each has the share of `--turns` that runs, which is small where a peer would otherwise fall far behind.
 _VARIETY = {
     "100 tokens at 20 a second": (_SETUP, partial(_ONE_ROUND, tokens=100, pace=20), 1),
@@ -26,7 +26,7 @@ _VARIETY = {
     "Chat Completions": (replace(_SETUP, provider="chat"), _ONE_ROUND, 1),
     "2,000 tokens of reasoning at 200 a second": (
         replace(_SETUP, provider="anthropic"),
-        partial(_TURN, rounds=0, reasoning_tokens=2000, pace=200),
+        partial(TURN, rounds=0, reasoning_tokens=2000, pace=200),
         1 / 2,
     ),
     "50 KB of arguments at 500 tokens a second": (
@@ -42,11 +42,15 @@ _SLOTS = 512
 
 @asynccontextmanager
 async def _warmed(name: str, setup: Setup, plan: Callable[[], Plan], turns: int) -> AsyncIterator[Contender]:
-    """Connections are open by then, as they are in a fleet that has been running for a while."""
     async with running(find(name), setup) as contender:
-        brief = {"rounds": 1, "tokens": 5, "reasoning_tokens": 0, "argument_tokens": 0, "delay": 0.5}
-        await asyncio.gather(*(contender.run(plan(**brief, pace=1000)) for _ in range(turns)))
+        await warm(contender, plan, turns)
         yield contender
+
+
+async def warm(contender: Contender, plan: Callable[..., Plan], turns: int) -> None:
+    """Connections are open by then, as they are in a fleet that has been running for a while."""
+    brief = {"rounds": 1, "tokens": 5, "reasoning_tokens": 0, "argument_tokens": 0, "delay": 0.5}
+    await asyncio.gather(*(contender.run(plan(**brief, pace=1000)) for _ in range(turns)))
 
 
 async def _run_all(contender: Contender, plan: Callable[[], Plan], turns: int) -> None:
@@ -56,7 +60,7 @@ async def _run_all(contender: Contender, plan: Callable[[], Plan], turns: int) -
             await asyncio.sleep(_SPREAD_SECONDS / turns)
 
 
-async def _cost(contender: Contender, plan: Callable[[], Plan], turns: int) -> dict[str, float]:
+async def cost(contender: Contender, plan: Callable[[], Plan], turns: int) -> dict[str, float]:
     meter = contender.meter()
     await _run_all(contender, plan, turns)
     figures = meter.per(turns)
@@ -80,9 +84,9 @@ async def streams(options: Options) -> AsyncIterator[Row]:
     for reader in (None, "client", "gateway"):
         setup = replace(_SETUP, reader=reader)
         for name in (name for name in options.contenders if find(name).runs(setup)):
-            async with _warmed(name, setup, _TURN, options.turns) as contender:
+            async with _warmed(name, setup, TURN, options.turns) as contender:
                 before = _redis_kb(contender)
-                figures = await _cost(contender, _TURN, options.turns)
+                figures = await cost(contender, TURN, options.turns)
                 grown = [now - then for now, then in zip(_redis_kb(contender), before, strict=True)]
             kept, logged = [size / options.turns for size in grown] or ("", "")
             yield {
@@ -100,14 +104,14 @@ async def variety(options: Options) -> AsyncIterator[Row]:
         turns = max(round(options.turns * share), 1)
         for name in (name for name in options.contenders if name != "sdk" and find(name).runs(setup)):
             async with _warmed(name, setup, plan, turns) as contender:
-                yield {"shape": shape, "contender": name, **await _cost(contender, plan, turns)}
+                yield {"shape": shape, "contender": name, **await cost(contender, plan, turns)}
 
 
 async def slots(options: Options) -> AsyncIterator[Row]:
     """One worker with every model slot streaming at 50 tokens a second, and nobody reading."""
     seconds = 12
-    async with _warmed("turnwheel", _SETUP, _TURN, _SLOTS) as turnwheel:
-        turns = asyncio.create_task(_run_all(turnwheel, _TURN, _SLOTS))
+    async with _warmed("turnwheel", _SETUP, TURN, _SLOTS) as turnwheel:
+        turns = asyncio.create_task(_run_all(turnwheel, TURN, _SLOTS))
         await asyncio.sleep(_SPREAD_SECONDS + 1)
         before = cpu_seconds(turnwheel.workers)
         await asyncio.sleep(seconds)

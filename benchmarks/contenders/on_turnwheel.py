@@ -65,9 +65,11 @@ class Turnwheel(Contender):
             return "".join([event.data["text"] async for event in events if event.type == "assistant.delta"])
         return (await turn.result(timeout=300)).text
 
+    def request_for(self, plan: Plan) -> dict[str, str]:
+        return {"input": plan.prompt, "model": self.model, "request_id": plan.id}
+
     async def _read_through_gateway(self, plan: Plan) -> str:
-        request = {"input": plan.prompt, "model": self.model, "request_id": plan.id}
-        turn = await (await self._http.post("/v1/turns", json=request)).json()
+        turn = await (await self._http.post("/v1/turns", json=self.request_for(plan))).json()
         stream = await (await self._http.get(f"/v1/turns/{turn['id']}/events")).read()
         deltas = re.findall(rb"event: assistant.delta\ndata: (.*)", stream)
         return "".join(json.loads(delta)["text"] for delta in deltas)

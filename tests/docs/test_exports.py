@@ -15,6 +15,7 @@ EXPORTS = {
         TurnwheelError AdmissionError ConfigurationError ConflictError NotFoundError OverloadedError
         TurnError UnavailableError WaitTimeoutError
     """,
+    "turnwheel.chat": "Chat ChatApp ChatStream",
     "turnwheel_worker": """
         Runtime Tools tool FunctionTool HostTools McpServer Exposure ToolContext ToolError OutcomeUnknownError
         Agent Provider

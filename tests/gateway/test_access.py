@@ -71,6 +71,9 @@ def test_each_kind_of_token_may_do_only_its_part(gateway):
             "import_session",
             "fork_session",
             "set_quota",
+            "stop_chat",
+            "get_request",
+            "get_model_request",
             "delete_tenant",
         },
     }

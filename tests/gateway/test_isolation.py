@@ -23,6 +23,7 @@ MODEL, SECRET = "anthropic/claude-sonnet-5", "our secret"
 #: Arguments that name nothing of a tenant's.
 NEUTRAL = {"provider": "anthropic", "id": "claude-sonnet-5", "input": "Go.", "model": MODEL, "result": 1}
 NEUTRAL |= {"happened": False, "messages": [{"role": "user", "content": "Hi."}], "new_session": "copy"}
+NEUTRAL |= {"agent": "desk", "protocol": "ai-sdk"}
 
 
 @dataclass
@@ -139,7 +140,19 @@ CREDENTIALS = {
 }
 
 
+def chat_body(values):
+    """In both protocols at once: an approval of the victim's call."""
+    approval = {"id": values["receipt_id"], "approved": True}
+    part = {"state": "approval-responded", "approval": approval}
+    resume = {"interruptId": values["receipt_id"], "status": "resolved", "payload": approval}
+    messages = [{"id": values["turn_id"], "role": "assistant", "parts": [part]}]
+    chat = {"id": values["session"], "threadId": values["session"], "runId": "run"}
+    return {**chat, "messages": messages, "resume": [resume]}
+
+
 def body_for(operation, schemas, values):
+    if operation["tags"] == ["chats"]:
+        return chat_body(values)
     reference = operation["requestBody"]["content"]["application/json"]["schema"]["$ref"]
     schema = schemas[reference.rpartition("/")[2]]
     known = ("session", "request_id", "model") & schema["properties"].keys()

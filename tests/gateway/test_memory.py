@@ -88,7 +88,9 @@ def test_long_lists_come_whole_and_in_order(gateway, bulky_turn):
         assert page.json() == {"entries": entries[start : start + limit], "next_start": next_start}
 
 
-@pytest.mark.parametrize("path", ["{}/events", "{}/receipts", "/v1/sessions/bulky/transcript"])
+@pytest.mark.parametrize(
+    "path", ["{}/events", "{}/receipts", "/v1/sessions/bulky/transcript", "/v1/agents/any/ag-ui/bulky/stream"]
+)
 def test_a_crowd_of_readers_that_stall_holds_a_part_each(gateway, bulky_turn, path):
     request = f"GET {path.format(bulky_turn)}", bearer(API_TOKEN)
     with ExitStack() as stack:

@@ -20,6 +20,7 @@ from turnwheel_worker.inbound.gateway.replies import json_reply
 from turnwheel_worker.inbound.gateway.routes import (
     activity,
     agents,
+    chats,
     decisions,
     health,
     listings,
@@ -43,12 +44,14 @@ def create_app(settings: GatewaySettings, backend: Backend) -> ASGIApp:
     )
     app.state.settings, app.state.backend = settings, backend
     answer_errors_with_problems(app)
-    for routes in (turns, listings, activity, decisions, sessions, tenants, agents, models, health):
+    for routes in (turns, listings, activity, decisions, sessions, tenants, agents, chats, models, health):
         app.include_router(routes.router)
 
     @cache
     def document() -> JsonObject:
-        return openapi.document(app, TurnRequest, ResumeRequest, Quota, *decisions.BODIES, *sessions.BODIES)
+        return openapi.document(
+            app, TurnRequest, ResumeRequest, Quota, *decisions.BODIES, *sessions.BODIES, *chats.BODIES
+        )
 
     @app.get("/openapi.json", include_in_schema=False)
     async def get_document() -> Response:

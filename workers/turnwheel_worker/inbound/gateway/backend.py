@@ -84,12 +84,13 @@ class Read:
         self._share = share
 
     async def __call__(self, operation: Callable[..., T], *arguments: Any) -> T:
+        held = self._share.size
         await self._share.reserve(_USUAL_READ)
         try:
             return await self._offload(operation, *arguments)
         finally:
             # What it brought is counted as it is sent.
-            self._share.release()
+            self._share.hold(held)
 
 
 class EventBatches:

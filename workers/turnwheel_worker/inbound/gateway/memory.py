@@ -33,6 +33,8 @@ class Shares:
     upload: Share
     #: For what is parsed or read from the store, and then for the reply.
     work: Share
+    #: For what a reply has read ahead of its writing.
+    ahead: Share
 
 
 def shares_of(request: Request) -> Shares:
@@ -61,7 +63,7 @@ class BoundMemory:
         if self._requests >= MOST_REQUESTS and not is_probe(scope):
             await problem(busy(), {"Connection": "close"})(scope, receive, send)
             return
-        shares = scope[_SHARES] = Shares(Share(self._uploads), Share(self._work))
+        shares = scope[_SHARES] = Shares(Share(self._uploads), Share(self._work), Share(self._work))
         reply = _Reply(shares, send)
         self._requests += 1
         try:
@@ -73,6 +75,7 @@ class BoundMemory:
             self._requests -= 1
             shares.upload.release()
             shares.work.release()
+            shares.ahead.release()
         if not reply.started:
             await problem(busy())(scope, receive, send)
 

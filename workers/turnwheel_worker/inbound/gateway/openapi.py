@@ -6,9 +6,9 @@ from typing import Any, get_args
 from fastapi import Depends, FastAPI
 from pydantic import BaseModel, TypeAdapter
 
+from turnwheel import problems
 from turnwheel.blocks import MediaType
 from turnwheel.plumbing.jsontext import JsonObject
-from turnwheel_worker.inbound.gateway import problems
 from turnwheel_worker.inbound.gateway.access import TENANT_HEADER, Role
 
 _SCHEMAS = "#/components/schemas/{model}"

@@ -8,14 +8,9 @@ from starlette.types import Receive, Scope, Send
 from turnwheel.errors import NotFoundError, UnavailableError, WaitTimeoutError
 from turnwheel.events import Event
 from turnwheel.plumbing.jsontext import dumps
+from turnwheel.plumbing.sse import KEEPALIVE, MEDIA_TYPE, on_one_line
 from turnwheel_worker.inbound.gateway.backend import EventBatches
 from turnwheel_worker.inbound.gateway.holds import Holds
-
-MEDIA_TYPE = "text/event-stream"
-
-_KEEPALIVE = b": keep-alive\n\n"
-# JSON escapes the line breaks of SSE. Many line readers also split at these, which it leaves alone.
-_LINE_BREAKS = {character.encode(): b"\\u%04x" % ord(character) for character in "\x85\u2028\u2029"}
 
 
 def frames(events: list[Event]) -> bytes:
@@ -23,9 +18,7 @@ def frames(events: list[Event]) -> bytes:
         b"id: %s\nevent: %s\ndata: %s\n\n" % (event.cursor.encode(), event.type.encode(), dumps(event.data))
         for event in events
     )
-    for line_break, escape in _LINE_BREAKS.items():
-        framed = framed.replace(line_break, escape)
-    return framed
+    return on_one_line(framed)
 
 
 class EventStream(Response):
@@ -47,7 +40,7 @@ class EventStream(Response):
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         # It is too late for a status. A reader that has not seen `turn.ended` reconnects, and gets one.
         with self._holds.hold(receive), suppress(NotFoundError, UnavailableError):
-            chunk, self._first = frames(self._first) if self._first else _KEEPALIVE, None
+            chunk, self._first = frames(self._first) if self._first else KEEPALIVE, None
             # A reply to HEAD is whole already, and its caller may send another request.
             while chunk and scope["method"] != "HEAD":
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
@@ -59,4 +52,4 @@ class EventStream(Response):
         try:
             return frames(await self._rest.next(self._keepalive_seconds))
         except WaitTimeoutError:
-            return _KEEPALIVE
+            return KEEPALIVE

@@ -33,7 +33,7 @@ _EXAMPLE = {
 _STREAM: dict[int, JsonObject] = {
     200: {
         "description": "Each event has its cursor as `id`, its type as `event`, and a JSON object as `data`.",
-        "content": {sse.MEDIA_TYPE: {}},
+        "content": {sse.EventStream.media_type: {}},
     },
     204: {"description": "The turn has ended, and no event follows the cursor. Do not reconnect."},
 }
