@@ -6,6 +6,7 @@ tests/chat_clients holds conversations through the real clients.
 import asyncio
 import json
 from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from threading import Event
 from types import SimpleNamespace
@@ -258,6 +259,14 @@ def test_the_gateway_holds_messages_to_an_api_token_and_to_its_bounds(desk):
     assert problem_of(browser.post(body, browser.server.approver))[:2] == (403, "forbidden")
     assert problem_of(browser.call("POST", "stop", browser.server.approver))[:2] == (403, "forbidden")
     assert problem_of(browser.post(body | {"state": [{}] * 500_000}))[:2] == (413, "body_too_large")
+
+
+def test_posts_that_each_need_all_of_the_gateways_room_take_turns(desk):
+    browser = Browser(desk.http, desk, desk.servers["gateway"], "ag-ui")
+    body = browser.body(browser.said("x" * 26_000_000, "old"), browser.said("Hi."))
+    with ThreadPoolExecutor(2) as pool:
+        assert ["Hello." in reply.text for reply in pool.map(browser.post, [body] * 2)] == [True] * 2
+    assert len(browser.turns) == 1
 
 
 def test_a_backend_takes_no_form_from_another_site(desk):

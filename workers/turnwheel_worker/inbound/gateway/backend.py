@@ -140,7 +140,10 @@ class Backend:
         return AsyncTurn(TurnHandle(self._core, turn_id), self._offload)
 
     def read_for(self, request: Request) -> Read:
-        return Read(self._offload, shares_of(request).work)
+        return self.read_within(shares_of(request).work)
+
+    def read_within(self, share: Share) -> Read:
+        return Read(self._offload, share)
 
     def event_batches(self, request: Request, turn_id: str, after: str | None) -> EventBatches:
         return EventBatches(TurnHandle(self._core, turn_id).events(after), self.read_for(request))

@@ -1,14 +1,13 @@
 """The library's chats, with the rights of a token and within the gateway's memory."""
 
 from base64 import b64encode
-from collections.abc import Collection
 from contextlib import suppress
 from http import HTTPStatus
 
 from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
-from turnwheel import AsyncTurn, DocumentBlock, ImageBlock, Receipt, StoredMedia
+from turnwheel import AsyncTurn, DocumentBlock, ImageBlock, StoredMedia
 from turnwheel.blocks import DocumentSource, ImageSource
 from turnwheel.chat import Chat, ChatStream
 from turnwheel.chat.source import Feed, Source
@@ -17,25 +16,26 @@ from turnwheel.media.formats import media_type_of
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel_worker.inbound.gateway.access import ROLE_TO
 from turnwheel_worker.inbound.gateway.backend import Backend
-from turnwheel_worker.inbound.gateway.budget import MIB, busy
+from turnwheel_worker.inbound.gateway.budget import MIB, Share, busy
 from turnwheel_worker.inbound.gateway.holds import Holds
 from turnwheel_worker.inbound.gateway.memory import ReplyDropped, shares_of
 from turnwheel_worker.inbound.gateway.problems import HttpError
 
 #: A page of a transcript, parsed.
 _PAGE_BYTES = 4 * MIB
-_LARGEST_FILE = 16 * MIB
-# As it is stored, in base64, and in the reply.
-_COPIES_OF_FILE = 4
+# In base64, and again in its chunk.
+_COPIES_OF_FILE = 3
 
 
 class _CountedSource(Source):
+    """It never waits for room while it holds some: whoever is ahead in the line may be waiting for that."""
+
     def __init__(self, request: Request, backend: Backend) -> None:
         super().__init__(backend.client)
         self.keepalive_seconds = request.app.state.settings.keepalive_seconds
         self._request = request
         self._backend = backend
-        self._ahead = shares_of(request).ahead
+        self._work, self._ahead = shares_of(request).work, shares_of(request).ahead
         #: What stays in memory from one chunk of the reply to the next.
         self._kept = 0
 
@@ -45,16 +45,20 @@ class _CountedSource(Source):
     def events(self, turn: AsyncTurn) -> Feed:
         self._kept = 0
         self.sent()
+        self._share_for_reading()
         return self._backend.event_batches(self._request, turn.id, None)
 
-    async def waiting(self, turn: AsyncTurn, ids: Collection[str]) -> list[Receipt]:
-        await self._ahead.reserve(_PAGE_BYTES)
-        return await super().waiting(turn, ids)
-
     async def entries(self, session: str, start: int) -> list[JsonObject]:
-        self._kept = _PAGE_BYTES
-        await self._ahead.reserve(_PAGE_BYTES)
-        return await self._backend.read_for(self._request)(self._some_entries, session, start)
+        self._kept, share = _PAGE_BYTES, self._share_for_reading()
+        await share.reserve(_PAGE_BYTES)
+        return await self._backend.read_within(share)(self._some_entries, session, start)
+
+    def _share_for_reading(self) -> Share:
+        """A large body's share has room to spare once the body has been parsed. A small one's is given up."""
+        if self._work.size >= _PAGE_BYTES:
+            return self._work
+        self._work.release()
+        return self._ahead
 
     def _some_entries(self, session: str, start: int) -> list[JsonObject]:
         store = self._backend.store
@@ -62,11 +66,8 @@ class _CountedSource(Source):
         return store.some_entries(scope, start, store.transcript_length(scope))
 
     async def media(self, session: str, digest: str) -> StoredMedia:
-        held = self._ahead.size
-        await self._ahead.reserve(held + _LARGEST_FILE)
         media = await super().media(session, digest)
-        await self._ahead.reserve(needed := held + _COPIES_OF_FILE * len(media.data))
-        self._ahead.hold(min(needed, self._ahead.size))
+        self._ahead.hold(self._ahead.size + _COPIES_OF_FILE * len(media.data))
         return media
 
     async def block_for(self, file: bytes) -> ImageBlock | DocumentBlock:
