@@ -41,7 +41,11 @@ class Offload:
             if self._free_seats:
                 self._threads.submit(self._fill_seat)
                 self._free_seats -= 1
-        return await asyncio.wrap_future(future)
+        try:
+            return await asyncio.wrap_future(future)
+        finally:
+            # An error's traceback holds this frame. In a cycle, a refused request's body would outlive it.
+            del future
 
     def _fill_seat(self) -> None:
         is_seated = True
@@ -60,6 +64,7 @@ class Offload:
                 future, context, operation = self._waiting.popleft()
             if future.set_running_or_notify_cancel():
                 context.run(_settle, future, operation, stand_up)
+            del future, operation
 
 
 def _settle(future: Future[T], operation: Callable[[], T], stand_up: Callable[[], None]) -> None:
