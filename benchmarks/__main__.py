@@ -22,6 +22,7 @@ MEASUREMENTS = {
     **dict.fromkeys(("subagents", "trees"), "subagents"),
     "chats": "chats",
     "sizes": "sizes",
+    "console": "console",
     "isolated": "isolation",
 }
 #: What runs unless others are named. It takes about 13 minutes.

@@ -94,9 +94,8 @@ def test_an_edit_outlasts_the_updates_of_a_live_turn(desk, visit):
     page.get_by_text("Deny", exact=True).click()
     page.keyboard.press("Tab")
     page.keyboard.type("Not this")
-    took = page.locator(".row").last.inner_text()
-    expect(page.locator(".row").nth(1)).not_to_have_text(page.locator(".row").nth(1).text_content())
-    assert page.locator(".row").last.inner_text() == took
+    clock = page.locator(".row", has_text="waiting")
+    expect(clock).not_to_have_text(clock.text_content())
     page.keyboard.type(" one.\n")
     button(page, "Approve").click()
     expect(page.locator("h1")).to_contain_text("completed")

@@ -12,7 +12,7 @@ const live = (() => {
     minute: { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" },
     full: { dateStyle: "medium", timeStyle: "medium" },
   };
-  const SETTLING_MS = 600;
+  const SETTLING_MS = 600, LONGEST_PAUSE_MS = 15000;
   const main = document.getElementById("main");
   const formatters = {};
   let timer, due = Infinity, earliest = 0, isFetching = false, isStale = false, isCutOff = false;
@@ -49,6 +49,9 @@ const live = (() => {
     return page;
   }
 
+  // A call that now needs something else gets a new card.
+  const keyOf = (node) => node.id ? node.id + (node.dataset.card ?? "") : "";
+
   // Makes `old` like `fresh`, but leaves alone what the reader has opened, typed or is pointing at.
   function morph(old, fresh) {
     if (old.isEqualNode(fresh)) return;
@@ -56,14 +59,14 @@ const live = (() => {
       old.nodeValue = fresh.nodeValue;
       return;
     }
-    if (old.matches("[data-keep], [data-still-in-use]:is(:hover, :focus-within)") && fresh.matches("[data-keep], [data-still-in-use]")) return;
+    if (old.matches("[data-keep]") && fresh.matches("[data-keep]")) return;
+    if (old.matches("[data-keep-in-use]:is(:hover, :focus-within)")) return;
     for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
       const value = fresh.getAttribute(name);
       if (name === "open" || value === old.getAttribute(name)) continue;
       if (value === null) old.removeAttribute(name);
       else old.setAttribute(name, value);
     }
-    const keyOf = (node) => node.id && node.id + (node.dataset.card ?? "") || "";
     const wanted = new Set([...fresh.children].map(keyOf));
     const keyed = new Map();
     for (const child of [...old.children].filter(keyOf)) {
@@ -105,7 +108,7 @@ const live = (() => {
     morph(main, fresh);
     if (isAtEnd && main.dataset.events) scrollTo(0, root.scrollHeight);
     if (before.join() !== after.join()) holdButtons();
-    deltas = deltas.filter((delta) => isAfter(delta.cursor, main.dataset.cursor));
+    deltas = deltas.filter((delta) => isYetToShow(delta.cursor));
     deltas.forEach(append);
   }
 
@@ -117,9 +120,12 @@ const live = (() => {
     }
   }
 
-  function isAfter(cursor, other) {
-    const [time, sequence] = cursor.split("-").map(Number), [otherTime, otherSequence] = (other || "0-0").split("-").map(Number);
-    return time > otherTime || time === otherTime && sequence > otherSequence;
+  // The page of a turn that has ended has everything.
+  function isYetToShow(cursor) {
+    if (!main.dataset.events) return false;
+    const [time, sequence] = cursor.split("-").map(Number);
+    const [shownTime, shownSequence] = (main.dataset.cursor || "0-0").split("-").map(Number);
+    return time > shownTime || time === shownTime && sequence > shownSequence;
   }
 
   function append(delta) {
@@ -138,7 +144,7 @@ const live = (() => {
       stream = new EventSource(`${main.dataset.events}?after=${main.dataset.cursor}`);
       for (const type of EVENTS) stream.addEventListener(type, () => refreshIn(0));
       stream.addEventListener("assistant.delta", (event) => {
-        if (!main.dataset.events || !isAfter(event.lastEventId, main.dataset.cursor)) return;
+        if (!isYetToShow(event.lastEventId)) return;
         deltas.push({ ...JSON.parse(event.data), cursor: event.lastEventId });
         append(deltas.at(-1));
       });
@@ -168,15 +174,16 @@ const live = (() => {
       say(`This page is out of date. ${error.message}`, { lasting: true });
     }
     // A page that is slow to make is fetched less often.
-    earliest = performance.now() + Math.max(3 * (performance.now() - began), 100);
+    const took = performance.now() - began;
+    earliest = performance.now() + Math.max(3 * took, 100);
     isFetching = false;
     if (isStale) refreshIn(0);
-    keepUp();
+    keepUp(took);
   }
 
-  function keepUp() {
+  function keepUp(took = 0) {
     follow();
-    if (main.dataset.refresh) refreshIn(1000 * main.dataset.refresh);
+    if (main.dataset.refresh) refreshIn(Math.max(1000 * main.dataset.refresh, Math.min(10 * took, LONGEST_PAUSE_MS)));
   }
 
   document.addEventListener("visibilitychange", () => {
