@@ -10,7 +10,7 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/turnwheel
 LLAMA := $(CACHE)/llama.cpp-9222
 LIVE_MODEL := $(CACHE)/model-$(firstword $(shell cksum scripts/build_live_model.py)).gguf
 
-.PHONY: help demo test test-browser test-chat test-cluster test-deploy test-install test-live lint chaos bench constraints
+.PHONY: help demo test test-browser test-chat test-cluster test-deploy test-install test-postgres test-live lint chaos bench constraints
 
 help:
 	@echo "make demo         kill a worker inside a tool, and watch the turn finish; ARGS=--console shows it"
@@ -20,6 +20,7 @@ help:
 	@echo "make test-chat    hold conversations through the AI SDK's and AG-UI's own clients; needs npm"
 	@echo "make test-deploy  test the chart, the Compose file, a restore, and the upgrade from 0.1"
 	@echo "make test-install install each way that the docs give, and run what was installed"
+	@echo "make test-postgres test the archive on PostgreSQL"
 	@echo "make test-live    run turns on a small real model; needs micromamba and 2 GB of downloads"
 	@echo "make lint         ruff, mypy, the layers of imports, and the Lua"
 	@echo "make chaos        kill workers and Redis at random, and check the guarantees"
@@ -53,6 +54,9 @@ test-deploy: .venv/.dev
 
 test-install: .venv/.dev
 	$(BIN)/python -m pytest tests/install $(ARGS)
+
+test-postgres: .venv/.dev
+	TEST_ARCHIVE=postgres $(BIN)/python -m pytest tests/archive $(ARGS)
 
 test-live: .venv/.dev $(LLAMA)/.installed $(LIVE_MODEL)
 	LLAMA_SERVER='$(LLAMA)/bin/llama-server' LIVE_MODEL='$(LIVE_MODEL)' $(BIN)/python -m pytest tests/live $(ARGS)

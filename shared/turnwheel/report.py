@@ -44,6 +44,8 @@ class Blocker(StrEnum):
     RATE = "rate"
     #: A provider that is failing.
     PROVIDER = "provider"
+    #: Its history, which is being restored from the archive.
+    ARCHIVE = "archive"
     APPROVAL = "approval"
     ANSWER = "answer"
 

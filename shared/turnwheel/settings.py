@@ -102,14 +102,16 @@ class Settings:
 
     def policy(self, *, replacing: bool) -> dict[str, dict[str, int]]:
         """For the store, where a value only fills a gap, unless it was given and this is `replacing`."""
-        values = {
-            "turn_retention_seconds": milliseconds(self.turn_retention_seconds),
-            "session_retention_seconds": milliseconds(self.session_retention_seconds),
-            "max_backlog": self.max_backlog,
-        }
         policy: dict[str, dict[str, int]] = {"given": {}, "defaults": {}}
-        for name, value in values.items():
+        for name, value in self._policy_values().items():
             policy["given" if replacing and name in self.given else "defaults"][
                 name.removesuffix("_seconds")
             ] = value
         return policy
+
+    def _policy_values(self) -> dict[str, int]:
+        return {
+            "turn_retention_seconds": milliseconds(self.turn_retention_seconds),
+            "session_retention_seconds": milliseconds(self.session_retention_seconds),
+            "max_backlog": self.max_backlog,
+        }

@@ -35,7 +35,7 @@ from turnwheel.settings import Settings
 from turnwheel.spend import DailySpend
 from turnwheel.store.activity import read_activity
 from turnwheel.store.branching import Branches
-from turnwheel.store.errands import Errands, errand_links
+from turnwheel.store.errands import Errands
 from turnwheel.store.link import Link
 from turnwheel.store.listing import Listing
 from turnwheel.store.partition import Links, Partitions
@@ -58,7 +58,6 @@ class Core:
         self._settings = Settings.from_environ(redis_url=url, prefix=prefix)
         self.partitions = Partitions(self._settings, patience=patience)
         self.links = Links(self.partitions, "client", size=CONNECTIONS, patience=patience)
-        self.errand_links = errand_links(self.partitions, patience)
         self._inboxes: dict[int, Inbox] = {}
         self.publications = Publications(self.links.of_tenant(None))
         weakref.finalize(self, _close_all, self._inboxes)
@@ -71,7 +70,7 @@ class Core:
         #: To the partition of this tenant, or of the operator's own turns. A turn's id may lead to another.
         self.link = self.links.of_tenant(tenant)
         self.publications = self.publications.at(self.link)
-        self.errands = Errands(self.errand_links.of_tenant(tenant))
+        self.errands = Errands(self.link)
         self.store = TurnStore(self.link, tenant)
         self.listing = Listing(self.links, tenant)
         self._submissions = Submissions(self.link, self._settings, tenant)
@@ -231,7 +230,6 @@ class Core:
         if self._owner is None:
             _close_all(self._inboxes)
             self.links.close()
-            self.errand_links.close()
 
     def _visible_links(self) -> list[Link]:
         return self.links.all() if self.tenant is None else [self.link]
@@ -264,7 +262,7 @@ class TurnHandle:
     def model_request(self, receipt_id: str) -> bytes:
         provider = self.store.stored_request(self.id, receipt_id).model_asked.partition("/")[0]
         arguments = {"tenant": self._core.tenant, "turn": self.id, "receipt": receipt_id}
-        errands = Errands(self._core.errand_links.of_turn(self.id))
+        errands = Errands(self._core.links.of_turn(self.id))
         return bytes(errands.run(MODEL_REQUEST + provider, arguments))
 
     def cancel(self) -> TurnReport:

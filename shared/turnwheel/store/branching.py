@@ -9,6 +9,7 @@ from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.request import ForkRequest
 from turnwheel.schemas.fields import brief
 from turnwheel.settings import Settings
+from turnwheel.store.archived import ask_archive
 from turnwheel.store.chores import do_batch
 from turnwheel.store.link import Link
 from turnwheel.store.records import media_record
@@ -41,10 +42,12 @@ class Branches:
         source_scope = TurnStore(self._link, self._tenant).known_scope(source)
         arguments = {"source": source, "source_scope": source_scope, "before": request.before}
         outcome, scope = "more", new_turn_id(self._link.keys.number)
-        while outcome in ("more", "abandoning"):
+        while outcome in ("more", "abandoning", "archived"):
             outcome = self._build(_FORK, request.new_session, scope, **arguments)
             if outcome == "abandoning":
                 do_batch(self._link, "abandon", source_scope)
+            elif outcome == "archived":
+                ask_archive(self._link, "restore_scope", scope=source_scope)
         if outcome == "no_source":
             raise no_such_session(source)
         if outcome == "no_turn":

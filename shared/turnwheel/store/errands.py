@@ -13,7 +13,6 @@ from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 from turnwheel.settings import milliseconds
 from turnwheel.store.link import Link
 from turnwheel.store.needs import Need
-from turnwheel.store.partition import Links, Partitions
 from turnwheel.store.scripts import Script
 
 _SEND = Script("send_errand")
@@ -22,7 +21,6 @@ _DROP = Script("drop_errand")
 #: What a piece of a reply is: one that others follow, or the last of some bytes, of JSON or of an error.
 MORE, BYTES, JSON, ERROR = b"more", b"bytes", b"json", b"error"
 
-_CONNECTIONS = 32
 _TIMEOUT = 8.0
 _CHECK_SECONDS = 0.5
 #: Long enough for the workers to be heard from again after Redis was away.
@@ -33,16 +31,15 @@ _ATTEMPTS = 3
 before_errands: ContextVar[tuple[Callable[[], object], ...]] = ContextVar("before_errands", default=())
 
 
-def errand_links(partitions: Partitions, patience: float = 0) -> Links:
-    """Errands have connections of their own, so no other operation waits behind them."""
-    return Links(partitions, "errands", size=_CONNECTIONS, patience=patience)
-
-
 class Errands:
-    """One partition's, over one of `errand_links`."""
+    """Those of a link's partition."""
 
     def __init__(self, link: Link) -> None:
-        self._link = link
+        self._main_link = link
+
+    @property
+    def _link(self) -> Link:
+        return self._main_link.for_errands
 
     def run(self, kind: str, arguments: JsonObject, *, timeout: float = _TIMEOUT) -> Any:
         """What the workers' function for this kind returns or raises. It may be run more than once.

@@ -52,7 +52,7 @@ class Keys:
     events: str = "events:"  # stream: type, data; see events.lua
     draft: str = "draft:"  # the latest deltas, until they join the events
     journal: str = "journal:"  # stream: what the running cell has been told, numbered by round
-    request: str = "request:"  # tenant and request id -> turn id
+    request: str = "request:"  # tenant and request id -> turn id, or an archived turn's stub
 
     # Owned by a session or a scope, and expiring when it is idle.
     session: str = "session:"  # tenant and session name -> scope
@@ -68,6 +68,15 @@ class Keys:
     updates: str = "updates:"  # list: entries about unknown calls, which wait for the next step
     origin: str = "origin:"  # hash: what was imported or forked; see origins.lua
     untold: str = "untold:"  # list: updates that a chore has yet to give to all of the scope's forks
+
+    # Only with an archive; see archive.lua.
+    archivable: str = "archivable"  # sorted set: "turn ID" or "scope ID" by how long it has been at rest
+    resting: str = "resting:"  # hash: what a scope is `about`, and its ended turns that are still here
+    archived: str = "archived:"  # a scope's stub
+    settled: str = "settled:"  # set: an archived turn's calls that forks need not guard against; expires
+    restoring: str = "restoring:"  # the ticket and the parts of a turn that is being put back; expires
+    erasures: str = "erasures"  # sorted set: the deletions that have yet to reach the archive
+    erased: str = "erased:"  # when each was ordered; expires after it is done
 
     # A tenant's.
     spend: str = "spend:"  # hash for each day: "account counter model" -> count, and the cost; expires

@@ -3,7 +3,7 @@
 import logging
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -34,6 +34,7 @@ log = logging.getLogger("turnwheel.redis")
 
 _REPLICA_TIMEOUT_MS = 1_000
 _LONGEST_PAUSE = 0.2
+_ERRAND_CONNECTIONS = 32
 _BROKEN = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.InvalidResponse, OSError)
 _DEMOTED = (exceptions.ReadOnlyError, exceptions.MasterDownError)
 _PASSING_REFUSALS = ("BUSY ", "MISCONF", "NOREPLICAS", "UNBLOCKED", "READONLY", "MASTERDOWN")
@@ -76,6 +77,9 @@ class Link:
         self._is_lost = False
         self._declared = (1, keys.absent) if keys.is_sharded else (0,)
         self._brings_info = False
+        #: The errands that this process can do itself, by kind.
+        self.own_errands: Mapping[str, Callable[..., Any]] = {}
+        self._for_errands: Link | None = None
         self.after_fork()
         reset_after_fork(self)
 
@@ -92,6 +96,22 @@ class Link:
         idle, self._idle = self._idle, []
         for connection in idle:
             self._discard(connection)
+        if self._for_errands:
+            self._for_errands.close()
+
+    @property
+    def for_errands(self) -> "Link":
+        """Errands have connections of their own, so no other operation waits behind them."""
+        self._for_errands = self._for_errands or Link(
+            self.address,
+            self.keys,
+            name=f"{self._name}-errands",
+            size=_ERRAND_CONNECTIONS,
+            patience=self.patience,
+            timeout=self._timeout,
+            fixed_replicas=self._fixed_replicas,
+        )
+        return self._for_errands
 
     def subscribe(self, purpose: str, channel: str, timeout: float) -> AbstractConnection:
         """A connection of the caller's own, which has subscribed. It raises redis-py's errors."""

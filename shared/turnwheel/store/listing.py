@@ -16,6 +16,7 @@ from turnwheel.report import Receipt, ReceiptStatus, TurnReport, TurnStatus
 from turnwheel.schemas.explain import explain
 from turnwheel.schemas.fields import Frozen, Identifier, Labels
 from turnwheel.settings import milliseconds
+from turnwheel.store.archived import ask_archive
 from turnwheel.store.keys import turn_of
 from turnwheel.store.partition import Links
 from turnwheel.store.records import report_from
@@ -155,7 +156,8 @@ class Listing:
         for id in ids:
             with suppress(NotFoundError):
                 store = TurnStore(self._links.of_turn(id), self._tenant)
-                if (receipt := store.receipt(turn_of(id), id)).status in wanted.statuses:
+                receipt = store.receipt(turn_of(id), id)
+                if receipt.status in wanted.statuses and not receipt.reconciliation:
                     yield receipt
 
     def _run(self, script: Script, wanted: Filter, after: str | None, **more: Any) -> list[Any]:
@@ -164,17 +166,24 @@ class Listing:
         links = self._links.all() if is_everyones else [self._links.of_tenant(self._tenant)]
         arguments = wanted.arguments() | more | {"tenant": self._tenant, "after": _position(after)}
         replies = [link.run(script, is_merged=len(links) > 1, **arguments) for link in links]
-        found, cursor, now, _ = replies[0]
-        if len(links) > 1:
+        # Redis first, so that what is archived meanwhile is found twice, not missed.
+        for link, (_, cursor, _, _, *plan) in zip(links, list(replies), strict=True):
+            if plan:
+                bounded = loads(plan[0]) | {"down_to": cursor and _order(cursor)[0]}
+                replies.append(ask_archive(link, script.name, wanted=arguments, plan=bounded))
+        found, cursor, now, *_ = replies[0]
+        if len(replies) > 1:
             found, cursor = _merged(replies, more["most"], oldest_first="oldest_first" in more)
         return [found, cursor and cursor.decode(), now]
 
 
 def _merged(replies: list[Any], most: int, *, oldest_first: bool) -> tuple[list[Any], bytes | None]:
-    """The partitions' finds in one order, as far as every one of them has looked."""
-    finds = [pair for found, _, _, cursors in replies for pair in zip(cursors, found, strict=True)]
-    finds.sort(key=lambda pair: _order(pair[0]), reverse=not oldest_first)
-    cursor = max((cursor for _, cursor, _, _ in replies if cursor), key=_order, default=None)
+    """The finds in one order, as far as every reply has looked. Of two copies, the earlier reply's counts."""
+    unique = dict(
+        pair for found, _, _, cursors, *_ in replies[::-1] for pair in zip(cursors, found, strict=True)
+    )
+    finds = sorted(unique.items(), key=lambda pair: _order(pair[0]), reverse=not oldest_first)
+    cursor = max((cursor for _, cursor, *_ in replies if cursor), key=_order, default=None)
     if cursor and not oldest_first:
         finds = [pair for pair in finds if _order(pair[0]) >= _order(cursor)]
     sizes = accumulate((len(item) for _, item in finds[: most - 1]), initial=0)

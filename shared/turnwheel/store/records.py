@@ -1,9 +1,11 @@
 """Reading what the scripts stored into the types that callers see."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta
+from itertools import accumulate, pairwise
 
+from turnwheel.events import Event
 from turnwheel.plumbing.jsontext import JsonObject, loads
 from turnwheel.report import (
     AbandonedAttempt,
@@ -21,6 +23,7 @@ from turnwheel.store.keys import turn_of
 from turnwheel.usage import Usage
 
 EPOCH = date(1970, 1, 1)
+_TEXT_AT = len('{"text":"')
 
 
 def report_from(stored: JsonObject) -> TurnReport:
@@ -50,6 +53,22 @@ def report_from(stored: JsonObject) -> TurnReport:
         blocked_by=stored.get("blocked_by") and Blocker(stored["blocked_by"]),
         interrupted_usage=Spend.from_counters(accounts[1]).usage if accounts[1] else Usage(),
     )
+
+
+def events_from(stored: Iterable[Sequence[bytes]], after: str) -> Iterator[Event]:
+    """Those that follow a cursor. An entry with cuts is a run of deltas: see lua/lib/events.lua."""
+    seen_at, seen = map(int, after.split("-"))
+    for cursor, kind, data, cuts in stored:
+        if not cuts:
+            yield Event(cursor.decode(), kind.decode(), loads(data))
+            continue
+        millisecond, length = map(int, cursor.split(b"-"))
+        opening, text, closing = data[:_TEXT_AT], data[_TEXT_AT:], data[_TEXT_AT + length :]
+        for start, stop in pairwise(accumulate(map(int, cuts.split()), initial=0)):
+            if (millisecond, stop) > (seen_at, seen):
+                yield Event(
+                    f"{millisecond}-{stop}", kind.decode(), loads(opening + text[start:stop] + closing)
+                )
 
 
 def receipt_from(

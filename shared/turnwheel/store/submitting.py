@@ -16,6 +16,7 @@ from turnwheel.request import TurnOptions
 from turnwheel.schemas.fields import brief
 from turnwheel.settings import Settings, milliseconds
 from turnwheel.spend import in_micros
+from turnwheel.store.archived import restoring
 from turnwheel.store.link import Link
 from turnwheel.store.needs import Need
 from turnwheel.store.records import media_record
@@ -91,7 +92,13 @@ class Submissions:
         self._store(_ADMIT, entries.Input(new_turn_id(), []), request, is_trial=True)
 
     def resume(self, turn_id: str, stopped_id: str, request: Admitted, inbox: str | None) -> StoredTurn:
-        return self._store(_RESUME, entries.Resumption(turn_id), request, inbox=inbox, resumes=stopped_id)
+        entry = entries.Resumption(turn_id)
+        return restoring(
+            self._link,
+            [stopped_id],
+            self._tenant,
+            lambda: self._store(_RESUME, entry, request, inbox=inbox, resumes=stopped_id),
+        )
 
     def _store(
         self,

@@ -6,6 +6,7 @@ from decimal import Decimal
 from turnwheel.errors import ConflictError
 from turnwheel.quota import Quota
 from turnwheel.spend import DailySpend, in_micros
+from turnwheel.store.archived import erase_some
 from turnwheel.store.chores import do_batch
 from turnwheel.store.link import Link
 from turnwheel.store.records import EPOCH, spend_from
@@ -54,7 +55,7 @@ class TenantStore:
 
     def erase_some(self) -> bool:
         """Says whether more is left."""
-        return do_batch(self._link, "tenant", self._tenant)
+        return do_batch(self._link, "tenant", self._tenant) or erase_some(self._link, self._tenant)
 
 
 def being_deleted() -> ConflictError:

@@ -12,10 +12,11 @@ from turnwheel.plumbing.jsontext import JsonObject, dumps, loads, well_formed
 from turnwheel.report import Receipt, StoredMedia, TurnReport
 from turnwheel.schemas.arguments import Arguments, fingerprint
 from turnwheel.schemas.fields import brief
+from turnwheel.store.archived import ask_archive, erase_some, has_archive, history_lost, restoring
 from turnwheel.store.chores import do_batch
 from turnwheel.store.keys import turn_of
 from turnwheel.store.link import Link
-from turnwheel.store.records import receipt_from, report_from, split_media
+from turnwheel.store.records import events_from, receipt_from, report_from, split_media
 from turnwheel.store.requests import StoredRequest
 from turnwheel.store.scripts import Script
 from turnwheel.transcript import entries
@@ -63,8 +64,7 @@ class TurnStore:
     def events(self, turn_id: str, after: str, inbox: str | None) -> EventPage:
         """Some of the events after a cursor. `inbox` is sent those that come next."""
         ended, heard, found, has_more = self._on_turn(_FOLLOW, turn_id, after=after, inbox=inbox)
-        events = [Event(cursor.decode(), kind.decode(), loads(data)) for cursor, kind, data in found]
-        return EventPage(events, bool(has_more), bool(ended), bool(heard))
+        return EventPage(list(events_from(found, after)), bool(has_more), bool(ended), bool(heard))
 
     def receipts(self, turn_id: str, is_brief: bool = False) -> list[Receipt]:
         found, following = self.some_receipts(turn_id, None, is_brief=is_brief)
@@ -77,7 +77,10 @@ class TurnStore:
         self, turn_id: str, first: str | None, most: int | None = None, *, is_brief: bool = False
     ) -> tuple[list[Receipt], str | None]:
         """About a mebibyte of them, from `first` or from the start, and the id of the next."""
-        following, rows = self._on_turn(_READ_RECEIPTS, turn_id, first=first, most=most, is_brief=is_brief)
+        wanted = {"first": first, "most": most, "is_brief": is_brief}
+        following, rows = self._on_turn(_READ_RECEIPTS, turn_id, **wanted)
+        if first and not rows:
+            following, rows = self._of_sub_agent(_READ_RECEIPTS, turn_id, first, wanted) or (None, [])
         receipts = [
             receipt_from(id.decode(), loads(record), loads(call or b"{}"), loads(outcome or b"{}"), *rest)
             for id, record, call, outcome, *rest in rows
@@ -108,7 +111,10 @@ class TurnStore:
 
     def stored_request(self, turn_id: str, receipt_id: str | None = None) -> StoredRequest:
         is_an_id = receipt_id is None or _RECEIPT_ID.fullmatch(receipt_id)
-        if not (found := is_an_id and self._on_turn(_READ_REQUEST, turn_id, receipt=receipt_id)):
+        found = is_an_id and self._on_turn(_READ_REQUEST, turn_id, receipt=receipt_id)
+        if is_an_id and receipt_id and not found:
+            found = self._of_sub_agent(_READ_REQUEST, turn_id, receipt_id, {"receipt": receipt_id})
+        if not found:
             raise _no_such_receipt(turn_id, receipt_id or "")
         return StoredRequest.of(*found)
 
@@ -122,7 +128,15 @@ class TurnStore:
         return {"input": first and loads(first)["content"], **options}
 
     def stored_entries(self, scope: str, start: int, stop: int) -> Iterator[bytes]:
-        return read_transcript(self._link, scope, start, stop)
+        """Also of a scope that only the archive remembers."""
+        for entry in read_transcript(self._link, scope, start, stop):
+            start += 1
+            yield entry
+        while start < stop and (
+            found := ask_archive(self._link, "read_entries", scope=scope, start=start, stop=stop)
+        ):
+            start += len(found)
+            yield from found
 
     def cancel(self, turn_id: str) -> TurnReport:
         while "ended" not in (stored := loads(self._on_turn(_CANCEL, turn_id)))["state"]:
@@ -165,9 +179,7 @@ class TurnStore:
 
     def _edit(self, turn_id: str, receipt_id: str, input: JsonObject) -> JsonObject:
         """Checks an approver's input as the model's was checked. One that changes nothing is no edit."""
-        is_an_id = _RECEIPT_ID.fullmatch(receipt_id)
-        if not (found := is_an_id and self._on_turn(_READ_CALL, turn_id, receipt=receipt_id)):
-            raise _no_such_receipt(turn_id, receipt_id)
+        found = self._in_redis(_READ_CALL, turn_id, receipt_id)
         # Release 0.1 stored no schema with a call. The tool's own check, as it runs, is then the only one.
         call, arguments = loads(found[0]), Arguments(loads(found[1] or b"{}"))
         input = arguments.read(input)
@@ -191,11 +203,25 @@ class TurnStore:
 
     def _on_receipt(self, script: Script, turn_id: str, receipt_id: str, **arguments: Any) -> tuple[str, str]:
         """Gives the script's outcome, and its detail if it has one."""
-        is_an_id = _RECEIPT_ID.fullmatch(receipt_id)
-        reply = self._on_turn(script, turn_id, receipt=receipt_id, **arguments) if is_an_id else None
-        if reply is None or reply[0] == b"not_found":
-            raise _no_such_receipt(turn_id, receipt_id)
+        reply = self._in_redis(script, turn_id, receipt_id, **arguments)
         return reply[0].decode(), reply[-1].decode()
+
+    def _in_redis(self, script: Script, turn_id: str, receipt_id: str, **arguments: Any) -> Any:
+        """For a script that is part of changing a receipt, so that an archived one must be restored first."""
+        if not _RECEIPT_ID.fullmatch(receipt_id):
+            raise _no_such_receipt(turn_id, receipt_id)
+        if not _TURN_ID.fullmatch(turn_id):
+            raise no_such_turn(turn_id)
+
+        def run() -> Any:
+            reply = self._link.run(script, turn=turn_id, tenant=self._tenant, receipt=receipt_id, **arguments)
+            if reply is None:
+                raise no_such_turn(turn_id)
+            if reply in ([], [b"not_found"]):
+                raise _no_such_receipt(turn_id, receipt_id)
+            return reply
+
+        return restoring(self._link, {turn_id, turn_of(receipt_id)}, self._tenant, run)
 
     def media(self, turn_id: str, digest: str) -> StoredMedia:
         scope = loads(self._on_turn(_FOLLOW, turn_id)[0])["state"]["scope"]
@@ -226,26 +252,40 @@ class TurnStore:
         return _published(read_transcript(self._link, scope, start, None if limit is None else start + limit))
 
     def transcript_length(self, scope: str) -> int:
-        return int(self._link.command("LLEN", self._link.keys.transcript + scope))
+        return _some_stored_entries(self._link, scope, 0, 0)[1]
 
     def some_entries(self, scope: str, start: int, stop: int) -> list[JsonObject]:
         """About a mebibyte of them."""
-        return _published(self._link.run(_READ_TRANSCRIPT, scope=scope, start=start, stop=stop)[0])
+        return _published(_some_stored_entries(self._link, scope, start, stop)[0])
 
     def delete_session(self, session: str) -> bool:
         """It is gone for everyone after the first script. Workers finish it if this caller cannot."""
         scope = self.scope(session)
-        is_left = scope and self._link.run(_DELETE_SESSION, session=session, scope=scope, tenant=self._tenant)
+        # The archive may keep a session's turns after its name has expired.
+        if scope is None and not (well_formed(session) == session and has_archive(self._link)):
+            return False
+        is_left = self._link.run(_DELETE_SESSION, session=session, scope=scope, tenant=self._tenant)
         while is_left:
             is_left = do_batch(self._link, "delete", scope)
+        while erase_some(self._link, self._tenant, session):
+            pass
         return scope is not None
 
     def _on_turn(self, script: Script, turn_id: str, **arguments: Any) -> Any:
-        is_an_id = _TURN_ID.fullmatch(turn_id)
-        reply = self._link.run(script, turn=turn_id, tenant=self._tenant, **arguments) if is_an_id else None
+        """The script's reply or, for a turn that has left Redis, the archive's in the same form."""
+        reply, arguments = None, {"turn": turn_id, "tenant": self._tenant, **arguments}
+        if _TURN_ID.fullmatch(turn_id) and (reply := self._link.run(script, **arguments)) is None:
+            reply = ask_archive(self._link, script.name, **arguments)
         if reply is None:
             raise no_such_turn(turn_id)
         return reply
+
+    def _of_sub_agent(self, script: Script, turn_id: str, receipt_id: str, arguments: JsonObject) -> Any:
+        """For a receipt that Redis lacks. A sub-agent's turn can be archived before those above it."""
+        is_anothers = turn_of(receipt_id) != turn_id
+        return is_anothers and ask_archive(
+            self._link, script.name, turn=turn_id, tenant=self._tenant, **arguments
+        )
 
     def scope(self, session: str) -> str | None:
         if well_formed(session) != session:  # No session has such a name, and mending it could name another.
@@ -259,8 +299,9 @@ class TurnStore:
         raise no_such_session(session)
 
     def _media(self, scope: str, digest: str) -> StoredMedia:
-        record = _DIGEST.fullmatch(digest) and self._link.command(
-            "HGET", self._link.keys.media + scope, digest
+        record = _DIGEST.fullmatch(digest) and (
+            self._link.command("HGET", self._link.keys.media + scope, digest)
+            or ask_archive(self._link, "read_media", scope=scope, digest=digest)
         )
         if not record:
             raise NotFoundError(f"No media has the digest {brief(digest)} here.", code="media_not_found")
@@ -289,11 +330,22 @@ def _no_such_receipt(turn_id: str, receipt_id: str) -> NotFoundError:
 def read_transcript(link: Link, scope: str, start: int, stop: int | None) -> Iterator[bytes]:
     """In pieces, so that a long one does not hold Redis up."""
     while stop is None or start < stop:
-        found, length = link.run(_READ_TRANSCRIPT, scope=scope, start=start, stop=stop)
+        found, length = _some_stored_entries(link, scope, start, stop)
         yield from found
         start += len(found)
         if start >= length:
             return
+
+
+def _some_stored_entries(link: Link, scope: str, start: int, stop: int | None) -> tuple[list[bytes], int]:
+    """Also gives the transcript's length."""
+    found, length, missing = link.run(_READ_TRANSCRIPT, scope=scope, start=start, stop=stop)
+    if start < (stop := missing if stop is None else min(stop, missing)):
+        found = ask_archive(link, "read_entries", scope=scope, start=start, stop=stop)
+        # It may have been deleted just now.
+        if not found and (length := _some_stored_entries(link, scope, 0, 0)[1]):
+            raise history_lost()
+    return found, length
 
 
 def _published(stored: Iterable[bytes]) -> list[JsonObject]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from turnwheel.plumbing.jsontext import loads
-from turnwheel.settings import Settings, count, seconds, setting, switch
+from turnwheel.settings import Settings, count, milliseconds, seconds, setting, switch
 
 Rates: TypeAlias = dict[str, dict[str, float]]
 
@@ -41,3 +41,13 @@ class WorkerSettings(Settings):
     #: Attempts at one response, for each kind of failure that is billed or is the request's own fault.
     model_attempts: int = setting(5, count)
     rate_limits: Rates | None = setting(None, _rates)
+
+    #: PostgreSQL or SQLite, where ended turns and idle sessions go.
+    archive_url: str | None = setting(None, str, secret=True)
+    # Part of the fleet's policy.
+    archive_after_seconds: float = setting(300.0, seconds)
+    archive_retention_seconds: float = setting(0.0, seconds)
+
+    def _policy_values(self) -> dict[str, int]:
+        names = ("archive_after_seconds", "archive_retention_seconds") if self.archive_url else ()
+        return super()._policy_values() | {name: milliseconds(getattr(self, name)) for name in names}

@@ -29,6 +29,8 @@ class NotGranted(NamedTuple):
 
     status: str
     delay: float | None = None
+    #: The scope whose history a step waits for. Whoever is told of it restores it.
+    archived_scope: str | None = None
 
 
 @dataclass

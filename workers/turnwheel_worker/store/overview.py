@@ -58,6 +58,16 @@ class Policy:
 
 
 @dataclass(frozen=True)
+class ArchiveState:
+    #: Ended turns and idle histories that are still in Redis.
+    backlog: int
+    #: Deletions that have yet to reach the database.
+    erasures: int
+    #: For how long the oldest of either has been due.
+    overdue_seconds: float
+
+
+@dataclass(frozen=True)
 class Snapshot:
     workers: list[WorkerState]
     queues: list[QueueState]
@@ -73,6 +83,8 @@ class Snapshot:
     memory_ratio: float | None
     #: The share of `maxmemory` that admission keeps for unfinished turns, beside that.
     reserved_ratio: float | None
+    #: `None` if the fleet has no archive.
+    archive: ArchiveState | None
 
 
 class Overview:
@@ -99,6 +111,7 @@ class Overview:
             memory_bytes=found.get("all_memory", used) or None,
             memory_ratio=used / most if most else None,
             reserved_ratio=found["reserved_memory"] / most if most else None,
+            archive=_archive(found) if "archive" in found["meta"] else None,
         )
 
     def drain_tally(self) -> dict[str, int]:
@@ -134,7 +147,10 @@ def _together(partitions: list[JsonObject]) -> JsonObject:
         for group in ("turns", "blocked"):
             for name, count in each[group].items():
                 whole[group][name] = int(whole[group].get(name, 0)) + int(count)
-        whole["webhooks"] += each["webhooks"]
+        for name in ("webhooks", "unarchived", "erasures"):
+            whole[name] += each[name]
+        for name in ("unarchived_age", "erasure_age"):
+            whole[name] = max(whole[name], each[name])
     fullest = max(servers.values(), key=lambda each: each["used_memory"] / (each["most_memory"] or math.inf))
     memory = {name: fullest[name] for name in ("used_memory", "most_memory", "reserved_memory")}
     return whole | memory | {"all_memory": sum(each["used_memory"] for each in servers.values())}
@@ -149,6 +165,11 @@ def _worker(id: str, described: JsonObject) -> WorkerState:
         running=described["claims"],
         started_at=moment(described["started_at"]),
     )
+
+
+def _archive(found: JsonObject) -> ArchiveState:
+    overdue = max(found["unarchived_age"] - float(found["meta"]["archive_after"]), found["erasure_age"])
+    return ArchiveState(found["unarchived"], found["erasures"], overdue / 1000)
 
 
 def _blocked(field: str, count: str) -> Blocked:

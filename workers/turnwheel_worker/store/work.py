@@ -1,13 +1,20 @@
 """The transitions that a worker's tasks make. Each but `claim` is fenced by the claim's token."""
 
-from collections.abc import Iterator, Sequence
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 from typing import Any, cast
 
 from turnwheel.catalog.pricing import EXACT
+from turnwheel.errors import TurnwheelError
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 from turnwheel.settings import milliseconds
 from turnwheel.spend import in_micros
+from turnwheel.store.archived import ask_archive
+from turnwheel.store.keys import turn_of
 from turnwheel.store.link import Link
 from turnwheel.store.records import split_media
 from turnwheel.store.scripts import Script
@@ -49,6 +56,7 @@ _REPORT_PROGRESS = worker_script("report_progress")
 _REVOKE = worker_script("revoke")
 _STREAM = worker_script("stream")
 
+_LATE_RESULT_SECONDS = 3600
 # By one script.
 _MOST_CALLS_RECORDED = 256
 _MOST_BYTES_RECORDED = 512 * 1024
@@ -156,7 +164,28 @@ class WorkStore:
         if ending.waits_for:
             return
         outcome = b'{"status":"%s","result":%s}' % (ending.status.encode(), ending.result.shown)
-        self._fenced(_KEEP_LATE_RESULT, holder, outcome=outcome, unentered=unentered)
+        keep = partial(self._fenced, _KEEP_LATE_RESULT, holder, outcome=outcome, unentered=unentered)
+        if keep() == b"archived":
+            threading.Thread(
+                target=self._keep_in_archived, args=(holder.receipt_id, keep), daemon=True
+            ).start()
+
+    def _keep_in_archived(self, receipt_id: str, keep: Callable[[], Any]) -> None:
+        """On a thread of its own, since the archive may be down for long."""
+        turn = turn_of(receipt_id)
+        for _ in range(_LATE_RESULT_SECONDS):
+            with suppress(TurnwheelError):
+                if (
+                    not ask_archive(self._link, "restore_turns", turns=[turn], tenant=None)
+                    or keep() != b"archived"
+                ):
+                    return
+            time.sleep(1)
+
+    def restore_history(self, scope: str, step: str) -> None:
+        """If this fails, the step's timer brings another try. The archiver reports outages."""
+        with suppress(TurnwheelError):
+            ask_archive(self._link, "restore_scope", scope=scope, step=step)
 
     def report_progress(self, reports: Sequence[tuple[Holder, int, bytes]]) -> None:
         """Each has a number that rises within its claim."""
@@ -268,8 +297,8 @@ def _answer(reply: list[Any]) -> StepGrant | CallGrant | NotGranted:
             return CallGrant(
                 **loads(header), context=_object(context), name=call["name"], input=call["input"]
             )
-        case [b"deferred", delay]:
-            return NotGranted("queued", delay / 1000)
+        case [b"deferred", delay, scope]:
+            return NotGranted("queued", delay / 1000, scope and scope.decode())
     return NotGranted(reply[1].decode())
 
 

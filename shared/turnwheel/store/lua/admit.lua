@@ -2,6 +2,7 @@
 -- Replies {'admitted' or 'known', turn id, whether the inbox will hear of its ending},
 -- or {refusal, details...} having stored nothing.
 local admission = require('admission')
+local archive = require('archive')
 local memory = require('memory')
 local news = require('news')
 local records = require('records')
@@ -14,7 +15,13 @@ local turns = require('turns')
 local state = args.state
 -- A steering message makes no turn, so without a request id the repeat of this script knows it by the id it brought.
 local request_key = turns.request_key(state) or args.if_busy == 'steer' and key.request .. args.turn
-local known = records.turn(request_key and call('GET', request_key) or args.turn)
+local named = call('GET', request_key or key.request .. args.turn)
+local stub = named and archive.read_request_stub(named, state.tenant)
+if stub and (stub.id == args.turn or not archive.is_erased(stub)) then
+  if state.fingerprint:sub(1, #stub.fingerprint) ~= stub.fingerprint then return {'request_conflict', stub.id} end
+  return {'known', stub.id, 0}
+end
+local known = not stub and records.turn(named or args.turn)
 -- A repeat of the very script that made a turn, since deleted, must not make it again in its place.
 if known and (known.id == args.turn or not records.is_deleted(known.state)) then
   local fingerprint = turns.steering_messages(known)[request_key] or known.state.fingerprint

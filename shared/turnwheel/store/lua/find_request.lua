@@ -1,4 +1,7 @@
 -- Replies with the id of the turn that a request id made or steered.
+local archive = require('archive')
 local records = require('records')
 
-return call('GET', key.request .. records.tenants_name(args.tenant, args.request_id))
+local named = call('GET', key.request .. records.tenants_name(args.tenant, args.request_id))
+local stub = named and archive.read_request_stub(named)
+return stub and stub.id or named

@@ -1,6 +1,8 @@
 -- Copies the next part of the history of the session `args.source`, whose scope is `args.source_scope`.
 -- Entries keep their positions, which omissions name. Replies 'more', 'done', or why nothing is stored;
--- or 'abandoning' while a cancelled tree has calls left to close, some of which may become unknown.
+-- or 'abandoning' while a cancelled tree has calls left to close, some of which may become unknown;
+-- or 'archived' until the source's history has been restored.
+local archive = require('archive')
 local budget = require('budget')
 local chores = require('chores')
 local origins = require('origins')
@@ -28,6 +30,7 @@ local function begin()
 end
 
 if chores.note('abandon', source) then return 'abandoning' end
+if archive.scope_stub(source) then return 'archived' end
 
 local stored = call('HGET', key.origin .. scope, 'copying')
 local copying = stored and cjson.decode(stored) or begin()
@@ -77,7 +80,7 @@ local function guard_running(turn, parent)
   for index = parent.stage or 1, (parent.next or 1) - 1 do
     local receipt = records.child_of(turn, parent, index)
     if receipt.phase then
-      if receipt.phase == 'sent' or receipt.started then unknowns.guard(scope, receipt) end
+      if receipt.phase == 'sent' or receipt.started then unknowns.guard_running(scope, turn, receipt) end
       local child = receipt.child and records.turn(receipt.child)
       local step = child and records.latest_step(child)
       if step then guard_running(child, step) else guard_running(turn, receipt) end

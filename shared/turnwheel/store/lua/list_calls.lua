@@ -1,5 +1,5 @@
 -- Replies with the ids of up to `args.most` calls that match a filter, the cursor to go on from, and the time.
--- With `args.is_merged`, each one's own cursor follows.
+-- With `args.is_merged`, each one's own cursor follows. It also does if the archive has a share, with a plan for that.
 local indexes = require('indexes')
 local listings = require('listings')
 local records = require('records')
@@ -13,12 +13,13 @@ local function is_in_session(turn)
   return turn and turn.state.scope == scope
 end
 
+local plan = listings.archive_plan('place')
 local found, cursors = {}, {}
 local function take(id, entry)
   local turn = listings.matching_turn(id:match('^[^-]*'))
   if turn and (not scope or is_in_session(turn)) then
     found[#found + 1] = id
-    cursors[#found] = args.is_merged and listings.cursor(entry) or nil
+    cursors[#found] = (args.is_merged or plan) and listings.cursor(entry) or nil
   end
   return #found == args.most
 end
@@ -26,4 +27,4 @@ end
 local sets, facet = {}, args.tenant and indexes.tenants_facet(args.tenant)
 for status in pairs(args.statuses) do sets[#sets + 1] = indexes.calls(status, facet) end
 sets[#sets + 1] = args.statuses.unknown and indexes.calls('left', facet) or nil
-return {found, listings.walk(sets, {since = args.since, before = args.before}, 1000, take), now, cursors}
+return {found, listings.walk(sets, {since = args.since, before = args.before}, 1000, take), now, cursors, plan}

@@ -9,8 +9,8 @@ local MOST_RECEIPTS, MOST_BYTES = 500, 1024 * 1024
 local turn = records.callers_turn(args.turn)
 if not turn then return false end
 -- It may be a sub-agent's.
-local owner = args.first and records.turn(args.first:match('^[^-]*')) or turn
-if not tree.is_within(owner, turn) then return {false, {}} end
+local owner = records.turn((args.first or turn.id):match('^[^-]*'))
+if not owner or not tree.is_within(owner, turn) then return {false, {}} end
 turn = owner
 
 local function field(kind, id)

@@ -1,5 +1,7 @@
 -- Stores a turn that goes on from one that stopped. It replies as admit.lua does.
 local admission = require('admission')
+local archive = require('archive')
+local lifetimes = require('lifetimes')
 local news = require('news')
 local memory = require('memory')
 local records = require('records')
@@ -17,6 +19,8 @@ if before.resumed_by then
 end
 if args.only_if_known then return {'memory_full'} end
 if not before.ended or before.status == 'completed' or before.parent then return {'not_resumable', before.status} end
+-- The archive may keep its record for longer, but not the guard against repeating its calls.
+if now >= before.ended + lifetimes.policy().turn then return {'not_resumable', 'older than the retention of turns'} end
 
 -- A later turn that was cancelled before it entered the history does not count.
 local function session_has_gone_on()
@@ -26,6 +30,10 @@ local function session_has_gone_on()
     if id == stopped.id then return false end
     local later = call('HGET', key.turn .. id, 'state')
     if later and cjson.decode(later).turn_from then return true end
+    -- An archived one is noted if it did not.
+    if not later and archive.is_used() and call('HEXISTS', key.origin .. before.scope, 'skipped-' .. id) == 0 then
+      return true
+    end
   end
   return true
 end

@@ -10,6 +10,7 @@ from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE, TOOLS_QUEUE
 from turnwheel.store.partition import Partitions
 from turnwheel.transcript import prose
 from turnwheel_worker.core.engine.agents import AgentCode
+from turnwheel_worker.core.engine.archiver import database_for
 from turnwheel_worker.core.engine.calls import CallRunner
 from turnwheel_worker.core.engine.claims import Claim, Claims, Stopped, TaskResult
 from turnwheel_worker.core.engine.commons import Commons
@@ -75,6 +76,9 @@ class Engine:
             # First, since it may fork, which is safest with no threads about.
             isolation = own.closed_at_end(Isolation(source, queues, takes_suspects=not embedded))
             vitals = own.closed_at_end(Vitals(settings, worker_id, len(partitions), witnessed=not embedded))
+            self.database = database_for(settings)
+            if self.database:
+                own.closed_at_end(self.database)
             self.loop = own.closed_at_end(SharedLoop())
             deps = own.enter_context(entered(source.code.lifespan, self.loop))
             for images in tools.sources:
@@ -110,6 +114,7 @@ class Engine:
                 metrics=self.metrics,
                 commons=Commons(),
                 neighbours=Neighbours(),
+                database=self.database,
                 errands_as_tasks=errands_as_tasks,
                 closing=self._closing,
             )

@@ -8,16 +8,18 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from turnwheel.catalog import Catalog, published
 from turnwheel.client.inbox import Inbox
 from turnwheel.errors import TurnwheelError, UnavailableError
+from turnwheel.store import archived
 from turnwheel.store.keys import partition_in
 from turnwheel.store.partition import Partition
 from turnwheel.store.requests import MODEL_REQUEST
 from turnwheel.store.turns import TurnStore
 from turnwheel_worker.core.engine.agents import AgentCode
+from turnwheel_worker.core.engine.archiver import Archiver
 from turnwheel_worker.core.engine.calls import CallRunner
 from turnwheel_worker.core.engine.cells import CellRunner
 from turnwheel_worker.core.engine.claims import Claim, Claims, TaskResult
@@ -49,6 +51,9 @@ from turnwheel_worker.store.neighbours import Neighbours
 from turnwheel_worker.store.upgrade import Upgrade
 from turnwheel_worker.store.work import WorkStore
 
+if TYPE_CHECKING:
+    from turnwheel_worker.store.archive.database import Database
+
 log = logging.getLogger("turnwheel.worker")
 
 _CONNECTIONS = 16
@@ -78,6 +83,7 @@ class Equipment:
     metrics: Metrics
     commons: Commons
     neighbours: Neighbours
+    database: "Database | None"
     errands_as_tasks: AsTask
     closing: threading.Event
 
@@ -105,6 +111,10 @@ class PartitionEngine:
             own.in_background("commits", committer)
             #: The function for each kind of errand that this worker can do.
             self._errands: dict[str, Callable[..., Any]] = {}
+            self.link.own_errands = impatient.own_errands = self._errands
+            self._archiver = worker.database and Archiver(worker.database, partition, worker.settings)
+            if self._archiver:
+                self._errands[archived.ERRAND] = own.closed_at_end(self._archiver).archive.answer
             self._desk = ErrandDesk(partition, member.id, self._errands, worker.errands_as_tasks)
             toolsets = Toolsets(
                 tools,
@@ -213,6 +223,8 @@ class PartitionEngine:
 
     def _join_fleet(self) -> None:
         worker, own, tools = self._worker, self._resources, self._worker.code.tools
+        if self._archiver:
+            self._archiver.join()
         with ExitStack() as if_joined:
             if_joined.enter_context(webhooks_running(self.partition))
             store_id = self.keeper.start()
@@ -222,6 +234,8 @@ class PartitionEngine:
         neighbours = None if self.is_alone else worker.neighbours
         own.in_background("housekeeper", Housekeeper(self.partition.link("housekeeper"), neighbours))
         own.in_background("errands", self._desk)
+        if self._archiver:
+            own.in_background("archiver", self._archiver)
         self.calls = CallRunner(
             self._services,
             tools,

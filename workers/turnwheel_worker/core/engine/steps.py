@@ -48,6 +48,8 @@ class StepRunner:
         known = self._turns.take(turn_of(claim.receipt_id))
         grant = self._claim(claim, known.view.end if known else None)
         if isinstance(grant, NotGranted):
+            if grant.archived_scope:
+                self._store.restore_history(grant.archived_scope, claim.receipt_id)
             return self._services.put_off(grant)
         claim.granted = True
         current_tenant.set(grant.tenant)

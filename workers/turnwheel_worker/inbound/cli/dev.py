@@ -44,7 +44,8 @@ def dev(target: str, port: int, console_port: int, no_reload: bool, log_level: s
     """Run Redis, a worker for the tools in MODULE and the console, until Ctrl-C.
 
     The worker gets the variables in .env, and is replaced when that or a Python file changes.
-    Redis keeps its data in .turnwheel/. If TURNWHEEL_REDIS_URL is set, that server is used instead.
+    Redis keeps its data in .turnwheel/, beside an SQLite archive. If TURNWHEEL_REDIS_URL is set, that
+    server is used instead, with the archive that TURNWHEEL_ARCHIVE_URL names, if any.
     """
     interrupt_on_termination()
     logs.configure(log_level, "text")
@@ -58,6 +59,8 @@ def dev(target: str, port: int, console_port: int, no_reload: bool, log_level: s
             _start_alone(server)
             _introduce(server, port)
             redis_environ = server.environ
+            if server.durable and not environ.get("TURNWHEEL_ARCHIVE_URL", "").strip():
+                redis_environ["TURNWHEEL_ARCHIVE_URL"] = f"sqlite:///{_DATA}/archive.db"
         saves = no_changes() if no_reload else changes(target.partition(":")[0])
         next(saves)
         workers = DevWorkers([target, "--log-level", log_level, "--log-format", "text"])

@@ -21,6 +21,7 @@ _BLOCKED_BY = {
     "provider": "waiting for %s, which is failing",
     "rate": "waiting for a rate limit of %s",
     "quota": "waiting for their tenants' quotas (%s)",
+    "archive": "waiting for their histories from the archive (%s)",
     "worker": "waiting for a worker that has what they need (%s)",
 }
 

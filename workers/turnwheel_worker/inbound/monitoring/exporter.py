@@ -35,6 +35,8 @@ class Exporter(Collector):
             yield from _slots(worker.lanes, engine)
             snapshot = self._read_fleet(engine)
             yield _gauge("redis_up", "Whether this worker can reach Redis.", snapshot is not None)
+            if engine.database:
+                yield _gauge("archive_up", "Whether this worker can use the archive.", engine.database.is_up)
             if snapshot:
                 yield from _fleet(snapshot)
             engine.metrics.expect((spec.name for spec in engine.tools.specs), engine.providers)
@@ -75,6 +77,12 @@ def _fleet(fleet: Snapshot) -> Iterator[Metric]:
     yield _blocked(fleet)
     yield _gauge("workers", "Fleet: live worker processes.", len(fleet.workers))
     yield _gauge("webhook_backlog", "Fleet: webhooks that are yet to be delivered.", fleet.webhook_backlog)
+    if archive := fleet.archive:
+        yield _gauge("archive_backlog", "Fleet: ended turns and idle histories in Redis.", archive.backlog)
+        yield _gauge("archive_erasures", "Fleet: deletions yet to reach the archive.", archive.erasures)
+        yield _gauge(
+            "archive_overdue_seconds", "Fleet: how late the oldest of those is.", archive.overdue_seconds
+        )
     if fleet.memory_bytes is not None:
         yield _gauge("redis_memory_bytes", "Fleet: memory that Redis uses.", fleet.memory_bytes)
     if fleet.memory_ratio is not None:
@@ -84,7 +92,7 @@ def _fleet(fleet: Snapshot) -> Iterator[Metric]:
 def _blocked(fleet: Snapshot) -> Metric:
     help = "Fleet: tasks that wait for a provider, a rate, a quota or a suitable worker, in no queue."
     family = GaugeMetricFamily("turnwheel_blocked", help, labels=["reason"])
-    for reason in (Blocker.PROVIDER, Blocker.RATE, Blocker.WORKER, Blocker.QUOTA):
+    for reason in (Blocker.PROVIDER, Blocker.RATE, Blocker.WORKER, Blocker.QUOTA, Blocker.ARCHIVE):
         family.add_metric([reason.value], sum(each.count for each in fleet.blocked if each.reason == reason))
     return family
 

@@ -102,49 +102,42 @@ function events.data_at(turn, cursor)
   return turn.emitted[cursor] or data_of(turn, call('XRANGE', key.events .. turn.id, cursor, cursor)[1][2])
 end
 
--- Gives the events that follow a cursor as {cursor, type, data}, until they pass either limit, and whether
--- there may be more.
-function events.read(turn, after, most_events, most_bytes)
-  local found, size, has_more = {}, 0, false
-  local after_millisecond, after_sequence = after:match('(%d+)-(%d+)')
-  after_millisecond, after_sequence = tonumber(after_millisecond), tonumber(after_sequence)
+-- A stream's entry as {cursor, type, data, cuts or ''}, which turnwheel/store/records.py makes events of.
+function events.whole(turn, entry)
+  local fields = entry[2]
+  return {entry[1], fields[2], data_of(turn, fields), fields[#fields - 1] == 'cuts' and fields[#fields] or ''}
+end
 
-  local function add(millisecond, sequence, kind, data)
-    has_more = #found == most_events or size >= most_bytes
-    local is_new = millisecond > after_millisecond or millisecond == after_millisecond and sequence > after_sequence
-    if is_new and not has_more then
-      found[#found + 1], size = {millisecond .. '-' .. sequence, kind, data}, size + #data
-    end
+-- Gives the entries that end after a cursor, and then the draft's deltas in the same form, until they pass either
+-- limit. Also gives whether there may be more.
+function events.read(turn, after, most_entries, most_bytes)
+  local found, size, from = {}, 0, after
+  local function is_full()
+    return #found == most_entries or size >= most_bytes
+  end
+  local function add(entry)
+    found[#found + 1], size = entry, size + #entry[3]
   end
 
-  local function add_entry(cursor, fields)
-    local millisecond, sequence = cursor:match('(%d+)-(%d+)')
-    millisecond, sequence = tonumber(millisecond), tonumber(sequence)
-    local kind, data = fields[2], data_of(turn, fields)
-    if fields[#fields - 1] ~= 'cuts' then return add(millisecond, sequence, kind, data) end
-    local so_far, closing = 0, data:sub(#DELTA_OPENING + sequence + 1)
-    for cut in fields[#fields]:gmatch('%d+') do
-      local text = data:sub(#DELTA_OPENING + so_far + 1, #DELTA_OPENING + so_far + cut)
-      so_far = so_far + cut
-      add(millisecond, so_far, kind, DELTA_OPENING .. text .. closing)
-    end
-  end
-
-  local from = after
   repeat
     local entries = call('XRANGE', key.events .. turn.id, '(' .. from, '+', 'COUNT', ENTRIES_PER_READ)
     for _, entry in ipairs(entries) do
+      if is_full() then return found, true end
       from = entry[1]
-      add_entry(from, entry[2])
-      if has_more then return found, true end
+      add(events.whole(turn, entry))
     end
   until #entries < ENTRIES_PER_READ
 
-  local draft = turn.state.draft
-  for text, so_far in (draft and call('GET', key.draft .. turn.id) or ''):gmatch(DRAFT_DELTA) do
-    add(tonumber(draft.at), tonumber(so_far), draft.kind, delta(draft, text))
+  local draft, millisecond, sequence = turn.state.draft, after:match('(%d+)-(%d+)')
+  if not draft or tonumber(draft.at) < tonumber(millisecond) then return found, false end
+  local seen = tonumber(draft.at) == tonumber(millisecond) and tonumber(sequence) or -1
+  for text, so_far in (call('GET', key.draft .. turn.id) or ''):gmatch(DRAFT_DELTA) do
+    if tonumber(so_far) > seen then
+      if is_full() then return found, true end
+      add({draft.at .. '-' .. so_far, draft.kind, delta(draft, text), ''})
+    end
   end
-  return found, has_more
+  return found, false
 end
 
 return events

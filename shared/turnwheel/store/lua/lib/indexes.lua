@@ -4,6 +4,7 @@
 -- each label, the last two both within the tenant and across all. A call that is waiting or unknown is in a set
 -- for that, and in its tenant's. Only what belongs to ended turns expires, so the two kinds never share a set.
 local budget = require('budget')
+local lifetimes = require('lifetimes')
 local records = require('records')
 
 local ENDINGS = {'completed', 'incomplete', 'failed', 'cancelled'}
@@ -29,7 +30,7 @@ function indexes.facets_within(tenant, subject, found)
   return found
 end
 
-local function facets_of(state)
+function indexes.facets_of(state)
   local found = indexes.facets_within(nil, state, {})
   return state.tenant and indexes.facets_within(state.tenant, state, found) or found
 end
@@ -95,8 +96,8 @@ end
 
 local function update_turn(turn)
   local state = turn.state
-  local facets, place = facets_of(state), indexes.place(state)
-  local retention = state.ended and call('HGET', key.meta, 'turn_retention')
+  local facets, place = indexes.facets_of(state), indexes.place(state)
+  local retention = state.ended and lifetimes.of_turns()
   for _, each in ipairs(facets) do
     if state.listed then call('ZREM', indexes.turns(state.listed, each), turn.id) end
     call('ZADD', indexes.turns(state.status, each), place, turn.id)
@@ -146,7 +147,7 @@ end
 
 -- A chore's batch.
 function indexes.forget_expired()
-  local retention = call('HGET', key.meta, 'turn_retention')
+  local retention = lifetimes.of_turns()
   while retention and not budget.is_spent() do
     local ids = call('ZRANGE', key.turns .. 'ended', '-inf', now - retention, 'BYSCORE', 'LIMIT', 0, FORGOTTEN_AT_ONCE)
     if #ids == 0 then return true end

@@ -1,8 +1,10 @@
 -- Reading indexes in order, a bounded window at a time. `args` holds the filter. Places are in microseconds.
+local archive = require('archive')
+local indexes = require('indexes')
 local records = require('records')
 
 local WINDOW = 200
-local listings = {}
+local listings = {UNFINISHED = {queued = true, running = true, waiting = true}}
 
 -- By bytes, as Redis orders equal scores. Lua's own comparison follows the locale.
 local function is_greater(first, second)
@@ -81,6 +83,15 @@ end
 -- The scope that the filter's session has now, or false.
 function listings.scope()
   return call('GET', key.session .. records.tenants_name(args.tenant, args.session))
+end
+
+-- What the archive needs to list its share in the same order, as JSON. Nil if it has none.
+-- `order` names the column that has the places.
+function listings.archive_plan(order)
+  local scope, has_ended = args.session and listings.scope(), false
+  for status in pairs(args.statuses) do has_ended = has_ended or not listings.UNFINISHED[status] end
+  if not has_ended or scope == false or not archive.is_used() then return nil end
+  return encode({order = order, scope = scope, facets = indexes.facets_within(args.tenant, args, {}), now = now})
 end
 
 -- The turn, if the caller may see it and it has the filter's agent and labels.

@@ -1,4 +1,5 @@
 -- The last thing that a transition does: its messages, its records and its news all go out here.
+local archive = require('archive')
 local events = require('events')
 local indexes = require('indexes')
 local news = require('news')
@@ -17,6 +18,7 @@ function saving.save()
     if turn.state.ended then turn.state.waiters, turn.state.readers, turn.state.streamed = nil, nil, nil end
     indexes.update(turn)
     records.write(turn)
+    if turn.state.ended and archive.is_used() then archive.line_up('turn', turn.id, now) end
     if waiters then
       local report = reports.of(turn)
       for inbox in pairs(waiters) do call(key.publish, key.inbox .. inbox, report) end

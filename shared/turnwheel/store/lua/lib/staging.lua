@@ -1,6 +1,7 @@
 -- A session that is built over several scripts, in `args.scope`, and is given the name `args.session` by the last.
 -- Until then nobody can see it, and it expires soon if its builder is lost.
 local fleet = require('fleet')
+local lifetimes = require('lifetimes')
 local memory = require('memory')
 local records = require('records')
 local replicas = require('replicas')
@@ -39,7 +40,7 @@ function staging.publish(origin)
   if call('HEXISTS', key.meta, 'session_retention') == 0 then fleet.publish_policy(args.policy) end
   call('HSET', key.origin .. args.scope, 'from', origin)
   call('SET', session_key, args.scope)
-  turns.fall_idle(args, call('HGET', key.meta, 'session_retention'))
+  turns.fall_idle(args, lifetimes.policy().session)
   return 'done'
 end
 

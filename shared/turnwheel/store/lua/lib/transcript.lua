@@ -1,4 +1,7 @@
 -- Adding to a transcript, and to the media that it names. turnwheel/transcript/entries.py defines the entries.
+local archive = require('archive')
+local lifetimes = require('lifetimes')
+
 local SHORTEST_SHARED = 100
 -- What an entry shares with other records begins within this many bytes of its start.
 local LONGEST_OPENING = 512
@@ -9,9 +12,7 @@ local function find_near_start(json, value)
 end
 
 local function outlasts(turn)
-  if not turn.state.session then return true end
-  local turn_retention, session_retention = unpack(call('HMGET', key.meta, 'turn_retention', 'session_retention'))
-  return tonumber(session_retention) >= tonumber(turn_retention)
+  return not turn.state.session or lifetimes.policy().session >= lifetimes.policy().turn
 end
 
 -- Gives the entry's position. `value` is JSON that it holds, and that the script's next records need not store again.
@@ -55,7 +56,10 @@ end
 
 -- A turn's input waits in its own record until the turns before it have said all they will.
 function transcript.append_input(turn)
-  turn.state.turn_from = transcript.append(turn, call('HGET', turn.key, 'input'))
+  local state = turn.state
+  -- It may be ending without a step, while the entries before its own are in the archive.
+  local missing = state.awaits_history and archive.missing_entries(state.scope) or 0
+  state.turn_from, state.awaits_history = missing + transcript.append(turn, call('HGET', turn.key, 'input')), nil
   call('HDEL', turn.key, 'input')
 end
 

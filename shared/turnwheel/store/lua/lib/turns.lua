@@ -1,6 +1,7 @@
 -- A turn's life. It is created, released to run once the turns before it have ended, started by a worker,
 -- and finished. Nothing else does any of these.
 local activity = require('activity')
+local archive = require('archive')
 local budget = require('budget')
 local celery = require('celery')
 local chores = require('chores')
@@ -8,6 +9,7 @@ local events = require('events')
 local fleet = require('fleet')
 local flow = require('flow')
 local interruptions = require('interruptions')
+local lifetimes = require('lifetimes')
 local queues = require('queues')
 local receipts = require('receipts')
 local records = require('records')
@@ -34,6 +36,13 @@ function turns.steering_messages(turn)
   return turn.state.steered and cjson.decode(call('HGET', turn.key, 'steering')) or {}
 end
 
+-- The same for its own request too.
+function turns.request_fingerprints(turn)
+  local found, own = turns.steering_messages(turn), turns.request_key(turn.state)
+  if own then found[own] = turn.state.fingerprint end
+  return found
+end
+
 -- What a turn owns alone.
 function turns.own_keys(turn)
   local keys = {turn.key, key.events .. turn.id, key.draft .. turn.id, turns.request_key(turn.state)}
@@ -48,6 +57,7 @@ function turns.scope_keys(state)
     key.transcript .. scope, key.media .. scope, key.stored .. scope, key.trimmed .. scope,
     key.unknown .. scope, key.updates .. scope,
   }
+  if archive.is_used() then keys = {key.archived .. scope, key.resting .. scope, unpack(keys)} end
   if not state.session then return keys end
   local name = turns.session_key(state.tenant, state.session)
   return {key.members .. scope, key.idle .. scope, key.origin .. scope, name, unpack(keys)}
@@ -105,7 +115,7 @@ function turns.create(id, state, fields)
   if state.request_id then call('SET', turns.request_key(state), id) end
   if state.scope ~= id then
     for _, name in ipairs(turns.scope_keys(state)) do call('PERSIST', name) end
-    state.era = unknowns.era(state.scope)
+    state.era, state.awaits_history = unknowns.era(state.scope), archive.note_busy(state.scope)
   end
 
   if state.session then call('SET', turns.session_key(state.tenant, state.session), state.scope) end
@@ -121,29 +131,34 @@ function turns.start(turn, first_step)
   events.emit(turn, 'turn.started', '{"status":"running"}')
 end
 
-local function expire(keys, milliseconds)
-  for _, name in ipairs(keys) do call('PEXPIRE', name, milliseconds) end
+local function expire(keys, retention)
+  for _, name in ipairs(keys) do call('PEXPIRE', name, lifetimes.of_key(name, retention)) end
 end
 
 -- For a session that has no unfinished turn.
 function turns.fall_idle(session, session_retention)
   call('SET', key.idle .. session.scope, now)
+  archive.note_idle(session, now)
   expire(turns.scope_keys(session), session_retention)
 end
 
 -- Sets what the turn stored to expire, and gives the id of the next in its session's line.
 function turns.retire(turn)
   local state = turn.state
-  local turn_retention, session_retention = unpack(call('HMGET', key.meta, 'turn_retention', 'session_retention'))
+  local turn_retention, session_retention = lifetimes.policy().turn, lifetimes.policy().session
   expire(turns.own_keys(turn), turn_retention)
-  call('PEXPIRE', key.turns .. 'ended', turn_retention)
-  if not state.session then return expire(turns.scope_keys(state), turn_retention) end
+  call('PEXPIRE', key.turns .. 'ended', lifetimes.of_turns())
+  if archive.is_used() then archive.note_member(state.scope, turn.id) end
+  if not state.session then
+    archive.note_idle(state, now)
+    return expire(turns.scope_keys(state), turn_retention)
+  end
 
   call('LREM', key.pending .. state.scope, 1, turn.id)
   local next_id = call('LINDEX', key.pending .. state.scope, 0)
   if next_id or call('EXISTS', key.scheduled .. state.scope) == 1 then return next_id end
   -- Its turns may have yet to copy what they share with it: see retention.lua.
-  local change = tonumber(session_retention) < tonumber(turn_retention) and chores.note('expire', 'all')
+  local change = session_retention < turn_retention and chores.note('expire', 'all')
   if change and not change.has_copied then session_retention = turn_retention end
   turns.fall_idle(state, session_retention)
 end

@@ -3,6 +3,7 @@
 -- It is a hash from a call's fingerprint to {receipt id = era}. Its field `era` counts the root turns that have
 -- completed, since each told its user what it knew. A turn is refused the calls of the era that it was submitted
 -- in, and of later ones.
+local budget = require('budget')
 local origins = require('origins')
 local records = require('records')
 local spend = require('spend')
@@ -67,9 +68,24 @@ local function is_settled(receipt_id)
   local turn_id, numbers = receipt_id:match('^([^-]*)(.*)$')
   local stored = call('HGET', key.turn .. turn_id, 'receipt' .. numbers)
   local receipt = stored and cjson.decode(stored)
-  if not receipt then return false end
+  if not receipt then return call('SISMEMBER', key.settled .. turn_id, numbers) == 1 end
   if receipt.reconciled then return not receipt.reconciled.happened end
   return not receipt.phase and receipt.status ~= 'unknown'
+end
+
+function unknowns.guard_running(fork, turn, receipt)
+  unknowns.guard(fork, receipt)
+  local guarded, numbers = call('HGET', turn.key, 'guarded') or ' ', receipt.id:sub(#turn.id + 1) .. ' '
+  if not guarded:find(' ' .. numbers, 1, true) then call('HSET', turn.key, 'guarded', guarded .. numbers) end
+end
+
+-- For a turn whose receipts are about to leave for the archive.
+function unknowns.keep_settled(turn, kept_until)
+  for numbers in (call('HGET', turn.key, 'guarded') or ''):gmatch('%S+') do
+    if is_settled(turn.id .. numbers) then call('SADD', key.settled .. turn.id, numbers) end
+    budget.charge(1)
+  end
+  call('PEXPIREAT', key.settled .. turn.id, string.format('%.0f', kept_until))
 end
 
 function unknowns.is_repeated_by(turn, receipt)

@@ -2,6 +2,7 @@
 -- when a step is claimed: only then is no response on its way, and no call without its result.
 --
 -- The session's forks are told too, the latest first. If they are many, a chore tells the rest.
+local archive = require('archive')
 local budget = require('budget')
 local chores = require('chores')
 local events = require('events')
@@ -16,9 +17,9 @@ local LONGEST_INPUT = 16384
 local updates = {}
 
 local function leave(scope, entry, kept_with)
-  if call('EXISTS', kept_with .. scope) == 0 then return end
+  if call('EXISTS', kept_with) == 0 then return end
   call('RPUSH', key.updates .. scope, entry)
-  records.expire_with(key.updates .. scope, kept_with .. scope)
+  records.expire_with(key.updates .. scope, kept_with)
 end
 
 -- A chore's batch. The note has the number of the next fork that is to get the oldest news.
@@ -30,7 +31,7 @@ function updates.tell_forks(scope, note)
     budget.charge(1, #stored)
     for number = note.next or news.forks, 1, -1 do
       local fork = origins.fork_since(scope, number, news.since)
-      if fork then leave(fork, news.entry, key.origin) end
+      if fork then leave(fork, news.entry, key.origin .. fork) end
       if fork and news.lifted then unknowns.lift(fork, news.lifted) end
       budget.charge(1, fork and #news.entry or 0)
       note.next = number - 1
@@ -58,9 +59,9 @@ function updates.tell(turn, receipt, fields, had_no_effect)
     .. (#input <= LONGEST_INPUT and ',"input":' .. input or '') .. ',' .. fields .. '}'
   local root = spend.root_of(turn)
   local scope, lifted = root.state.scope, had_no_effect and receipt or nil
-  leave(scope, entry, key.transcript)
+  leave(scope, entry, archive.history_key(scope))
   if lifted then unknowns.lift(scope, lifted) end
-  if turn ~= root and not turn.state.ended then leave(turn.state.scope, entry, key.transcript) end
+  if turn ~= root and not turn.state.ended then leave(turn.state.scope, entry, key.transcript .. turn.state.scope) end
 
   local forks = origins.count_forks(scope)
   if forks == 0 then return end

@@ -1,5 +1,6 @@
 -- Giving a receipt to a worker, with all that its task needs. `args.worker` and `args.offer` say which worker.
 local accounts = require('accounts')
+local archive = require('archive')
 local chores = require('chores')
 local detours = require('detours')
 local events = require('events')
@@ -20,6 +21,8 @@ local MOST_ENTRIES, MOST_BYTES = 64, 1024 * 1024
 local ABANDONING_TIME = 100
 -- A deleted tenant's work starts no more, and waits for the chore that will cancel it.
 local DELETION_PAUSE = 5000
+-- The worker that put it off sends it on sooner, unless that dies or the archive is down.
+local RESTORING_TIME = 1000
 local claims = {}
 
 -- A round's time is fixed by its first claim, so that every attempt and every replay sees the same one.
@@ -137,6 +140,10 @@ local function may_start(turn, receipt)
     return false
   end
   if not shortage.admits(turn, receipt) then return false end
+  if state.awaits_history and archive.scope_stub(state.scope) then
+    queues.send_at(receipt, now + RESTORING_TIME, 'archive')
+    return false
+  end
   if receipt.kind ~= 'step' then return flow.admits(turn, receipt) and detours.admits(turn, receipt, args.offer) end
   local left = spend.left_today(turn.state.tenant)
   if left and left <= 0 then
@@ -147,7 +154,7 @@ local function may_start(turn, receipt)
   return models.choose(turn, receipt) and detours.admits(turn, receipt, args.offer) and models.book(turn, receipt)
 end
 
--- Gives {'claimed', header, ...}, {'deferred', delay}, or {'refused', status} to a duplicate.
+-- Gives {'claimed', header, ...}, {'deferred', delay, any scope to restore}, or {'refused', status} to a duplicate.
 function claims.answer(claim)
   local turn, receipt = records.locate(claim.receipt)
   if not receipt then return {'refused', 'cancelled'} end
@@ -157,7 +164,8 @@ function claims.answer(claim)
     waited = now - receipt.sent + (receipt.held_for or 0)
     queues.withdraw(receipt)
     if not may_start(turn, receipt) then
-      return receipt.phase and {'deferred', (receipt.due or now) - now} or {'refused', receipt.status}
+      local scope = receipt.blocked_by == 'archive' and turn.state.scope
+      return receipt.phase and {'deferred', (receipt.due or now) - now, scope} or {'refused', receipt.status}
     end
     note_times(receipt, waited)
     take(turn, receipt, claim.token)

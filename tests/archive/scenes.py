@@ -1,0 +1,62 @@
+"""Turns of many kinds, and all that a caller can read of them."""
+
+from tests.support.features import new_session
+from tests.support.fleets import calls_of
+from turnwheel_worker.testing import Call, Reply
+
+APP = "tests.support.apps.archived:runtime"
+ODD = 'NUL \0, \\u0000, "quotes", \U0001f600, \u2028, %s, :name and a\nnew line. '
+
+
+def new_tenant(fleet):
+    name = f"t:{new_session()} é%"
+    return name, fleet.client.for_tenant(name)
+
+
+def finished(fleet, input="Go.", script=("ok",), **options):
+    turn = fleet.submit(input, script if callable(script) else list(script), **options)
+    turn.wait(30)
+    return turn
+
+
+def delegating(*calls):
+    """The manager asks the clerk, which makes these calls."""
+
+    def script(request):
+        own = [Call("clerk", {"task": ODD})] if request.instructions == "manager" else calls
+        return ODD * 3 if request.step else Reply(calls=own)
+
+    return script
+
+
+def cut_off(fleet, tool="hold", **options):
+    """A cancelled turn, and its call, which is unknown."""
+    key = new_session()
+    turn = fleet.submit("Go.", [holding(key, tool), "ok"], **options)
+    fleet.effects.wait_for("start", key)
+    turn.cancel()
+    return turn, calls_of(turn)[0]
+
+
+def holding(key, tool="hold"):
+    return Reply(calls=[Call(tool, {"key": key})])
+
+
+def all_of(turn, cursors=6):
+    events, receipts = list(turn.events(timeout=10)), turn.receipts()
+    steps = [receipt.id for receipt in receipts if receipt.kind == "model"]
+    some = events[:: max(len(events) // cursors, 1)]
+    return {
+        "report": turn.report(),
+        "cancel": turn.cancel(),
+        "events": events,
+        "from cursors": [list(turn.events(event.cursor, timeout=10)) for event in (*some, events[-1])],
+        "receipts": receipts,
+        "brief": turn.receipts(brief=True),
+        "last": [turn.receipt(receipt.id) for receipt in receipts[-1:]],
+        "media": [turn.media(item["digest"]) for receipt in receipts for item in receipt.media],
+        "request": turn.request(),
+        "sent": [turn.model_request(id) for id in steps[-1:] if turn.report().started_at],
+        "children": [all_of(child, 1) for child in turn.children()],
+        "children's": [turn.receipt(child.receipts()[0].id) for child in turn.children()],
+    }

@@ -1,0 +1,184 @@
+"""Deletions and retention reach the archive, and nothing brings back what they removed."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from tests.archive.scenes import APP, cut_off, delegating, finished, new_tenant
+from turnwheel import ConflictError, NotFoundError
+from turnwheel_worker.plumbing.local.process import until
+from turnwheel_worker.store.archive.archive import Archive
+from turnwheel_worker.store.archive.database import Database
+from turnwheel_worker.store.scripts import worker_script
+from turnwheel_worker.testing import Call
+
+OWNERS = {
+    "turns": "id",
+    "scopes": "id",
+    "parts": "owner",
+    "calls": "turn_id",
+    "decisions": "turn_id",
+    "facets": "turn_id",
+}
+
+
+def rows_of(fleet, *ids):
+    """The tables that have anything of these turns."""
+    return {
+        table
+        for table, column in OWNERS.items()
+        for id in ids
+        if fleet.archive.sql(f"SELECT 1 FROM turnwheel_{table} WHERE {column} = :id", id=id)
+    }
+
+
+class Pausing:
+    """A link that stops once, before the script whose arguments `is_the_moment` accepts."""
+
+    def __init__(self, link, is_the_moment):
+        self._link, self._is_the_moment = link, is_the_moment
+        self.has_paused, self.may_go_on = threading.Event(), threading.Event()
+
+    def run(self, script, **arguments):
+        return self.run_each(script, [arguments])[0]
+
+    def run_each(self, script, calls):
+        if not self.has_paused.is_set() and self._is_the_moment(calls[-1]):
+            self.has_paused.set()
+            assert self.may_go_on.wait(30)
+        return self._link.run_each(script, calls)
+
+
+@pytest.fixture
+def database(office):
+    with closing(Database(office.environ["TURNWHEEL_ARCHIVE_URL"], office.prefix)) as database:
+        yield database
+
+
+@pytest.mark.parametrize("what", ["session", "tenant"])
+def test_a_deletion_removes_what_is_archived_restored_or_still_in_redis(office, what):
+    tenant, client = new_tenant(office)
+    options = {"tenant": tenant, "session": "s"}
+    tree = finished(
+        office, script=delegating(Call("echo", {"value": 1})), agent="manager", request_id="r", **options
+    )
+    restored, call = cut_off(office, **options)
+    ids = [tree.id, tree.children()[0].id, restored.id]
+    neighbour, namesake = (
+        finished(office, tenant=tenant, request_id="n"),
+        finished(office, session="s", tenant="another"),
+    )
+    office.archive.settle()
+    restored.reconcile(call.id, True)
+    office.archive.settle()
+    restored.reconcile(call.id, True)
+    ids.append(finished(office, **options).id)
+    assert rows_of(office, *ids) == set(OWNERS)
+
+    if what == "session":
+        assert client.delete_session("s")
+        assert [report.id for report in client.turns()] == [neighbour.id]
+    else:
+        office.client.delete_tenant(tenant)
+        ids.append(neighbour.id)
+    assert rows_of(office, *ids) == set()
+    office.archive.settle()
+    assert (rows_of(office, *ids), set(office.archive.keys_with(*ids)) - {"request"}) == (set(), set())
+    for id in ids:
+        with pytest.raises(NotFoundError):
+            office.client.turn(id)
+    assert namesake.report().text == "ok"
+
+    again = finished(office, "Anew.", request_id="r", **options)
+    office.archive.settle()
+    assert (again.report().text, len(client.transcript("s"))) == ("ok", 2)
+
+
+def test_a_copy_that_was_read_before_a_deletion_does_not_outlive_it(office, database):
+    tenant, client = new_tenant(office)
+    office.archive.settle()
+    turn = finished(office, session="s", tenant=tenant)
+    link = Pausing(office.archive.link, lambda call: "jobs" in call)
+    lease = link.run
+
+    def leasing_all(script, **arguments):
+        """Under the writers' lock, so that no worker is quicker."""
+        if script.name == "archive/lease":
+            if not arguments.get("takes"):
+                return 1
+            office.archive.make_due()
+        return lease(script, **arguments)
+
+    link.run = leasing_all
+    with ThreadPoolExecutor() as threads:
+        moving = threads.submit(Archive(database, link, 0).mover.move_some)
+        assert link.has_paused.wait(30)
+        deleting = threads.submit(client.delete_session, "s")
+        until(lambda: "turn" not in office.archive.keys_with(turn.id))
+        link.may_go_on.set()
+        moving.result()
+        assert deleting.result()
+    assert (rows_of(office, turn.id), office.archive.keys_with(turn.id)) == (set(), [])
+
+
+@pytest.mark.parametrize("meanwhile", ["deleted", "changed"])
+def test_an_outdated_copy_is_not_put_back(office, database, meanwhile):
+    tenant, client = new_tenant(office)
+    turn, call = cut_off(office, session="s", tenant=tenant)
+    office.archive.settle()
+    link = Pausing(office.archive.link, lambda call: "count" in call)
+    with ThreadPoolExecutor() as threads:
+        restoring = threads.submit(Archive(database, link, 0).restorer.restore_turns, [turn.id], None)
+        assert link.has_paused.wait(30)
+        if meanwhile == "deleted":
+            client.delete_session("s")
+        else:
+            turn.reconcile(call.id, True)
+            office.archive.settle()
+        link.may_go_on.set()
+        restoring.result()
+    assert "turn" not in office.archive.keys_with(turn.id)
+
+
+def test_a_new_archive_takes_in_the_past_and_outlasts_the_names_until_its_own_retention(fleet):
+    earlier = fleet.start_worker(APP, environ={"TURNWHEEL_ARCHIVE_URL": ""})
+    old = finished(fleet, script=["said " * 50], session="s", request_id="r")
+    other, lone = finished(fleet, session="other"), cut_off(fleet)[0]
+    events = list(old.events())
+    earlier.kill()
+    fleet.start_worker(APP, environ={"TURNWHEEL_ARCHIVE_AFTER_SECONDS": "0.1"})
+    until(lambda: fleet.archive.count("scopes") == 3 and not fleet.archive.waiting())
+    assert set(fleet.archive.keys_with(old.id, lone.id)) <= {"archived", "members", "request", "unknown"}
+
+    def set_policy(**milliseconds):
+        link = fleet.archive.link
+        link.run(
+            worker_script("archive/join"),
+            id=identity,
+            location="",
+            policy={"given": milliseconds, "defaults": {}},
+        )
+
+    [(identity,)] = fleet.archive.sql("SELECT id FROM turnwheel_archive")
+    set_policy(turn_retention=50, session_retention=50, archive_retention=600_000, archive_after=300_000)
+    until(lambda: not fleet.archive.keys_with(old.id, lone.id, ":r"))
+    assert (list(old.events()), old.request()["input"][0]["text"]) == (events, "Go.")
+    with pytest.raises(NotFoundError):
+        fleet.client.transcript("s")
+    with pytest.raises(ConflictError, match="retention"):
+        lone.resume()
+    new = finished(fleet, "New.", session="s", request_id="r")
+    assert fleet.model.requests[-1].prompts == ["New."]
+    until(lambda: not fleet.archive.keys_with("session:0::s"))
+    fleet.archive.settle()
+    assert new.report().text == "ok"
+
+    fleet.client.delete_session("other")
+    assert rows_of(fleet, other.id) == set()
+    set_policy(archive_retention=50)
+    assert list(fleet.client.turns()) == []
+    with closing(Database(fleet.environ["TURNWHEEL_ARCHIVE_URL"], fleet.prefix)) as database:
+        Archive(database, fleet.archive.link, 0).eraser.expire_some()
+    until(lambda: not rows_of(fleet, old.id, lone.id, new.id))

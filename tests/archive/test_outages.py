@@ -1,0 +1,69 @@
+"""While the database is down turns go on, and while Redis is short of memory they leave it early."""
+
+from contextlib import suppress
+
+import pytest
+
+from tests.archive.scenes import APP, finished
+from tests.support.archives import fleet_with_archive
+from tests.support.monitoring import Watched
+from turnwheel import NotFoundError, OverloadedError, UnavailableError
+from turnwheel_worker.plumbing.local.process import until
+from turnwheel_worker.plumbing.local.redis import LocalRedis
+from turnwheel_worker.testing import Call, Reply
+
+
+def test_nothing_is_lost_or_made_up_while_the_database_is_down(postgres, fleet):
+    fleet.environ["TURNWHEEL_ARCHIVE_AFTER_SECONDS"] = "0.1"
+    first = fleet.start_worker(APP)
+    old, doomed = finished(fleet, "One.", session="s"), finished(fleet, session="gone", request_id="r")
+    fleet.archive.settle()
+    first.stop()
+    postgres.kill()
+    try:
+        worker = Watched(fleet, target=APP)
+        meanwhile = finished(fleet)
+        with pytest.raises(UnavailableError) as refusal:
+            old.report()
+        assert refusal.value.code == "archive_unavailable"
+        assert list(fleet.client.turns("running")) == []
+        assert fleet.client.delete_session("gone")
+        assert finished(fleet, "Another.", request_id="r").id != doomed.id
+
+        superseded = fleet.submit("Two.", session="s")
+        until(lambda: superseded.report().blocked_by == "archive")
+        waiting = fleet.submit("Three.", session="s", if_busy="supersede")
+        until(lambda: waiting.report().blocked_by == "archive")
+        assert [entry["content"][0]["text"] for entry in fleet.client.transcript("s", start=2)] == ["Two."]
+        until(lambda: worker.scrape()("archive_overdue_seconds") > 0)
+        samples = worker.scrape()
+        assert [samples(f"archive_{name}") for name in ("up", "backlog", "erasures")] == [0, 5, 1]
+        assert meanwhile.report().text == "ok"
+    finally:
+        postgres.start()
+
+    with pytest.raises(NotFoundError):
+        doomed.report()
+    waiting.result(timeout=30)
+    assert "\n".join(fleet.model.requests[-1].prompts) == "One.\nTwo.\nThree."
+    until(lambda: [worker.scrape()(f"archive_{name}") for name in ("up", "backlog", "erasures")] == [1, 0, 0])
+    assert fleet.archive.count("turns") == 5
+    assert [turn.request()["input"][0]["text"] for turn in (superseded, waiting)] == ["Two.", "Three."]
+
+
+def test_several_times_redis_s_memory_goes_through_it(postgres, new_archive, tmp_path):
+    script = [Reply(calls=[Call("big", {"size": 30_000})] * 8), "ok"]
+    with (
+        LocalRedis(tmp_path, options=("--maxmemory", "12mb")) as server,
+        fleet_with_archive(server.url, tmp_path, new_archive()) as fleet,
+    ):
+        fleet.start_worker(APP)
+
+        def admitted():
+            with suppress(OverloadedError):
+                return finished(fleet, script=script)
+
+        turns = [until(admitted) for _ in range(80)]
+        assert {report.status for report in fleet.client.turns()} == {"completed"}
+        assert fleet.archive.count("turns") > 40
+        assert [len(receipt.result or "") for receipt in turns[0].receipts()] == [0, *[30_000] * 8, 0]

@@ -1,0 +1,11 @@
+"""Enough kinds of work to fill an archive: the shop's tools, media, unknown calls and sub-agents."""
+
+from tests.support.apps.shop import big, echo, hold, hold_deaf, refund, wire
+from tests.support.apps.studio import lose_connection, show
+from turnwheel_worker import Agent, Runtime, Tools
+
+MODEL = "anthropic/claude-sonnet-5"
+
+clerk = Agent("clerk", model=MODEL, instructions="clerk", tools=[echo, lose_connection])
+manager = Agent("manager", model=MODEL, instructions="manager", tools=[clerk])
+runtime = Runtime(Tools([big, echo, hold, hold_deaf, refund, wire, lose_connection, show]), agents=[manager])

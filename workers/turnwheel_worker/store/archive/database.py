@@ -1,0 +1,158 @@
+"""The archive's database: its schema, its identity and its transactions."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from turnwheel.errors import ConfigurationError, UnavailableError
+from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel_worker.store.archive.dialects import Access, dialect_for
+
+log = logging.getLogger("turnwheel.worker")
+
+SETTING = "TURNWHEEL_ARCHIVE_URL"
+
+_MIGRATIONS = Path(__file__).with_name("migrations")
+_VERSION_TABLE = "turnwheel_schema"
+#: A database that has not answered for so long counts as down, since a frozen one gives no error.
+_SILENCE = 20.0
+
+
+class ArchiveUnavailableError(UnavailableError):
+    code = "archive_unavailable"
+
+
+class Tables(NamedTuple):
+    archive: sa.Table
+    turns: sa.Table
+    calls: sa.Table
+    decisions: sa.Table
+    facets: sa.Table
+    scopes: sa.Table
+    parts: sa.Table
+
+
+class Database:
+    """One for a worker, however many partitions it serves. Making it connects to nothing."""
+
+    tables: Tables
+
+    def __init__(self, url: str, prefix: str) -> None:
+        try:
+            self._dialect = dialect_for(url)
+        except ValueError as error:
+            raise ConfigurationError(f"{SETTING} {error}.") from None
+        self.location = self._dialect.location
+        #: What the fleet knows its archive by. A database that says otherwise is not used.
+        self.id: str | None = None
+        self._prefix = prefix
+        self._is_open, self._opening = False, threading.Lock()
+        self._answered_at: float | None = None
+
+    @property
+    def is_up(self) -> bool:
+        return self._answered_at is not None and time.monotonic() - self._answered_at < _SILENCE
+
+    def open(self) -> None:
+        """Bring the schema up to date. While `id` is not set, a database without an archive is given one."""
+        with self._opening:
+            if self._is_open:
+                return
+            with self._transaction("reading") as connection:
+                is_current = _version(connection) == _versions()[-1]
+            with self._transaction("reading" if is_current else "alone") as connection:
+                if not is_current:
+                    self._migrate(connection)
+                names, found = [f"turnwheel_{name}" for name in Tables._fields], sa.MetaData()
+                found.reflect(connection, only=names)
+                self.tables = Tables(*(found.tables[name] for name in names))
+                id = self._identify(connection)
+            self.id, self._is_open = id, True
+
+    @contextmanager
+    def transaction(self, access: Access) -> Iterator[sa.Connection]:
+        if not self._is_open:
+            self.open()
+        with self._transaction(access) as connection:
+            if access != "reading":
+                self._identify(connection)
+            yield connection
+
+    def lock(self, connection: sa.Connection, names: Sequence[str]) -> set[str]:
+        """Those of the names that no other writer holds. They are this one's until its transaction ends."""
+        return self._dialect.lock(connection, names)
+
+    def insert(self, connection: sa.Connection, table: sa.Table, rows: Sequence[JsonObject]) -> None:
+        """The rows have the same keys, in the same order."""
+        if rows:
+            self._dialect.insert(connection, table, rows)
+
+    def close(self) -> None:
+        self._dialect.engine.dispose()
+
+    @contextmanager
+    def _transaction(self, access: Access) -> Iterator[sa.Connection]:
+
+        try:
+            with self._dialect.engine.begin() as connection:
+                self._dialect.begin(connection, access)
+                yield connection
+        except self._dialect.errors as error:
+            self._answered_at = None
+            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0].rstrip(".")
+            raise ArchiveUnavailableError(
+                f"The archive at {self.location} cannot be used: {cause}."
+            ) from None
+        self._answered_at = time.monotonic()
+
+    def _migrate(self, connection: sa.Connection) -> None:
+        logging.getLogger("alembic").setLevel(logging.WARNING)
+        from alembic import command, config
+
+        version = _version(connection)
+        if version is None and self.id:
+            raise self.is_not_the_fleets()
+        if version not in (None, *_versions()):
+            raise ConfigurationError(f"{SETTING} names an archive of a later release. Upgrade turnwheel.")
+        settings = config.Config(attributes={"connection": connection, "version_table": _VERSION_TABLE})
+        settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+        command.upgrade(settings, "head")
+        log.info("The archive at %s has been given this release's tables.", self.location)
+        if version is None:
+            identity = {"id": os.urandom(8).hex(), "prefix": self._prefix}
+            connection.execute(sa.text("INSERT INTO turnwheel_archive VALUES (:id, :prefix)"), identity)
+
+    def _identify(self, connection: sa.Connection) -> str:
+        id, prefix = connection.execute(self.tables.archive.select()).first() or ("", self._prefix)
+        if prefix != self._prefix:
+            raise ConfigurationError(
+                f"{SETTING} names the archive of the fleet whose prefix is {prefix}. Give each its own."
+            )
+        if not id or self.id not in (None, id):
+            raise self.is_not_the_fleets()
+        return str(id)
+
+    def is_not_the_fleets(self) -> ConfigurationError:
+        self._answered_at = None
+        return ConfigurationError(
+            f"{SETTING} names {self.location}, which is not the archive that this fleet's history is in. "
+            "Name that one, or a restored backup of it.",
+            code="wrong_archive",
+        )
+
+
+def _versions() -> list[str]:
+    return sorted(path.name.partition("_")[0] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
+
+
+def _version(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table(_VERSION_TABLE):
+        return None
+    return connection.exec_driver_sql(f"SELECT version_num FROM {_VERSION_TABLE}").scalar()

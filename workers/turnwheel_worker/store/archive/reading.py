@@ -1,0 +1,165 @@
+"""Reading archived turns and scopes. A method with a script's name replies as that does."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from turnwheel.plumbing.jsontext import dumps, loads
+from turnwheel.store.keys import turn_of
+from turnwheel.store.link import Link
+from turnwheel_worker.store.archive.database import Database
+from turnwheel_worker.store.archive.parts import Parts, events_in, name_of, unpack
+from turnwheel_worker.store.archive.rows import receipt_records
+from turnwheel_worker.store.scripts import worker_script
+
+_ARE_KEPT = worker_script("archive/are_kept")
+_PUBLISH_TOOLSET = worker_script("publish_toolset")
+
+_MOST_EVENTS, _MOST_EVENT_BYTES = 200, 256 * 1024
+_TOOLSET_TIME = 3_600_000
+_MOST_RECEIPTS, _MOST_BYTES = 500, 1024 * 1024
+
+
+def still_kept(link: Link, rows: Sequence[sa.Row[Any]]) -> list[sa.Row[Any]]:
+    """Those of some turns that are not waiting to be erased. Redis is the first to know."""
+    described = [
+        {"tenant": row.tenant, "session_digest": row.session_digest, "ended": row.ended_place // 1000}
+        for row in rows
+    ]
+    flags = link.run(_ARE_KEPT, turns=described) if rows else []
+    return [row for row, is_kept in zip(rows, flags, strict=True) if is_kept]
+
+
+class ArchivedTurn(NamedTuple):
+    row: sa.Row[Any]
+    parts: Parts
+
+    @property
+    def report(self) -> bytes:
+        return unpack(self.row.report)[0]
+
+    @property
+    def ancestors(self) -> list[str]:
+        """Its parent first."""
+        return str(self.row.ancestors or "").split()
+
+
+class Reader:
+    """A `tenant` sees only its own turns. The reply about any other is `None`."""
+
+    def __init__(self, database: Database, link: Link) -> None:
+        self._database = database
+        self._link = link
+
+    def follow(
+        self, turn: str, tenant: str | None, inbox: str | None = None, after: str | None = None
+    ) -> Any:
+        # The turn has ended, so there is nothing for `inbox` to hear.
+        with self.open_turn(turn, tenant) as found:
+            if found is None or after is None:
+                return found and [found.report, 1]
+            events, size, after = list[Sequence[bytes]](), 0, name_of(after)
+            for values in found.parts.unpacked(
+                "events", [name for name in found.parts.names("events") if name > after]
+            ):
+                for event in events_in(values):
+                    if len(events) == _MOST_EVENTS or size >= _MOST_EVENT_BYTES:
+                        return [1, 1, events, 1]
+                    if name_of(event[0].decode()) > after:
+                        events.append(event)
+                        size += len(event[2])
+            return [1, 1, events, 0]
+
+    def cancel(self, turn: str, tenant: str | None) -> Any:
+        with self.open_turn(turn, tenant) as found:
+            return found and found.report
+
+    def read_receipts(
+        self, turn: str, tenant: str | None, first: str | None, most: int | None, is_brief: bool
+    ) -> Any:
+        owner = turn_of(first or turn)
+        with self.open_turn(owner, tenant) as found:
+            if found and turn in (owner, *found.ancestors):
+                return _receipts(owner, found.parts, first, most or _MOST_RECEIPTS, is_brief)
+        return self.follow(turn, tenant) and [None, []]
+
+    def read_children(self, turn: str, tenant: str | None) -> Any:
+        with self.open_turn(turn, tenant) as found:
+            return found and found.parts.hash("fields").get(b"children", b"").split()
+
+    def read_request(self, turn: str, tenant: str | None, receipt: str | None) -> Any:
+        owner = turn_of(receipt or turn)
+        with self.open_turn(owner, tenant) as found:
+            fields = found.parts.hash("fields") if found and turn in (owner, *found.ancestors) else {}
+        step = receipt and fields.get(b"receipt" + receipt.removeprefix(owner).encode())
+        if not found or not fields or (receipt and not step):
+            return self.follow(turn, tenant) and []
+        if step:
+            self._restore_toolset(loads(found.report)["progress"].get("toolset"))
+        step = dumps(loads(step) | {"id": receipt}) if step else None
+        return [found.report, fields[b"options"], fields.get(b"input"), step]
+
+    def _restore_toolset(self, digest: str | None) -> None:
+        """Whoever asks about a step is about to look for the tools that it was offered."""
+        if digest and not self._link.command("EXISTS", self._link.keys.toolset + digest):
+            with self._database.transaction("reading") as connection:
+                for [toolset] in Parts(connection, self._database.tables.parts, digest).unpacked("toolset"):
+                    self._link.run(_PUBLISH_TOOLSET, digest=digest, toolset=toolset, time=_TOOLSET_TIME)
+
+    def read_entries(self, scope: str, start: int, stop: int) -> list[bytes]:
+        """Some of a transcript's, from `start`. None, if that one is not here."""
+        found: list[bytes] = []
+        with self._database.transaction("reading") as connection, suppress(LookupError):
+            for _, entries in Parts(connection, self._database.tables.parts, scope).entries(start, stop):
+                found += entries
+                if sum(map(len, found)) >= _MOST_BYTES:
+                    break
+        return found
+
+    def read_media(self, scope: str, digest: str) -> bytes | None:
+        with self._database.transaction("reading") as connection:
+            parts = Parts(connection, self._database.tables.parts, scope)
+            return next(parts.unpacked("media", [digest]))[1] if digest in parts.names("media") else None
+
+    @contextmanager
+    def open_turn(self, id: str, tenant: str | None) -> Iterator[ArchivedTurn | None]:
+        with self._database.transaction("reading") as connection:
+            tables = self._database.tables
+            rows = connection.execute(tables.turns.select().where(tables.turns.c.id == id)).all()
+            kept = still_kept(self._link, [row for row in rows if tenant in (None, row.tenant)])
+            yield ArchivedTurn(kept[0], Parts(connection, tables.parts, id)) if kept else None
+
+
+def _receipts(turn: str, parts: Parts, first: str | None, most: int, is_brief: bool) -> list[Any]:
+    fields, names = parts.hash("fields"), parts.names("events")
+
+    @lru_cache(4)
+    def events_of(name: str) -> dict[bytes, bytes]:
+        return {cursor: data for cursor, _, data, _ in events_in(next(parts.unpacked("events", [name])))}
+
+    def data_at(cursor: str | None) -> bytes | None:
+        if is_brief or not cursor:
+            return None
+        return events_of(names[bisect_left(names, name_of(cursor))])[cursor.encode()]
+
+    found, size = list[list[bytes | None]](), 0
+    for suffix, stored in receipt_records(fields).items():
+        id = turn.encode() + suffix
+        if len(found) == most or size >= _MOST_BYTES:
+            return [id, found]
+        if found or first in (None, id.decode()):
+            events = (data_at(loads(stored).get(name)) for name in ("call_event", "result_event"))
+            found.append(
+                [
+                    id,
+                    stored,
+                    *events,
+                    *(fields.get(kind + suffix) for kind in (b"late", b"payment", b"edited")),
+                ]
+            )
+            size += sum(len(each or b"") for each in found[-1])
+    return [None, found]

@@ -1,0 +1,14 @@
+-- With `args.id`, makes that the fleet's archive unless it has one. Replies with the fleet's {id, location}.
+local chores = require('chores')
+local fleet = require('fleet')
+
+if args.id and (call('HGET', key.meta, 'archive') or args.id) == args.id then
+  fleet.publish_policy(args.policy)
+  call('HSET', key.meta, 'archive_location', args.location)
+  -- The scan that applies a retention also finds what ended before there was an archive.
+  if call('HSETNX', key.meta, 'archive', args.id) == 1 then
+    call('HSET', key.meta, 'archive_is_new', 1)
+    chores.leave('expire', 'all', {})
+  end
+end
+return call('HMGET', key.meta, 'archive', 'archive_location')
