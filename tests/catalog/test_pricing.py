@@ -8,13 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.recordings import DIRECTORY, IMAGE, needs_recordings
 from turnwheel.catalog import Catalog, Pricing
 from turnwheel.spend import Spend
 from turnwheel.usage import Usage
 
 REPOSITORY = Path(__file__).parents[2]
-RECORDINGS = REPOSITORY.parent / "shared" / "recordings"
-needs_recordings = pytest.mark.skipif(not RECORDINGS.is_dir(), reason="no recorded provider traffic")
 
 PRICING = Pricing(
     status="priced",
@@ -60,8 +59,8 @@ def test_every_priced_model_that_can_search_has_a_price_for_that():
 
 
 def exchanges(provider):
-    for path in sorted((RECORDINGS / provider).glob("*.json")):
-        if provider != "xai" or path.stem != "image-generation":
+    for path in sorted((DIRECTORY / provider).glob("*.json")):
+        if path != IMAGE:
             yield from json.loads(path.read_bytes())["exchanges"]
 
 

@@ -8,11 +8,11 @@ from tests.admission.helpers import block, pdf, picture, text
 from tests.providers import synthetic
 from tests.support.features import new_session, running
 from tests.support.fleets import calls_of, events_of, next_event
-from tests.support.recordings import DIRECTORY, load, structure
+from tests.support.recordings import load, needs_recordings, structure
 from tests.support.replay import ReplayServer
 from turnwheel.usage import Usage
 
-pytestmark = pytest.mark.skipif(not DIRECTORY.is_dir(), reason="the provider recordings are not here")
+pytestmark = needs_recordings
 
 FILES = {"image-input": block(picture()), "pdf-input": block(pdf(), "application/pdf")}
 #: The client that made this recording broke its history on purpose.

@@ -7,7 +7,7 @@ import pytest
 
 from tests.providers.conversation import ADD
 from tests.providers.synthetic import calling, chat, fragment, json_reply, saying
-from tests.support.recordings import DIRECTORY
+from tests.support.recordings import CHAT, needs_recordings
 from tests.support.replay import Reply
 from turnwheel.request import Reasoning, ToolChoice
 from turnwheel.usage import Usage
@@ -272,9 +272,9 @@ def test_a_quirk_behind_a_gateway_is_learned_once_for_each_model(named, server):
     assert history(conversation)[4]["role"] == "user"
 
 
-@pytest.mark.skipif(not DIRECTORY.exists(), reason="the recordings are not here")
+@needs_recordings
 def test_a_recorded_stream(converse):
-    first, second = json.loads((DIRECTORY / "xai/chat-parallel-tools.json").read_text())["exchanges"]
+    first, second = json.loads(CHAT.read_text())["exchanges"]
     conversation = converse("chat")
     response = conversation.step(Reply(first["response"]["body"].encode(), chunk_size=61))
     assert [(call.name, call.input) for call in response.message.calls] == [

@@ -2,14 +2,23 @@
 
 import pytest
 
-from tests.support.recordings import DIRECTORY, load, read, structure
+from tests.support.recordings import CHAT, DIRECTORY, IMAGE, load, needs_recordings, read, structure
+from turnwheel.catalog.descriptor import PROVIDERS
 from turnwheel_worker.outbound.providers import Media
 from turnwheel_worker.plumbing.interrupt import Interrupt
 
-pytestmark = pytest.mark.skipif(not DIRECTORY.is_dir(), reason="the provider recordings are not here")
+pytestmark = needs_recordings
 
 RECORDINGS = load()
 FOLLOWED_UP = [each for each in RECORDINGS if len(each.exchanges) > 1 and "error_400" not in each.covers]
+
+
+def test_no_recording_is_left_unread():
+    """A test that is parametrized with nothing is only skipped."""
+    assert {each.provider for each in RECORDINGS} == {each.provider for each in FOLLOWED_UP} == set(PROVIDERS)
+    assert all(each.exchanges for each in RECORDINGS)
+    present = {path for path in DIRECTORY.rglob("*") if path.is_file() and path.suffix not in (".md", ".txt")}
+    assert present == {CHAT, IMAGE, *(DIRECTORY / f"{each.name}.json" for each in RECORDINGS)}
 
 
 @pytest.mark.parametrize("chunk_size", [13, 997, None])
@@ -91,7 +100,7 @@ def test_google_gives_the_delay_for_a_rate_limit_in_the_body(converse):
 
 
 def test_xai_generates_an_image(converse, server):
-    server.replies.append(read(DIRECTORY / "xai/image-generation.json").exchanges[0].reply())
+    server.replies.append(read(IMAGE).exchanges[0].reply())
     providers = converse("xai").providers
     image = providers.generate_image("A lighthouse.", model="xai/grok-imagine-image", interrupt=Interrupt())
     assert image == Media("image/png", b"hello")

@@ -1,7 +1,8 @@
 """Recorded provider traffic, and what it says, worked out without the adapters.
 
 The recordings belong to other projects, so they live beside the repository. Without them, `load` finds
-none and the tests that it parametrizes are skipped.
+none and the tests that need them are skipped. In CI they fail instead, if the folder that should hold them
+is there.
 
     for recording in load("anthropic"):
         with recording.serve(chunk_size=61) as server:
@@ -9,15 +10,22 @@ none and the tests that it parametrizes are skipped.
 """
 
 import json
+import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import pytest
+
 from tests.support.replay import ReplayServer, Reply, anthropic_events, responses_events, sse
 from turnwheel.usage import Usage
 
 DIRECTORY = Path(__file__).resolve().parents[3] / "shared" / "recordings"
+_ARE_EXPECTED = DIRECTORY.exists() or bool(os.environ.get("CI") and DIRECTORY.parent.exists())
+needs_recordings = pytest.mark.skipif(not _ARE_EXPECTED, reason="the provider recordings are not here")
+#: `load` leaves these out, and each has a test of its own.
+CHAT, IMAGE = DIRECTORY / "xai/chat-parallel-tools.json", DIRECTORY / "xai/image-generation.json"
 
 _FAULTS = {
     "anthropic/error-400-context-too-long": "context_exceeded",
@@ -105,8 +113,9 @@ class Recording:
 
 def load(provider="*", name="*"):
     """The recordings of the APIs that models are called through."""
-    recordings = [read(path) for path in sorted(DIRECTORY.glob(f"{provider}/{name}.json"))]
-    return [each for each in recordings if not re.search("/chat/|/images/", each.exchanges[0].url)]
+    return [
+        read(path) for path in sorted(DIRECTORY.glob(f"{provider}/{name}.json")) if path not in (CHAT, IMAGE)
+    ]
 
 
 def read(path):
