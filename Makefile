@@ -32,7 +32,7 @@ demo: .venv/.base $(if $(filter --console,$(ARGS)),.venv/.gateway)
 	@$(BIN)/turnwheel demo $(ARGS)
 
 test: lint $(if $(shell command -v npm),node_modules/.installed)
-	$(BIN)/python -m pytest --numprocesses 3 $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 4 $(ARGS)
 
 # scripts/install-test-tools puts the other servers in .tools. Without them, only CI fails.
 OTHER_SERVERS := $(if $(CI),.tools/redis/bin .tools/valkey/bin,$(wildcard .tools/redis/bin .tools/valkey/bin))

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -18,6 +19,23 @@ if folder := os.environ.get("TEST_REDIS_BIN"):
     if not shutil.which("redis-server", path=folder):
         raise pytest.UsageError(f"TEST_REDIS_BIN is {folder}, which has no redis-server.")
     os.environ["PATH"] = os.path.abspath(folder) + os.pathsep + os.environ["PATH"]
+
+
+# Collecting the tests makes millions of objects that last for the whole run.
+gc.set_threshold(200_000)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A module whose tests share a fleet or a server runs in one process, so that it is started once."""
+    for item in items:
+        fixtures = item._fixtureinfo.name2fixturedefs.values()
+        if any(each[-1].scope == "module" for each in fixtures) and not item.get_closest_marker(
+            "xdist_group"
+        ):
+            item.add_marker(pytest.mark.xdist_group(item.module.__name__))
+    gc.freeze()
+    gc.set_threshold(5000)
 
 
 @pytest.fixture(scope="session")

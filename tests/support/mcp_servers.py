@@ -7,7 +7,9 @@ The lab server appends what it does to `journal`; read it with `entries`. Its to
 """
 
 import argparse
+import atexit
 import base64
+import gc
 import io
 import json
 import os
@@ -332,6 +334,9 @@ def main():
         "--stubborn", action="store_true", help="start a child; ignore SIGTERM and closed input"
     )
     options = parser.parse_args()
+    # Collecting would take a third of its short life.
+    gc.disable()
+    atexit.register(gc.freeze)
     lab = Lab(options)
     lab.note("pid", os.getpid())
     if options.stubborn:

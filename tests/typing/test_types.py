@@ -18,7 +18,8 @@ MISTAKES, RIGHT_USES = (Path(__file__).with_name(name) for name in ("mistakes.py
 
 
 def test_mypy_catches_each_mistake_and_nothing_else():
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", MISTAKES, RIGHT_USES]
+    # With the same options as `make lint`, whose cache then serves.
+    command = [sys.executable, "-m", "mypy", MISTAKES, RIGHT_USES]
     printed = subprocess.run(command, cwd=ROOT, text=True, capture_output=True).stdout
     found = set(re.findall(r"(\w+\.py):(\d+): error: .*\[([\w-]+)\]$", printed, re.MULTILINE))
     marked = {

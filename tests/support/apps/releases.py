@@ -4,13 +4,13 @@ from tests.support.apps.shop import echo, effects, hold, refund
 from turnwheel_worker import Runtime, Tools, tool
 
 
-@tool(queue="reports")
+@tool(queue="reports", parallel=True)
 def report() -> str:
     effects.note("report")
     return "a report"
 
 
-@tool
+@tool(parallel=True)
 def legacy() -> str:
     effects.note("legacy")
     return "old"

@@ -8,8 +8,11 @@ from typing import Any
 
 import click
 
-from turnwheel.errors import TurnwheelError
-from turnwheel_worker.inbound.cli.common import ExitCode, exit_code_of_error, print_error, wants_json
+from turnwheel_worker.plumbing.startup import importing
+
+with importing():
+    from turnwheel.errors import TurnwheelError
+    from turnwheel_worker.inbound.cli.common import ExitCode, exit_code_of_error, print_error, wants_json
 
 #: Each command's module. Only the one that runs is imported, so that every command starts quickly.
 _MODULES = {
@@ -50,7 +53,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        module = import_module(f"{__name__}.{_MODULES[cmd_name]}")
+        with importing():
+            module = import_module(f"{__name__}.{_MODULES[cmd_name]}")
         command: click.Command = getattr(
             module, f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name.replace("-", "_")
         )

@@ -6,6 +6,7 @@ from turnwheel.errors import ConfigurationError
 from turnwheel_worker.inbound.cli import console
 from turnwheel_worker.inbound.cli.common import log_format_option, log_level_option
 from turnwheel_worker.plumbing import logs
+from turnwheel_worker.plumbing.startup import importing
 
 
 @click.command()
@@ -18,7 +19,8 @@ def serve(port: int, host: str, access_log: bool, log_level: str, log_format: st
     """Serve the HTTP API, and the console at /console, to holders of TURNWHEEL_API_TOKENS."""
     if not console.is_installed():
         raise ConfigurationError(f"The gateway {console.HOW_TO_INSTALL}")
-    from turnwheel_worker.inbound.gateway import server
+    with importing():
+        from turnwheel_worker.inbound.gateway import server
 
     logs.configure(log_level, log_format)
     server.serve(host, port, access_log=access_log)

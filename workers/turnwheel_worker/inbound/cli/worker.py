@@ -5,6 +5,7 @@ import click
 from turnwheel_worker.inbound.cli.common import log_format_option, log_level_option
 from turnwheel_worker.loading import load_runtime
 from turnwheel_worker.plumbing import logs
+from turnwheel_worker.plumbing.startup import importing
 
 
 @click.command()
@@ -29,16 +30,18 @@ def worker(
     log_format: str | None,
 ) -> None:
     """Run one worker process for the tools in MODULE."""
-    from turnwheel_worker.core.celery_app.native import serve
-    from turnwheel_worker.inbound.monitoring.health import Health
-    from turnwheel_worker.inbound.monitoring.server import MonitoringServer
+    with importing():
+        from turnwheel_worker.core.celery_app.native import serve
+        from turnwheel_worker.inbound.monitoring.health import Health
+        from turnwheel_worker.inbound.monitoring.server import MonitoringServer
 
     logs.configure(log_level, log_format)
     health = Health()
     if metrics_port:
         # Before the import, which may be slow, so that probes are answered meanwhile.
         MonitoringServer(metrics_host, metrics_port, health).start()
-    runtime = load_runtime(target)
+    with importing():
+        runtime = load_runtime(target)
     raise SystemExit(
         serve(runtime.celery, tool_slots=concurrency, queues=queues, name=name, on_created=health.watch)
     )
