@@ -8,6 +8,7 @@ import redis
 from tests.support.cluster import LocalCluster, slots_of
 from tests.support.features import afresh
 from tests.support.fleets import PARTITIONS, SHOP, make_fleet
+from tests.support.programs import lacking
 from tests.support.released import install_released
 from turnwheel_worker.plumbing.local.redis import LocalRedis, find_server
 
@@ -42,7 +43,7 @@ def pytest_collection_modifyitems(items):
 def real_redis():
     """Skips tests that need a real server where there is none. In CI that is a failure."""
     if not find_server():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs redis-server or valkey-server on PATH")
+        lacking("redis-server or valkey-server on PATH")
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ from tests.archive.scenes import APP
 from tests.support.archives import fleet_with_archive
 from tests.support.features import afresh
 from tests.support.postgres import LocalPostgres, find_program
+from tests.support.programs import lacking
 
 USES_POSTGRES = os.environ.get("TEST_ARCHIVE") == "postgres"
 
@@ -17,7 +18,7 @@ def postgres():
     if not USES_POSTGRES:
         pytest.skip("runs in `make test-postgres`")
     if not find_program("initdb"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs PostgreSQL's server")
+        lacking("PostgreSQL's server")
     # Only the server is ever killed here, and that loses nothing that the kernel has.
     with LocalPostgres(("-c", "fsync=off")) as server:
         yield server

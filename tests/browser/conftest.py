@@ -1,18 +1,17 @@
-import os
-
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browsers import DESK, WIDE, chromium, find_chromium, sign_in
 from tests.support.fleets import ROOT, make_fleet
 from tests.support.gateways import Gateway
+from tests.support.programs import lacking
 
 expect.set_options(timeout=20_000)
 
 
 def _require(found, what):
     if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+        lacking(what)
 
 
 @pytest.fixture(scope="session")

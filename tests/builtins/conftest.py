@@ -1,9 +1,9 @@
 import asyncio
-import os
 import shutil
 
 import pytest
 
+from tests.support.programs import lacking
 from turnwheel_worker.builtins import ShellLimits, Workspace
 from turnwheel_worker.tools import ToolContext, Tools
 
@@ -26,7 +26,7 @@ class Session:
 @pytest.fixture
 def bubblewrap():
     if shutil.which("bwrap") is None:
-        (pytest.fail if "CI" in os.environ else pytest.skip)("bubblewrap is not installed")
+        lacking("bubblewrap")
 
 
 @pytest.fixture

@@ -1,4 +1,3 @@
-import os
 import subprocess
 from pathlib import Path
 
@@ -8,13 +7,13 @@ from tests.chat_clients.pages import Page
 from tests.support.chats import chat_servers
 from tests.support.features import afresh, new_session
 from tests.support.fleets import ROOT
-from tests.support.monitoring import program
+from tests.support.programs import lacking, program
 
 
 @pytest.fixture(scope="session")
 def node():
     if not all((ROOT / "node_modules" / name).exists() for name in ("ai", "@ag-ui/client")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the packages of package.json")
+        lacking("the packages of package.json")
     command = [program("node"), Path(__file__).with_name("page.mjs")]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env={}, **pipes) as process:

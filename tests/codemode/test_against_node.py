@@ -6,7 +6,6 @@ A cell in node/cells begins with `//// its name`. Where it is not to do as Node 
 """
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -16,6 +15,7 @@ import pytest
 
 from tests.codemode.harness import SLEEP, MemoryJournal, ToolFailure
 from tests.codemode.shop import shop
+from tests.support.programs import lacking
 from turnwheel_worker.tools.codemode import Limits, Sandbox
 from turnwheel_worker.tools.codemode.results import NOTHING
 
@@ -37,7 +37,7 @@ def cells(*kinds):
 def in_node():
     """Gives a cell's result, in the shape that turnwheel gives it, its calls, and what it threw."""
     if not (node := shutil.which("node")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs node on PATH")
+        lacking("node on PATH")
     with subprocess.Popen(
         [node, FOLDER / "run-cells.js"],
         stdin=subprocess.PIPE,

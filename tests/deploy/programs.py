@@ -7,7 +7,7 @@ import subprocess
 import yaml
 
 from tests.support.fleets import ROOT
-from tests.support.monitoring import program
+from tests.support.programs import program
 
 CHART = ROOT / "helm/turnwheel"
 DEPLOY = ROOT / "deploy"

@@ -1,7 +1,6 @@
 """Each example, run as its README says, in processes of its own."""
 
 import json
-import os
 import shutil
 import sqlite3
 import subprocess
@@ -14,6 +13,7 @@ import psutil
 import pytest
 
 from tests.support.fleets import ROOT
+from tests.support.programs import lacking
 from turnwheel import Usage
 from turnwheel_worker.plumbing.local.process import free_port, until
 from turnwheel_worker.testing import Call, Failure, Reply
@@ -141,7 +141,7 @@ def test_pdf_extraction(turnwheel, example):
 
 def test_curl_client(turnwheel, example, monkeypatch):
     if not (shutil.which("curl") and shutil.which("jq")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs curl and jq")
+        lacking("curl and jq")
     example("curl_client")
     turnwheel.start(import_module("clock").runtime)
     turnwheel.fleet.environ["TURNWHEEL_API_TOKENS"] = "secret"

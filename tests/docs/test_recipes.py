@@ -1,6 +1,5 @@
 """The manual's recipes for tools, called through real turns."""
 
-import os
 import re
 import shutil
 from dataclasses import replace
@@ -10,6 +9,7 @@ import pytest
 from tests.docs.pages import blocks
 from tests.support.fleets import ROOT
 from tests.support.mcp_servers import entries, filesystem_command, lab_http
+from tests.support.programs import lacking
 from turnwheel_worker import Runtime, Tools
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
@@ -98,7 +98,7 @@ def test_declare_at_run_time(turnwheel, call):
 
 def test_built_in_tools(turnwheel, call, folder):
     if not shutil.which("bwrap"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs bubblewrap")
+        lacking("bubblewrap")
     addresses = {"/srv/workspace": str(folder / "workspace")}
     turnwheel.start(Runtime(recipe("built-in-tools.md", "Built-in tools", addresses)["tools"]))
     _, shell = call(Call("write_file", {"path": "a", "content": "kept"}), Call("shell", {"command": "cat a"}))

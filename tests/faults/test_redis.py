@@ -7,6 +7,7 @@ import pytest
 import redis
 
 from tests.support.fleets import SHOP, calls_of, events_of
+from tests.support.programs import program
 from tests.support.proxy import Proxy
 from turnwheel import Client, ConfigurationError, UnavailableError
 from turnwheel_worker import Runtime
@@ -133,7 +134,7 @@ def test_tls_and_a_password_work_for_turns_and_for_revokes(fleet_on, own_redis, 
     subprocess.run(
         [
             *(
-                "openssl",
+                program("openssl"),
                 "req",
                 "-x509",
                 "-newkey",

@@ -11,6 +11,7 @@ from tests.admission.helpers import picture
 from tests.providers.synthetic import json_reply
 from tests.support.features import afresh, new_session, run_calls, running, strings_in, submit_calls, told
 from tests.support.fleets import calls_of
+from tests.support.programs import lacking
 from tests.support.replay import ReplayServer
 from turnwheel import TurnwheelError
 from turnwheel_worker.plumbing.local.process import until
@@ -24,7 +25,7 @@ READ = Call("shell", {"command": "cat note.txt"})
 @pytest.fixture(scope="module", autouse=True)
 def _bubblewrap():
     if not shutil.which("bwrap"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs bubblewrap")
+        lacking("bubblewrap")
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,5 @@
 """Spans as a collector receives them from a backend service and a worker, each a process of its own."""
 
-import os
 import re
 import sys
 from contextlib import closing
@@ -11,6 +10,7 @@ import pytest
 
 from tests.support.features import cell, in_order, run_calls
 from tests.support.fleets import ROOT, SHOP, calls_of
+from tests.support.programs import lacking
 from turnwheel.usage import Usage
 from turnwheel_worker.testing import Call, Failure, Reply
 
@@ -36,7 +36,7 @@ with trace.get_tracer("backend").start_as_current_span("request"):
 @pytest.fixture
 def collector(fleet):
     if not (INSTRUMENT.exists() and find_spec("opentelemetry.proto")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the otel extra")
+        lacking("the otel extra")
     from tests.support.collector import Collector
 
     with closing(Collector()) as collector:

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import sys
 import threading
 from contextlib import contextmanager
 
@@ -28,6 +29,11 @@ def test_a_closure_runs_through_a_real_turn(turnwheel, model):
     run = turnwheel.run("Go.", script=[Reply(calls=[Call("act", {"n": 1})]), "Done."], model=model)
     assert (run.status, run.text, seen) == ("completed", "Done.", [1])
     assert [(call.name, call.input, call.result) for call in run.calls] == [("act", {"n": 1}, 2)]
+
+
+def test_a_call_waits_if_its_approval_function_exits(turnwheel):
+    turnwheel.start(runtime_of(lambda: "acted", approval=lambda input, ctx: sys.exit(1)))
+    assert turnwheel.run("Go.", ACT).status == "waiting"
 
 
 def test_a_run_stops_at_a_waiting_call_and_is_followed_on(turnwheel):

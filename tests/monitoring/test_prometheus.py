@@ -8,7 +8,8 @@ import pytest
 import yaml
 
 from tests.support.fleets import ROOT, make_fleet
-from tests.support.monitoring import Watched, get_if_listening, http, program
+from tests.support.monitoring import Watched, get_if_listening, http
+from tests.support.programs import program
 from turnwheel_worker.plumbing.local.process import free_port, until
 from turnwheel_worker.plumbing.local.redis import LocalRedis
 from turnwheel_worker.testing import Call, Failure, Reply

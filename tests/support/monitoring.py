@@ -1,12 +1,9 @@
 """Workers with a metrics port, and the outside programs that watch them."""
 
-import os
-import shutil
 import sys
 from contextlib import suppress
 
 import httpx
-import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.fleets import SHOP
@@ -14,12 +11,6 @@ from turnwheel_worker.plumbing.local.process import free_port, until
 
 TURNWHEEL = (sys.executable, "-m", "turnwheel_worker")
 http = httpx.Client(trust_env=False, timeout=30, limits=httpx.Limits(max_keepalive_connections=0))
-
-
-def program(name):
-    return shutil.which(name) or (pytest.fail if os.environ.get("CI") else pytest.skip)(
-        f"needs {name} on PATH"
-    )
 
 
 def get_if_listening(url):

@@ -1,14 +1,12 @@
 """Installing 0.1.0 from the repository's history."""
 
-import os
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
-import pytest
-
 from tests.support.fleets import ROOT
+from tests.support.programs import lacking
 
 COMMIT = "2701335"
 
@@ -19,7 +17,7 @@ def install_released(folder):
     try:
         subprocess.run(["git", "archive", "--prefix=source/", "-o", source, COMMIT], cwd=ROOT, check=True)
     except (OSError, subprocess.CalledProcessError):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs git, and commit {COMMIT} in the clone")
+        lacking(f"git, and commit {COMMIT} in the clone")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": environment}))
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))

@@ -63,6 +63,10 @@ PAYMENT_REFUSALS = {
     "already_paid": "The payment was not made: this call has paid already, and never pays twice.",
     "closed": "The payment was not made: the call has ended.",
 }
+FILES_GONE = (
+    "This call was not started: the machine that had the workspace's files is gone. "
+    "The workspace is empty now, and works as before."
+)
 CHARGE_REFUSALS = {
     "over_cap": "This was not done: it would cost more than is left of the cost cap or the budget.",
     "unpriced": "This was not done: spending is limited here, and the operator has not given its price.",

@@ -1,10 +1,7 @@
 """The code of this worker's agents: their check at start-up, their instructions and their output classes."""
 
-import asyncio
-import inspect
 import logging
 from collections.abc import Mapping
-from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -17,7 +14,7 @@ from turnwheel.schemas.fields import MAX_TEXT_BYTES
 from turnwheel.schemas.output import parse_output
 from turnwheel_worker.core.engine.claims import Claim
 from turnwheel_worker.core.engine.contexts import context_of
-from turnwheel_worker.core.engine.loop import SharedLoop
+from turnwheel_worker.core.engine.loop import FAILURES, SharedLoop
 from turnwheel_worker.core.turn.rules import OutputCheck, TurnRules
 from turnwheel_worker.core.turn.toolset import Toolset
 from turnwheel_worker.outbound.providers import Route
@@ -69,9 +66,8 @@ class AgentCode:
             return agent.instructions or ""
         ctx = context_of(claim, grant, self._deps)
         try:
-            text = copy_context().run(agent.instructions, ctx)
-            text = self._loop.run(text, claim.signal) if inspect.isawaitable(text) else text
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            text = self._loop.call(agent.instructions, ctx, signal=claim.signal)
+        except FAILURES as error:
             if not claim.signal.is_set():
                 log.exception("The instructions of %s raised.", name, extra={"receipt_id": claim.receipt_id})
             raise _failure(name, redacted(f"raised {type(error).__name__}: {error}")) from None
@@ -87,7 +83,7 @@ def _mistake_in(output_type: Any, output: Any) -> str | None:
         parse_output(output_type, output)
     except TurnwheelError as error:
         reason = error.message
-    except (Exception, SystemExit, asyncio.CancelledError) as error:  # Pydantic catches only a ValueError.
+    except FAILURES as error:  # Pydantic catches only a ValueError.
         log.exception("A validator of %s raised.", output_type)
         reason = f"{type(error).__name__}: {error}"
     else:

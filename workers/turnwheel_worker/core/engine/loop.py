@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import inspect
 import threading
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
+from contextvars import copy_context
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from greenlet import getcurrent, greenlet
 
@@ -18,6 +20,8 @@ T = TypeVar("T")
 
 _MOST_THREADS = 256
 _MOST_IDLE_GUESTS = 64
+#: What an operator's function may raise without harm to its worker.
+FAILURES = (Exception, SystemExit, asyncio.CancelledError)
 
 
 class _Guest(greenlet):
@@ -73,6 +77,11 @@ class SharedLoop:
         with signal.calling(cancel) if signal else nullcontext():
             wait()
         return tasks[0].result()
+
+    def call(self, function: Callable[..., Any], *arguments: Any, signal: Interrupt) -> Any:
+        """An operator's function, sync or async. The context variables that it sets stay its own."""
+        result = copy_context().run(function, *arguments)
+        return self.run(result, signal) if inspect.isawaitable(result) else result
 
     def aside(self, blocking: Callable[[], T]) -> T:
         """Call something that blocks, without holding up the loop if this is its thread."""

@@ -29,16 +29,15 @@ class Anthropic(Dialect):
     key_variable = "ANTHROPIC_API_KEY"
     url_variable = "ANTHROPIC_BASE_URL"
     key_header = "x-api-key"
+    endpoint = "/v1/messages"
 
     def requested_model(self, path: str, body: JsonObject) -> str:
-        require(body.get("stream"), "only streaming requests are scripted")
         if on_vertex := re.fullmatch(
             r"/v1/projects/.+/publishers/anthropic/models/(.+):streamRawPredict", path
         ):
             require("anthropic_version" in body and "model" not in body, "the body must not name the model")
-            return unquote(on_vertex[1])
-        require(path.partition("?")[0] == "/v1/messages", f"{path} is not scripted")
-        return str(body["model"])
+            path, body = self.endpoint, body | {"model": unquote(on_vertex[1])}
+        return super().requested_model(path, body)
 
     def read(self, body: JsonObject) -> Conversation:
         require("max_tokens" in body, "max_tokens is required")

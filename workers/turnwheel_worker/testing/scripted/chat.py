@@ -30,11 +30,7 @@ class Chat(Dialect):
     key_variable = "SCRIPTED_CHAT_API_KEY"
     url_variable = "SCRIPTED_CHAT_BASE_URL"
     version_path = "/v1"
-
-    def requested_model(self, path: str, body: JsonObject) -> str:
-        require(path == "/v1/chat/completions", f"{path} is not scripted")
-        require(body.get("stream"), "only streaming requests are scripted")
-        return str(body["model"])
+    endpoint = "/v1/chat/completions"
 
     def read(self, body: JsonObject) -> Conversation:
         conversation = Conversation(tool_name=r"[a-zA-Z0-9_-]{1,64}", call_id=r".{1,40}")

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.usage import Usage
-from turnwheel_worker.testing.scripted.conversation import Conversation
+from turnwheel_worker.testing.scripted.conversation import Conversation, require
 from turnwheel_worker.testing.scripted.request import ScriptedRequest
 from turnwheel_worker.testing.scripted.script import Failure, Reply
 
@@ -34,6 +34,7 @@ class Dialect(ABC):
     key_header = ""
     #: What the base URL ends with.
     version_path = ""
+    endpoint = ""
 
     def __init__(self, provider: str | None = None) -> None:
         #: The provider that it stands in for, which alone can verify its signatures.
@@ -52,9 +53,11 @@ class Dialect(ABC):
             headers.get(self.key_header) or headers.get("authorization", "").partition("Bearer ")[2] or None
         )
 
-    @abstractmethod
     def requested_model(self, path: str, body: JsonObject) -> str:
         """Name the model, refusing anything but a streaming request to this provider's endpoint."""
+        require(path.partition("?")[0] == self.endpoint, f"{path} is not scripted")
+        require(body.get("stream"), "only streaming requests are scripted")
+        return str(body["model"])
 
     @abstractmethod
     def read(self, body: JsonObject) -> Conversation:

@@ -75,9 +75,7 @@ end
 
 -- Gives true if the worker with this offer should take the receipt. Otherwise, sends the receipt on or puts it off.
 function detours.admits(turn, receipt, digest)
-  local is_admitted = admits(turn, receipt, digest)
-  if is_admitted and receipt.uses_volume then volumes.note(turn, digest) end
-  return is_admitted
+  return admits(turn, receipt, digest) and (not receipt.uses_volume or volumes.admits(turn, receipt, digest))
 end
 
 return detours
