@@ -84,16 +84,23 @@ def test_an_abandoned_attempt_leaves_no_text(desk, load):
     desk.model.script = in_order(
         Reply("First.", [Call("echo", {"value": "x"})]),
         Reply(["A false ", "start"], reasoning="A false thought.", hold=drop, cut=True),
-        Reply("The answer.", reasoning="A thought."),
+        Reply("The answer.", [Call("wire", {"key": "k"})], reasoning="A thought."),
+        "Done.",
     )
     page = load()
     page.send("Go.")
     start = ["user: Go.", "text: First.", "echo: x"]
     page.shows(*start, "reasoning: A false thought.", "text: A false start", idle=False)
     drop.set()
-    seen = page.shows(*start, "reasoning: A thought.", "text: The answer.")
+    page.shows(*start, "reasoning: A thought.", "text: The answer.", "wire: open")
+    page.decide(True)
+    rest = ["text: The answer.", "wire: wired k", "text: Done."]
+    seen = page.shows(*start, "reasoning: A thought.", *rest)
     assert "A false" not in str(seen["messages"])
-    load().shows(*start, "text: The answer.")
+    page = load()
+    page.shows(*start, *rest)
+    page.reconnect()
+    assert "A false" not in str(until(lambda: not (seen := page.look())["busy"] and seen)["messages"])
 
 
 def test_stop_ends_the_turn_and_keeps_what_was_shown(desk, load):

@@ -1,8 +1,10 @@
 """AG-UI. A run follows a turn until it ends, or waits for the browser."""
 
+import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -37,8 +39,7 @@ _APPROVAL_SCHEMA = {
     },
     "required": ["approved"],
 }
-#: A reply remembers so many of the browser's messages, with ids no longer than ours.
-_MOST_HELD, _LONGEST_ID = 1024, 64
+_MESSAGE_ID = re.compile(r"(turn_[0-9a-f]{24})-([0-9]{1,9})(?:\.([0-9]{1,9}))?")
 
 
 class AgUiRequest(Lenient):
@@ -89,7 +90,7 @@ def _read(body: JsonObject) -> Ask:
     roles = [message.get("role") for message in run.messages]
     asked = max((index for index, role in enumerate(roles) if role == "user"), default=-1)
     since = range(asked + 1, len(roles))
-    writer = _Writer(run.threadId, run.runId, _held([run.messages[index] for index in since]))
+    writer = _Writer(run.threadId, run.runId, *_held([run.messages[index] for index in since]))
     verdicts = list(_approvals(run.resume or []))
     if asked >= 0 and not any(roles[index] in ("assistant", "reasoning", "tool") for index in since):
         message = _UserMessage.read(run.messages[asked], "messages", asked)
@@ -108,14 +109,24 @@ def _read(body: JsonObject) -> Ask:
     return Ask(run.threadId, writer, verdicts=verdicts[:MOST_DECISIONS], history_chunk=chunk)
 
 
-def _held(messages: Sequence[JsonObject]) -> dict[str, int]:
-    """How much text the browser has of each. It decides nothing but what need not be sent again."""
-    said = [each for each in messages if each.get("role") in ("assistant", "reasoning")]
-    return {
-        id: len(text) if isinstance(text := message.get("content"), str) else 0
-        for message in said[-_MOST_HELD:]
-        if isinstance(id := message.get("id"), str) and len(id) <= _LONGEST_ID
-    }
+class _Place(NamedTuple):
+    """How far a browser has got in a turn. It decides nothing but what need not be sent again."""
+
+    turn_id: str
+    step: int
+    part: float
+
+    @classmethod
+    def of(cls, message_id: Any) -> "_Place | None":
+        found = isinstance(message_id, str) and _MESSAGE_ID.fullmatch(message_id)
+        # A message with its step's id has all of that step's text.
+        return cls(found[1], int(found[2]), float(found[3] or "inf")) if found else None
+
+
+def _held(messages: Sequence[JsonObject]) -> tuple[_Place | None, int]:
+    """The last thing that the model said, and how much of its text the browser has."""
+    last = next((each for each in reversed(messages) if each.get("role") in ("assistant", "reasoning")), {})
+    return _Place.of(last.get("id")), len(text) if isinstance(text := last.get("content"), str) else 0
 
 
 def _approvals(entries: Sequence[Any]) -> Iterator[Verdict]:
@@ -157,21 +168,21 @@ def _content(content: Any, at: Location) -> Iterator[str | Attachment]:
 class _Writer(Writer):
     """The browser appends text to the message of the same id. A repeat of anything else changes nothing."""
 
-    def __init__(self, thread_id: str, run_id: str, held: Mapping[str, int]) -> None:
+    def __init__(self, thread_id: str, run_id: str, held: _Place | None = None, length: int = 0) -> None:
         self._run = {"threadId": thread_id, "runId": run_id}
-        self._held = dict(held)
+        self._held, self._length_held = held, length
+        #: How much of the open part the browser has. If it has gone past that part, it has all.
+        self._skipped: float = 0
         self._turn_id = ""
         #: The message that the present step's calls belong to.
         self._caller = ""
 
     def write(self, piece: Piece) -> Iterator[JsonObject]:
         match piece:
-            # A message from the history has its step's id, and is whole.
-            case pieces.Opened(part) | pieces.Wrote(part) | pieces.Closed(part) if part.step in self._held:
+            case pieces.Wrote() | pieces.Closed() if self._skipped == math.inf:
                 pass
             case pieces.Wrote(part, text):
-                if held := self._held.get(part.id):
-                    self._held[part.id], text = max(held - len(text), 0), text[held:]
+                self._skipped, text = max(self._skipped - len(text), 0), text[int(self._skipped) :]
                 if text:
                     yield {"type": f"{_EVENT_NAMES[part.kind]}_CONTENT", "messageId": part.id, "delta": text}
             case pieces.Began(turn_id):
@@ -211,11 +222,16 @@ class _Writer(Writer):
                 yield {"type": "RUN_ERROR", "message": piece.message, "code": code}
 
     def _open(self, part: Part) -> Iterator[JsonObject]:
-        if part.kind == "reasoning":
+        place, held = _Place.of(part.id), self._held
+        self._skipped = self._length_held if place == held else 0
+        if part.kind == "text":
+            self._caller = part.id
+        if place and held and place.turn_id == held.turn_id and place < held:
+            self._skipped = math.inf
+        elif part.kind == "reasoning":
             yield {"type": "REASONING_START", "messageId": part.id}
             yield {"type": "REASONING_MESSAGE_START", "messageId": part.id, "role": "reasoning"}
         else:
-            self._caller = part.id
             yield {"type": "TEXT_MESSAGE_START", "messageId": part.id, "role": "assistant"}
 
     def _call(self, id: str, name: str, input: Any) -> Iterator[JsonObject]:
@@ -318,4 +334,4 @@ def _activity(id: str, kind: str, content: JsonObject) -> JsonObject:
     return {"type": "ACTIVITY_SNAPSHOT", "messageId": id, "activityType": kind, "content": content}
 
 
-AG_UI = Protocol(_read, lambda chat_id: _Writer(chat_id, os.urandom(12).hex(), {}), _HistoryWriter, {})
+AG_UI = Protocol(_read, lambda chat_id: _Writer(chat_id, os.urandom(12).hex()), _HistoryWriter, {})
