@@ -61,6 +61,7 @@ class Session:
         self.refuses = POISON
         #: The present turn's steering messages that the model has not answered.
         self.unread = []
+        self.inputs = []
 
     def read(self, start):
         renderer = Renderer(self.model, self.route, lambda block: Media("image/png", IMAGE))
@@ -81,11 +82,21 @@ class Session:
     def files(self):
         return [FILE] * self.random.choice([0, 0, 0, 1, 2])
 
+    def rewind(self):
+        """Now and then, an input takes the place of an earlier one that still stands."""
+        position = len(self.entries)
+        if self.inputs and self.random.random() < 0.2:
+            position = self.random.choice(self.inputs)
+        self.inputs = [each for each in self.inputs if each < position] + [position]
+        return position if position < len(self.entries) else None
+
     def take_turn(self):
         if self.entries and self.random.random() < 0.1:
             self.add(Resumption("turn"))
         else:
-            self.add(Input("turn", [{"type": "text", "text": self.words()}, *self.files()]))
+            self.add(
+                Input("turn", [{"type": "text", "text": self.words()}, *self.files()], None, self.rewind())
+            )
         if not isinstance(self.entries[-1], Resumption):
             self.unread = []
         for _ in range(self.random.choice([0, 1, 2, 4, 25])):  # With none, it was cancelled.
