@@ -1,12 +1,13 @@
 """Checks each visit while the run goes on, and at its end what only the whole can show."""
 
 import threading
+import time
 import traceback
 from collections import defaultdict
 from pprint import pformat
 
 from tests.chaos import records
-from tests.chaos.callers import persist
+from tests.chaos.callers import PATIENCE_SECONDS, persist
 from tests.chaos.checks import effects, spend, tenants, turns
 from tests.chaos.features import Tally
 from tests.chaos.plans import OPERATOR, TENANTS
@@ -30,9 +31,11 @@ class Audit:
     def check(self, visit):
         plan, roots, problems = visit.plan, [], list(visit.problems)
         bills = self._model.bills.pop(plan.number, [])
+        self._model.must_recall.pop(plan.number, None)
         try:
             client = self._rig.client_of(plan.tenant)
             for sighting in visit.turns:
+                problems += self._wait_until_archived(visit, sighting)
                 roots.append(records.read(persist(client.turn, sighting.id), sighting.task, plan))
             if roots:
                 problems += self._check_records(visit, roots, list(bills))
@@ -46,6 +49,17 @@ class Audit:
             evidence.write_text(pformat([problems, visit, roots, bills], width=160, sort_dicts=False))
             for problem in problems:
                 self._complain(f"plan {plan.number}: {problem} (see {evidence.name})")
+
+    def _wait_until_archived(self, visit, sighting):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while self._rig.archive and sighting.told:
+            if persist(self._rig.is_archived, sighting.id):
+                visit.features.append("turns checked from the archive")
+                return
+            if time.monotonic() > deadline:
+                yield f"{sighting.id} is never archived"
+                return
+            time.sleep(0.25)
 
     def _check_records(self, visit, roots, bills):
         rig, plan, charged = self._rig, visit.plan, []

@@ -33,6 +33,8 @@ class Visit:
     plan: Plan
     turns: list[Sighting] = field(default_factory=list)
     was_steered: bool = False
+    #: What it did that the records do not show.
+    features: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
 
@@ -48,8 +50,8 @@ def persist(operation, *arguments, **options):
             time.sleep(0.2)
 
 
-def visit(rig, plan):
-    caller = _Caller(rig, plan)
+def visit(rig, model, plan):
+    caller = _Caller(rig, model, plan)
     try:
         caller.act()
     except Exception as error:
@@ -58,13 +60,18 @@ def visit(rig, plan):
 
 
 class _Caller:
-    def __init__(self, rig, plan):
+    def __init__(self, rig, model, plan):
         self.visit = Visit(plan)
-        self._rig, self._plan = rig, plan
+        self._rig, self._model, self._plan = rig, model, plan
         self._client = rig.client_of(plan.tenant)
 
     def act(self):
         plan, seen = self._plan, self.visit.turns
+        session = plan.tenant, plan.options.get("session")
+        if history := self._model.answered.get(session):
+            self._model.must_recall[plan.number] = history
+            if persist(self._rig.is_history_archived, *session):
+                self.visit.features.append("archived sessions continued")
         turns = [self._once(self._client.submit, plan.task.prompt, **plan.options)]
         seen.append(Sighting(turns[0].id, plan.task))
         if plan.cancels:
@@ -82,6 +89,8 @@ class _Caller:
                 break
             seen.append(Sighting(turn.id, seen[-1].task, is_resumption=True))
             seen[-1].told = self._follow(turn)
+        if plan.shares_session and seen[-1].told.status == "completed":
+            self._model.answered[session] = seen[-1].task.prompt
 
     def _once(self, operation, *arguments, **options):
         turn = persist(operation, *arguments, **options)
@@ -105,17 +114,20 @@ class _Caller:
 
     def _resume(self, turn):
         time.sleep(self._plan.resumes_after)
+        is_archived = persist(self._rig.is_archived, turn.id)
         try:
-            return self._once(turn.resume, limits={"max_iterations": 50})
+            resumed = self._once(turn.resume, limits={"max_iterations": 50})
         except ConflictError as error:
-            is_shared = not self._plan.options.get("session", "alone").startswith("alone")
-            if error.code == "session_moved_on" and is_shared:
+            if error.code == "session_moved_on" and self._plan.shares_session:
                 return None
             # The ending that the caller heard of was lost in a failover.
             if error.code == "not_resumable" and self._rig.fails_over:
                 self._follow(turn)
                 return None
             raise
+        if is_archived:
+            self.visit.features.append("archived turns resumed")
+        return resumed
 
     def _follow(self, turn):
         if not self._plan.reads_events:

@@ -4,7 +4,7 @@ import json
 import os
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 import redis
@@ -14,14 +14,13 @@ from tests.chaos.model import ORDER, TROUBLES
 from tests.chaos.network import some
 from tests.chaos.redis_limits import fill_redis
 from tests.chaos.rig import MORTAL_WORKERS, node_prefix
+from tests.chaos.stores import LONGEST_REPAIR
 from tests.support.fleets import MODELS
-from tests.support.sentinel import SERVICE, ask
 from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE, TOOLS_QUEUE
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Failure
 
 _BURST = 8
-_LONGEST_REPAIR = 120
 #: Longer than a worker may be silent.
 _HOG_SECONDS = 12
 
@@ -33,12 +32,12 @@ class Faults:
         # Faults overlap, except those that need the same process.
         self._server = threading.Lock()
         self._whole_fleet = threading.Lock()
-        self._proxy = threading.Lock()
+        self._database = threading.Lock()
         self._provider = threading.Lock()
 
         #: Each fault's weight and function.
         self.kinds = {
-            "worker killed": (6, self._kill_worker),
+            "worker killed": (4, self._kill_worker),
             "all workers killed": (1, self._kill_all_workers),
             "worker frozen": (2, self._freeze_worker),
             "worker restarted": (3, self._restart_worker),
@@ -53,14 +52,19 @@ class Faults:
             **{name: (1, partial(self._trouble_provider, name)) for name in TROUBLES},
             "one provider down": (3, self._fail_provider),
             "every provider unreachable": (1, self._stop_provider),
+            **{
+                name: (weight, self._on_server(fault))
+                for name, (weight, fault) in rig.store.server_faults.items()
+            },
+            **rig.store.other_faults,
         }
-        if rig.replicated:
-            self.kinds["primary killed"] = 2, self._on_server(self._kill_primary)
-            self.kinds["primary switched"] = 1, self._on_server(self._switch_primary)
-        else:
-            self.kinds["Redis killed"] = 2, self._on_server(self._kill_redis)
-            self.kinds["connections half-open"] = 2, self._silence_connections
-            self.kinds["replies lost"] = 3, self._lose_replies
+        if rig.archive:
+            self.kinds |= {
+                "PostgreSQL killed": (2, self._on_database(rig.archive.kill)),
+                "PostgreSQL's connections cut": (1, self._on_database(rig.archive.cut_connections)),
+                "archiving worker killed": (2, self._kill_archiving_worker),
+                "archiving worker frozen": (1, self._freeze_archiving_worker),
+            }
 
     def schedule(self, count, chance):
         """Every kind once, if there is room, and the rest by weight."""
@@ -70,12 +74,12 @@ class Faults:
 
     def inflict(self, name, chance):
         """One that finds nothing to hit is tried again."""
-        return until(lambda: self.kinds[name][1](chance), _LONGEST_REPAIR, "something to hit")
+        return until(lambda: self.kinds[name][1](chance), LONGEST_REPAIR, "something to hit")
 
     # Workers.
 
     def _take_worker(self):
-        worker = self._rig.unharmed.get(timeout=_LONGEST_REPAIR)
+        worker = self._rig.unharmed.get(timeout=LONGEST_REPAIR)
         assert worker.exit_code is None, f"a worker exited by itself: see {worker.log}"
         return worker
 
@@ -99,22 +103,24 @@ class Faults:
     def _freeze_worker(self, chance):
         worker = self._take_worker()
         with self._rig.frozen(worker):
-            until(lambda: self._was_dismissed(worker), _LONGEST_REPAIR, "a frozen worker to be taken over")
-            time.sleep(chance.random())
+            self._wait_for_takeover(worker, chance)
         self._rig.unharmed.put(worker)
         return 1
 
-    def _was_dismissed(self, worker):
+    def _wait_for_takeover(self, worker, chance):
+        for keys in self._rig.keys:
+            until(partial(self._was_dismissed, worker, keys), LONGEST_REPAIR, "a frozen worker's takeover")
+        time.sleep(chance.random())
+
+    def _was_dismissed(self, worker, keys):
         time.sleep(0.2)
-        with suppress(redis.RedisError), self._rig.redis() as server:
-            return not any(
-                name.startswith(node_prefix(worker)) for name in server.hkeys(self._rig.keys.roster)
-            )
+        with suppress(redis.RedisError), self._rig.redis(keys.number) as server:
+            return not any(name.startswith(node_prefix(worker)) for name in server.hkeys(keys.roster))
         return False
 
     def _restart_worker(self, chance):
         worker = self._take_worker()
-        exit_code = worker.stop(_LONGEST_REPAIR)
+        exit_code = worker.stop(LONGEST_REPAIR)
         self._rig.start_worker()
         assert exit_code == 0, f"a worker answered SIGTERM with exit code {exit_code}: see {worker.log}"
         return 1
@@ -126,7 +132,7 @@ class Faults:
         fleet, reached = self._rig.fleet, f"reached {worker.pid}"
         prompt = ORDER + json.dumps([name, {"worker": worker.pid, **input}])
         fleet.effects.shut(reached)
-        deadline = time.monotonic() + _LONGEST_REPAIR
+        deadline = time.monotonic() + LONGEST_REPAIR
         while not fleet.effects.is_open(reached):
             assert time.monotonic() < deadline, f"no call reached a worker: see {worker.log}"
             turn = persist(partial(fleet.submit, prompt, request_id=os.urandom(8).hex()))
@@ -157,67 +163,38 @@ class Faults:
         turn = self._call_on(worker, "poison")
         self._rig.kill(worker, since=began)
         self._rig.start_worker()
-        until(
-            lambda: time.sleep(0.2) or persist(turn.report).status.ended, _LONGEST_REPAIR, "its turn to end"
-        )
+        until(lambda: time.sleep(0.2) or persist(turn.report).status.ended, LONGEST_REPAIR, "its turn to end")
         return 1
 
     # Redis.
 
     def _on_server(self, fault):
-        def alone(chance):
-            with self._server:
-                return fault(chance)
+        return partial(_holding, self._server, fault)
 
-        return alone
-
-    def _kill_redis(self, chance):
-        self._rig.server.process.kill()
-        time.sleep(chance.uniform(0, 3))
-        self._rig.server.start()
-        return 1
-
-    def _kill_primary(self, chance):
-        replicated = self._rig.replicated
-        replicated.rejoin(replicated.fail_over())
-        replicated.settle()
-        return 1
-
-    def _switch_primary(self, chance):
-        """A planned failover. The old primary lives on, and takes writes until it is told."""
-        replicated = self._rig.replicated
-        old = replicated.primary()
-
-        def switched():
-            # Sentinel refuses while a failover is under way, or until it has heard from a replica.
-            with suppress(redis.ResponseError):
-                ask(replicated.sentinel_ports[0], "SENTINEL", "FAILOVER", SERVICE)
-            time.sleep(1)
-            return replicated.primary() is not old
-
-        until(switched, _LONGEST_REPAIR, "a planned failover")
-        replicated.wait_for_replicas(replicated.primary(), len(replicated.servers) - 1)
-        replicated.settle()
-        return 1
+    @contextmanager
+    def _any_server(self, chance):
+        keys = chance.choice(self._rig.keys)
+        with self._rig.redis(keys.number) as server:
+            yield server, keys
 
     def _fill_redis(self, chance):
         """A worker joins meanwhile, and leaves again."""
-        with self._proxy:
-            return fill_redis(self._rig, chance, self._rig.try_new_worker)
+        with self._database, self._rig.store.steady(), self._any_server(chance) as (server, _):
+            return fill_redis(server, chance, self._rig.try_new_worker)
 
     def _flush_scripts(self, chance):
-        with self._rig.redis() as server:
+        with self._any_server(chance) as (server, _):
             return int(server.script_flush())
 
     def _cut_connections(self, chance):
-        with self._rig.redis() as server:
+        with self._any_server(chance) as (server, _):
             ours = [each for each in server.client_list() if each["name"].startswith(self._rig.fleet.prefix)]
             return sum(server.client_kill_filter(_id=each["id"]) for each in some(ours, chance))
 
     def _intercept_messages(self, chance, copies):
         """Pop messages as a worker would, and put back this many copies of each."""
-        queues = [self._rig.keys.celery + queue for queue in (TOOLS_QUEUE, STEPS_QUEUE, NEW_TURNS_QUEUE)]
-        with self._rig.redis() as server:
+        with self._any_server(chance) as (server, keys):
+            queues = [keys.celery + queue for queue in (TOOLS_QUEUE, STEPS_QUEUE, NEW_TURNS_QUEUE)]
             taken = []
             while len(taken) < _BURST and (popped := server.brpop(queues, timeout=1)):
                 taken.append(popped)
@@ -225,14 +202,41 @@ class Faults:
                 server.lpush(queue, message)
         return len(taken)
 
-    # The network.
+    # The archive.
 
-    def _silence_connections(self, chance):
-        return self._rig.network.silence_some(chance.random())
+    def _on_database(self, fault):
+        return partial(_holding, self._database, fault)
 
-    def _lose_replies(self, chance):
-        with self._proxy:
-            return self._rig.network.lose_replies(chance.random(), seconds=2)
+    def _catch_archiving(self, worker, harm, chance):
+        """Harm it in mid-batch, or else at some moment around its commit."""
+        with self._database:
+            is_early = chance.random() < 0.4
+            with self._rig.archive.catching(worker) as is_caught:
+                if is_caught and is_early:
+                    harm()
+            if is_caught and not is_early:
+                time.sleep(chance.uniform(0, 0.03))
+                harm()
+        return is_caught
+
+    def _kill_archiving_worker(self, chance):
+        worker = self._take_worker()
+        if not self._catch_archiving(worker, partial(self._rig.kill, worker), chance):
+            self._rig.unharmed.put(worker)
+            return 0
+        self._rig.start_worker()
+        return 1
+
+    def _freeze_archiving_worker(self, chance):
+        worker = self._take_worker()
+        with ExitStack() as stack:
+            is_caught = self._catch_archiving(
+                worker, lambda: stack.enter_context(self._rig.frozen(worker)), chance
+            )
+            if is_caught:
+                self._wait_for_takeover(worker, chance)
+        self._rig.unharmed.put(worker)
+        return int(is_caught)
 
     # The provider.
 
@@ -260,3 +264,8 @@ class Faults:
             time.sleep(chance.uniform(1, 4))
             self._rig.fleet.model.start()
         return 1
+
+
+def _holding(lock, fault, chance):
+    with lock:
+        return fault(chance)

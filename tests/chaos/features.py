@@ -20,6 +20,7 @@ MIX = (
     "session names shared by tenants",
     "requests with a tenant's own key",
 )
+ARCHIVE_MIX = ("turns checked from the archive", "archived sessions continued", "archived turns resumed")
 _NAMES_REMEMBERED = 5000
 
 
@@ -32,6 +33,7 @@ class Tally:
 
     def note(self, visit, roots):
         features, plan = self.features, visit.plan
+        features.update(visit.features)
         features["turns steered"] += visit.was_steered
         features["steering messages queued instead"] += bool(plan.correction) and not visit.was_steered
         for what, name in (

@@ -65,6 +65,10 @@ class Model:
         #: By plan, until the audit takes them.
         self.bills = defaultdict(list)
         self.spoiled = Counter()
+        #: By tenant and session, the latest input whose caller has had its answer.
+        self.answered = {}
+        #: By plan, such an input from before the plan was submitted.
+        self.must_recall = {}
 
     def __call__(self, request):
         if request.prompts[0].startswith(ORDER):
@@ -72,7 +76,7 @@ class Model:
             return "Done." if request.all_results else Reply(calls=[call])
         plan = plan_for(self._seed, int(re.search(r"on plan (\d+)\.", request.instructions)[1]))
         sent = dumps(request.body).decode()
-        for problem in check_request(plan, request.key, sent):
+        for problem in check_request(plan, request.key, sent, self._history_for(plan, request)):
             self._complain(f"plan {plan.number}: {problem}")
         if failure := self.outages.get(request.provider):
             self.met[f"{request.provider} outage"] += 1
@@ -88,6 +92,11 @@ class Model:
             self.spoiled[plan.number] += 1
         return reply
 
+    def _history_for(self, plan, request):
+        """A small window may have lost it, and a sub-agent, whose tools tell it apart, never had it."""
+        is_root = "agent" not in plan.options or AGENTS[1] in request.tools
+        return self.must_recall.get(plan.number) if is_root and request.model != "small" else None
+
     def _billed(self, plan, request, tokens, words, calls):
         with self._lock:
             self.met["requests with a tenant's own key"] += plan.tenant in KEYS
@@ -98,7 +107,9 @@ class Model:
         return Reply(chunks, calls, reasoning="Let me see.", usage=usage, pace=0.05)
 
 
-def check_request(plan, key, sent):
+def check_request(plan, key, sent, history):
+    if history and history not in sent:
+        yield f"a session was continued without its history: the model is not shown {history!r}"
     if strangers := set(MARK.findall(sent)) - {plan.tenant}:
         yield f"seen across tenants: a request for {plan.tenant} has words of {sorted(strangers)}"
     if not (key == KEYS[plan.tenant] if plan.tenant in KEYS else key.startswith("scripted-")):

@@ -1,16 +1,12 @@
-"""The proxy in front of Redis, in a process of its own, so that no heartbeat waits for the callers' GIL."""
+"""The faults of the proxy in front of a single Redis."""
 
 import random
-import signal
 import time
-from contextlib import contextmanager
-from multiprocessing import get_context
-from multiprocessing.managers import BaseManager
 
 from tests.support.proxy import Proxy
 
 
-class _Network(Proxy):
+class Network(Proxy):
     def address(self):
         return self.url
 
@@ -26,22 +22,6 @@ class _Network(Proxy):
         time.sleep(seconds)
         self.loses_reply_to = None
         return self.replies_lost - before
-
-
-class _Host(BaseManager):
-    pass
-
-
-_Host.register("Network", _Network)
-
-
-@contextmanager
-def network_to(port):
-    host = _Host(ctx=get_context("spawn"))
-    # Ctrl-C is for the run, which stops this last.
-    host.start(signal.signal, (signal.SIGINT, signal.SIG_IGN))
-    with host:
-        yield host.Network(port)
 
 
 def some(items, chance):

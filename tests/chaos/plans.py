@@ -80,6 +80,10 @@ class Plan:
         return next(iter(self.tasks.values()))
 
     @property
+    def shares_session(self):
+        return self.options.get("session", "").startswith(("chat", "regular"))
+
+    @property
     def neighbour(self):
         """Another tenant, and not the operator, who may see any turn."""
         others = [tenant for tenant in TENANTS if tenant not in (self.tenant, OPERATOR)]

@@ -1,4 +1,4 @@
-"""The processes of a chaos run: Redis, a proxy in front of it, the provider and the workers."""
+"""The processes of a chaos run: Redis, PostgreSQL, the provider and the workers."""
 
 import json
 import math
@@ -7,20 +7,19 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from queue import Queue
 
-import redis
-
+from tests.chaos.archive import Archive
 from tests.chaos.model import CATALOG
-from tests.chaos.network import network_to
 from tests.chaos.plans import OPERATOR, TENANTS
+from tests.chaos.redis_limits import connect
+from tests.chaos.stores import Single
 from tests.support.fleets import make_fleet
-from tests.support.sentinel import Replicated
 from turnwheel import Client
 from turnwheel.errors import TurnwheelError
-from turnwheel.store.keys import Keys
-from turnwheel_worker.plumbing.local.redis import LocalRedis
+from turnwheel.settings import Settings
+from turnwheel.store.partition import Links, Partitions
 
 MORTAL_WORKERS = 3
 
@@ -36,28 +35,31 @@ def node_prefix(worker):
 
 
 class Rig:
-    def __init__(self, directory, *, sentinel=False, mortals=MORTAL_WORKERS):
+    def __init__(
+        self, directory, *, store=Single, has_archive=False, mortals=MORTAL_WORKERS, stall_seconds=10
+    ):
         self._spawning = threading.Lock()
         #: For each worker's name, when it was killed or frozen, and until when.
         self._downtimes = defaultdict(list)
-        #: Whether what was read may be lost.
-        self.fails_over = sentinel
         with ExitStack() as stack:
-            self.server = self.network = self.replicated = None
-            if sentinel:
-                self.replicated = stack.enter_context(Replicated(directory))
-            else:
-                self.server = stack.enter_context(LocalRedis(directory / "redis"))
-                self.network = stack.enter_context(network_to(self.server.port))
-            url = self.network.address() if self.network else self.replicated.url
-            self.fleet = stack.enter_context(make_fleet(url, directory))
+            self.store = store(directory, stack)
+            self.fails_over, url = store.fails_over, self.store.url
+            self.archive = Archive(directory, stack) if has_archive else None
+            self.fleet = stack.enter_context(make_fleet(url, directory, partitions=store.partitions))
+            self.fleet.environ |= self.archive.environ if self.archive else {}
+            partitions = Partitions(Settings(redis_url=url, prefix=self.fleet.prefix))
+            #: Each partition's.
+            self.keys = [partition.keys for partition in partitions.all()]
+            self._links = stack.enter_context(closing(Links(partitions, "audit", size=4)))
             self._backends = [
                 stack.enter_context(Client(url, prefix=self.fleet.prefix)) for _ in range(_BACKENDS)
             ]
             (catalog := directory / "catalog.json").write_text(json.dumps(CATALOG))
-            self.fleet.environ |= {"TURNWHEEL_STALL_SECONDS": "3", "TURNWHEEL_CATALOG": str(catalog)}
+            self.fleet.environ |= {
+                "TURNWHEEL_STALL_SECONDS": str(stall_seconds),
+                "TURNWHEEL_CATALOG": str(catalog),
+            }
             self.fleet.model.checks_keys = False
-            self.keys = Keys.under(self.fleet.prefix, 0)
             #: The veteran is never killed or restarted, so any leak shows in it.
             self.veteran, *others = self.fleet.start_commands(_WORKER, 1 + mortals)
             #: The other workers, while no fault is busy with them.
@@ -79,12 +81,18 @@ class Rig:
         backend = self._backends[TENANTS.index(tenant) % _BACKENDS]
         return backend if tenant == OPERATOR else backend.for_tenant(tenant)
 
-    def redis(self):
-        """A client of the primary that goes round the proxy."""
-        server = self.server or self.replicated.primary()
-        return redis.Redis.from_url(
-            server.url, decode_responses=True, socket_timeout=10, protocol=2, retry=None
-        )
+    def is_archived(self, turn_id):
+        link = self._links.of_turn(turn_id)
+        return bool(self.archive) and not link.command("EXISTS", link.keys.turn + turn_id)
+
+    def is_history_archived(self, tenant, session):
+        name = "" if tenant == OPERATOR else tenant
+        link = self._links.of_tenant(name or None)
+        scope = self.archive and link.command("GET", f"{link.keys.session}{len(name)}:{name}:{session}")
+        return bool(scope) and not link.command("EXISTS", link.keys.transcript + scope.decode())
+
+    def redis(self, partition=0):
+        return connect(self.store.primary_of(partition).url)
 
     def kill(self, worker, since=None):
         self._downtimes[node_prefix(worker)].append([since or time.time(), math.inf])

@@ -10,10 +10,11 @@ from contextlib import suppress
 
 import psutil
 
+from tests.chaos.aside import aside
 from tests.chaos.audit import Audit
 from tests.chaos.callers import visit
 from tests.chaos.faults import Faults
-from tests.chaos.features import MIX
+from tests.chaos.features import ARCHIVE_MIX, MIX
 from tests.chaos.model import Model
 from tests.chaos.plans import plan_for
 from tests.chaos.redis_limits import ScriptWatch
@@ -49,7 +50,7 @@ class Storm:
         #: For each kind of fault, how often it was inflicted and how many things it hit in all.
         self.inflicted, self.hits = Counter(), Counter()
         self.faults = Faults(rig, self.model)
-        self._scripts = ScriptWatch(rig, self.complain)
+        self._longest_script = 0
         self._vitals = Vitals(rig.veteran.pid)
         #: Visits that have ended, each with the time, until they are checked.
         self._settling = deque()
@@ -70,7 +71,7 @@ class Storm:
             threading.Thread(target=self._inflict_all, args=(turns, faults), daemon=True),
             threading.Thread(target=self._check_all, daemon=True),
         ]
-        with self._scripts:
+        with aside(ScriptWatch, [server.url for server in self._rig.store.servers]) as self._scripts:
             with self._vitals:
                 for helper in helpers:
                     helper.start()
@@ -79,6 +80,12 @@ class Storm:
             for helper in helpers:
                 helper.join()
             self.audit.check_whole()
+            self._longest_script = self._scripts.stop()
+            self._check_scripts()
+
+    def _check_scripts(self):
+        for violation in self._scripts.new_violations():
+            self.complain(violation)
 
     def _call_all(self, turns, rate):
         callers, next_at, told_at = _Crowd(_MOST_CALLERS), time.monotonic(), time.monotonic()
@@ -90,6 +97,7 @@ class Storm:
                 now = time.monotonic()
                 if now > told_at + _PROGRESS_SECONDS:
                     told_at = now
+                    self._check_scripts()
                     self._note(self._progress())
                 next_at = max(next_at + 1 / rate, now - _CATCH_UP_SECONDS)
                 time.sleep(max(next_at - now, 0))
@@ -98,7 +106,7 @@ class Storm:
             callers.shutdown(wait=False)
 
     def _call(self, plan):
-        seen = visit(self._rig, plan)
+        seen = visit(self._rig, self.model, plan)
         self._settling.append((time.monotonic(), seen))
 
     def _inflict_all(self, turns, faults):
@@ -154,7 +162,7 @@ class Storm:
             for name, count in Counter(counts).most_common():
                 say(f"{count:>8,}  {name}")
         say(f"\n{self.audit.effects.count:,} side effects logged")
-        say(f"The longest script took at most {self._scripts.longest:.0f} ms of Redis's CPU")
+        say(f"The longest script took at most {self._longest_script:.0f} ms of Redis's CPU")
 
         say(
             "\nThe veteran worker (medians of each tenth of the run)\n seconds      MiB  threads  connections"
@@ -164,7 +172,7 @@ class Storm:
         if (grown := growth(samples)) is None:
             say("The run was too short to judge growth.")
 
-        never = [name for name in MIX if not features[name]]
+        never = [name for name in MIX + (ARCHIVE_MIX if self._rig.archive else ()) if not features[name]]
         never += [name for name in self.faults.kinds if not self.hits[name]]
         violations = [*self.violations, *(grown or ()), *(f"never happened: {name}" for name in never)]
         say(f"\n{len(violations)} violations")

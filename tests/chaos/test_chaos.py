@@ -1,30 +1,27 @@
 """A short chaos run, and proof that its measurements can fail. `test_checks.py` does that for its audit."""
 
-from types import SimpleNamespace
-
 import pytest
-import redis
 
 from tests.chaos import takeover, vitals
-from tests.chaos.redis_limits import ScriptWatch
+from tests.chaos.redis_limits import ScriptWatch, connect
 from tests.chaos.rig import Rig
 from tests.chaos.storm import Storm
 
 
 @pytest.mark.timeout(300)
 def test_the_guarantees_hold_under_one_fault_of_each_kind(real_redis, tmp_path):
-    with Rig(tmp_path) as rig:
+    with Rig(tmp_path, stall_seconds=3) as rig:
         storm = Storm(rig, seed=1, crowded=True)
         storm.blow(turns=150, faults=len(storm.faults.kinds), rate=10)
         assert storm.judge() == []
 
 
 def test_a_long_script_is_noticed(redis_server):
-    rig = SimpleNamespace(redis=lambda: redis.Redis.from_url(redis_server.url, decode_responses=True))
-    violations = []
-    with rig.redis() as server, ScriptWatch(rig, violations.append):
+    watch = ScriptWatch([redis_server.url])
+    with connect(redis_server.url) as server:
         server.eval("for _ = 1, 1e8 do end", 0)
-    assert [violation.endswith("do end 0") for violation in violations] == [True]
+    assert watch.stop() > 50
+    assert [violation.endswith("do end 0") for violation in watch.new_violations()] == [True]
 
 
 def test_a_leak_is_told_from_caches_that_fill():

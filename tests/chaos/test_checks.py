@@ -46,7 +46,7 @@ class Calm:
             *islice(plans(lambda p: "agent" in p.options and "session" not in p.options), 1),
         ]
         with ThreadPoolExecutor() as callers:
-            self.visits = list(callers.map(lambda plan: visit(rig, plan), chosen))
+            self.visits = list(callers.map(lambda plan: visit(rig, self.storm.model, plan), chosen))
         self.bills, self.rows = copy.deepcopy(self.storm.model.bills), rig.fleet.effects.rows()
         self.client = rig.client_of("acme")
         self.turn = self.client.turn(self.visits[0].turns[0].id)
@@ -193,7 +193,7 @@ def test_turns_that_are_lost_or_unasked_for_are_found(calm):
 )
 def test_a_tenant_that_is_charged_more_is_found(calm, counter, violation):
     with calm.rig.redis() as server:
-        day, field = server.keys(calm.rig.keys.spend + "*")[0], f"{counter} {calm.turn.report().model}"
+        day, field = server.keys(calm.rig.keys[0].spend + "*")[0], f"{counter} {calm.turn.report().model}"
         server.hincrby(day, field, 1)
         found = calm.violations()
         server.hincrby(day, field, -1)
@@ -203,7 +203,7 @@ def test_a_tenant_that_is_charged_more_is_found(calm, counter, violation):
 @pytest.mark.parametrize(("mark", "violation"), [("~globex~", "has words of"), ("~acme~", "2 times")])
 def test_a_wrong_transcript_is_found(calm, mark, violation):
     with calm.rig.redis() as server:
-        transcript = calm.rig.keys.transcript + calm.turn.id
+        transcript = calm.rig.keys[0].transcript + calm.turn.id
         first = server.lindex(transcript, 0)
         server.rpush(transcript, first.replace("~acme~", mark))
         found = calm.violations()
@@ -218,8 +218,13 @@ def test_a_turn_that_another_tenant_can_find_is_found(calm, monkeypatch):
 
 def test_a_request_with_another_tenants_words_or_key_is_found(calm):
     plan = calm.visits[0].plan
-    assert list(check_request(plan, "key-of-acme", "Task ~acme~1.0")) == []
-    assert len(list(check_request(plan, "key-of-hooli", "Task ~acme~1.0 Task ~hooli~4.0"))) == 2
+    assert list(check_request(plan, "key-of-acme", "Task ~acme~1.0", "Task ~acme~1.0")) == []
+    assert len(list(check_request(plan, "key-of-hooli", "Task ~acme~1.0 Task ~hooli~4.0", None))) == 2
+
+
+def test_a_request_without_its_sessions_history_is_found(calm):
+    [problem] = check_request(calm.visits[0].plan, "key-of-acme", "Task ~acme~7.0", "Task ~acme~1.0")
+    assert "without its history" in problem
 
 
 def test_a_refused_history_is_found(calm):
