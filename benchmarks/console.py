@@ -16,7 +16,7 @@ from turnwheel_worker.testing import Call, Fleet, Reply
 
 _CALLS = 2_000
 _OPENINGS = 7
-_CELL = f"await Promise.all(Array.from({{length: {_CALLS}}}, (_, id) => tools.lookup_order({{id}})))"
+_CELL = f"await Promise.all(Array.from({{length: {_CALLS // 2}}}, (_, id) => tools.lookup_order({{id}})))"
 # By the browser's clock, from the start of the navigation until a frame with the whole page has been drawn.
 _TIMES = """async () => {
   await new Promise(done => requestAnimationFrame(() => setTimeout(done)));
@@ -42,7 +42,7 @@ def _measure() -> list[Row]:
     shapes = {
         "40 responses of 50": _responses(40),
         "200 responses of 10": _responses(200),
-        "one cell": [Reply(calls=[Call("exec", {"code": _CELL})])],
+        "2 cells of 1,000": [Reply(calls=[Call("exec", {"code": _CELL})])] * 2,
     }
     rows: list[Row] = []
     with (
@@ -57,7 +57,7 @@ def _measure() -> list[Row]:
         sign_in(page, API_TOKEN)
         for shape, script in shapes.items():
             page.goto("/console/unknown")
-            limits = {"max_iterations": 300, "max_tool_calls": _CALLS + 1}
+            limits = {"max_iterations": 300, "max_tool_calls": _CALLS + 2}
             turn = fleet.submit("Check every order.", [*script, "All are fine."], limits=limits)
             turn.result(timeout=600)
             times = []

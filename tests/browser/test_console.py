@@ -1,5 +1,6 @@
 """The console as people use it."""
 
+import sys
 import threading
 
 from playwright.sync_api import expect
@@ -10,6 +11,7 @@ from tests.support.browsers import NARROW, WIDE
 from tests.support.features import in_order, waiting
 from tests.support.fleets import calls_of
 from tests.support.gateways import APPROVER_TOKEN
+from turnwheel_worker.plumbing.local.process import Child
 from turnwheel_worker.testing import Call, Reply
 
 MARKUP = (
@@ -169,6 +171,21 @@ def test_markup_stays_text(desk, visit):
     for path in ("", "/waiting", f"/turns/{turn.id}/receipts/{turn.id}-1-2"):
         page.goto(f"/console{path}")
         check(page.locator("main"))
+
+
+def test_the_demo_leaves_its_turn_open(browser, tmp_path):
+    demo = Child((sys.executable, "-m", "turnwheel_worker", "demo", "--console"), tmp_path / "demo.log")
+    try:
+        demo.wait_until(lambda: "/console/turns/" in demo.output, "the demo's link", timeout=100)
+        with browser.new_page() as page:
+            page.goto(demo.output.split()[-1])
+            expect(page.locator(".row", has_text="refund").first).to_contain_text("unknown")
+            page.get_by_label("It happened").check()
+            button(page, "Reconcile").click()
+            expect(page.locator(".row", has_text="refund").first).to_contain_text("reconciled")
+    finally:
+        code = demo.stop()
+    assert code == 0, demo.output
 
 
 def test_every_page_is_accessible_and_fits(desk, visit, axe):

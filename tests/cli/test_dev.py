@@ -4,6 +4,7 @@ import signal
 import socket
 from contextlib import ExitStack
 
+import httpx
 import psutil
 import pytest
 
@@ -63,6 +64,19 @@ def stop(child, number):
     assert child.wait() == 0, child.output
     assert not server.is_running()
     assert not worker.is_running()
+
+
+def test_its_link_opens_the_console_with_every_right(dev, environ):
+    child = dev(environ, port := free_port())
+    link = until(lambda: re.search(r"http://\S+/console/\S+", child.output))[0]
+    report = run_turn(f"redis://127.0.0.1:{port}")
+    with httpx.Client(trust_env=False, follow_redirects=True) as browser:
+        assert browser.get(link[:-1]).status_code == 401
+        page = browser.get(link)
+    assert (page.url.path, page.url.query) == ("/console", b"")
+    assert report.id in page.text
+    assert "cancel, resume, answer, approve, deny and reconcile" in page.text
+    stop(child, signal.SIGINT)
 
 
 def test_turns_outlive_a_restart(real_redis, dev, environ, tmp_path):

@@ -12,9 +12,9 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field, model_validator
 
-from turnwheel import NotFoundError, TurnReport, TurnStatus
+from turnwheel import NotFoundError, TurnReport, TurnStatus, UnavailableError
 from turnwheel_worker.inbound.gateway.backend import UsesBackend
-from turnwheel_worker.inbound.gateway.console.pages.paging import After, read_page
+from turnwheel_worker.inbound.gateway.console.pages.paging import After, Page, read_page
 from turnwheel_worker.inbound.gateway.console.pages.viewing import ChosenClient
 from turnwheel_worker.inbound.gateway.console.rendering import page, receipt_url, url
 from turnwheel_worker.inbound.gateway.console.wording import clip
@@ -74,9 +74,13 @@ async def list_turns(
             return None
         return replace(report, text=clip(report.text, 240), output=None, citations=())
 
-    found = await read_page(listing, search.after, _PAGE, row)
+    try:
+        found, trouble = await read_page(listing, search.after, _PAGE, row), None
+    except UnavailableError as error:
+        # Only workers reach the archive. When they are down, unfinished turns are most wanted.
+        found, trouble = Page([], None), error.message
     if words and not found.items and not search.after:
-        with suppress(NotFoundError):
+        with suppress(NotFoundError, UnavailableError):
             return RedirectResponse(url("turns", (await client.find(words)).id), 303)
     given = {name: value for name, value in request.query_params.items() if name in Search.model_fields}
     return await page(
@@ -84,6 +88,7 @@ async def list_turns(
         backend,
         "turns.html",
         found=found,
+        trouble=trouble,
         given={name: value for name, value in given.items() if value and name != "after"},
         is_first_page=not search.after,
         statuses=list(TurnStatus),
