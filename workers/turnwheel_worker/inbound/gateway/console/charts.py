@@ -84,7 +84,7 @@ def charts(periods: Sequence[Period], per_column: int) -> list[Chart]:
             drawn = zip(series, row, heights, strict=True)
             bars = [(name, round(max(100 * height / top, 1), 2)) for name, value, height in drawn if value]
             columns.append(Column(group.start, round(position * pitch, 2), bars[::-1], list(map(word, row))))
-        marks = [re.sub(r"(\.\d\d)00$", r"\1", word(value)) for value in (top, top / 2)]
+        marks = [re.sub(r"\.00$|(?<=\.\d\d)00$", "", word(value)) for value in (top, top / 2)]
         return Chart(title, headline, detail, list(series), marks, round(pitch * _BAR_SHARE, 2), columns)
 
     stopped, cost = whole.sum("failed") + whole.sum("incomplete"), "estimated_cost_usd"
