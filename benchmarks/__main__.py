@@ -21,6 +21,7 @@ MEASUREMENTS = {
     **dict.fromkeys(("priority", "tenants"), "shares"),
     **dict.fromkeys(("subagents", "trees"), "subagents"),
     "chats": "chats",
+    "cluster": "cluster",
     "sizes": "sizes",
     "console": "console",
     "isolated": "isolation",

@@ -145,10 +145,12 @@ redis:
   passwordSecret: {name: "", key: redis-password}
   # Set one of these to use your own Redis instead of the bundled one.
   external:
-    # Without its password: rediss://redis.example.com:6380/0
+    # Without its password: rediss://redis.example.com:6380/0, or rediss+cluster://a:6380,b:6380
     url: ""
     # A whole URL, with its password percent-encoded.
     urlSecret: {name: "", key: redis-url}
+    # For a cluster: over how many partitions tenants are spread. It is fixed when the store is made.
+    partitions: null
   # The rest is for the bundled Redis.
   image: redis:7.2-bookworm
   # The container's request and limit, in Mi or Gi. Half of it is `maxmemory`.

@@ -55,6 +55,7 @@ def test_lint(helm, values):
         ({"redis": {"external": {"url": "cache:6379"}}}, "url"),
         ({"redis": {"external": {"url": "redis://:secret@cache"}}}, "holds a password"),
         ({"redis": {"external": {"url": "redis://cache", "urlSecret": {"name": "own"}}}}, "not both"),
+        ({"redis": {"external": {"url": "redis://cache", "partitions": 6}}}, "needs a cluster"),
         ({"webhook": {"url": "https://backend.invalid"}}, "signingSecret"),
         ({"gateway": {"ingress": {"enabled": True}}}, "ingress.host"),
     ],
@@ -105,6 +106,16 @@ def test_nothing_is_exposed_by_default(helm):
         assert policy["podSelector"]["matchLabels"].items() <= labels.items()
         assert all(rule["from"] for rule in policy.get("ingress", ()))
     assert "ingress" not in chart.one("NetworkPolicy", "flower")["spec"]
+
+
+def test_every_process_is_told_of_a_cluster_and_its_partitions(helm):
+    url = "rediss+cluster://a:6380,b:6380"
+    chart = helm.render({"redis": {"external": {"url": url, "partitions": 12}}})
+    assert chart.workloads
+    for workload in chart.workloads:
+        [container] = workload["spec"]["template"]["spec"]["containers"]
+        variables = {each["name"]: each.get("value") for each in container["env"]}
+        assert (variables["TURNWHEEL_REDIS_URL"], variables["TURNWHEEL_PARTITIONS"]) == (url, "12")
 
 
 @pytest.mark.parametrize("values", [EVERYTHING, WORKSPACE], ids=["everything", "workspace"])

@@ -76,6 +76,10 @@ securityContext: {{- include "turnwheel.confinement" . | nindent 2 }}
 - name: TURNWHEEL_REDIS_PASSWORD
   {{- include "turnwheel.fromSecret" (list $root $redis.passwordSecret) | nindent 2 }}
 {{- end }}
+{{- with $redis.external.partitions }}
+- name: TURNWHEEL_PARTITIONS
+  value: {{ quote . }}
+{{- end }}
 - name: TURNWHEEL_PREFIX
   value: {{ quote $root.Values.prefix }}
 {{- if $root.Values.catalog }}

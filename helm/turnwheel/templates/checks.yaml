@@ -48,6 +48,9 @@
 {{- if and .Values.redis.external.url .Values.redis.external.urlSecret.name }}
 {{- fail "Set redis.external.url or redis.external.urlSecret.name, not both." }}
 {{- end }}
+{{- if and .Values.redis.external.partitions (not .Values.redis.external.urlSecret.name) (not (contains "+cluster://" .Values.redis.external.url)) }}
+{{- fail "redis.external.partitions needs a cluster: a redis+cluster:// or rediss+cluster:// URL." }}
+{{- end }}
 {{- if regexMatch "://[^/@:]*:[^@]+@|password=" .Values.redis.external.url }}
 {{- fail "redis.external.url holds a password. Use redis.passwordSecret or redis.external.urlSecret." }}
 {{- end }}
