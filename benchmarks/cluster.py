@@ -8,13 +8,14 @@ from contextlib import ExitStack
 
 import redis
 
+from benchmarks import workload
 from benchmarks.compare import Options, Row
 from benchmarks.contenders import READY
-from benchmarks.contenders.on_turnwheel import Turnwheel
 from benchmarks.rig import Meter, Rig
 from benchmarks.workload import Plan
 from tests.support.cluster import LocalCluster
 from turnwheel import AsyncClient
+from turnwheel_worker import Runtime, Tools, tool
 from turnwheel_worker.plumbing.local.redis import LocalRedis
 
 _PARTITIONS = 12
@@ -23,6 +24,8 @@ _AT_ONCE = 48
 _IDLE_SECONDS = 5
 _MODEL = "openai/gpt-4.1"
 
+runtime = Runtime(tools=Tools([tool(workload.fetch, parallel=True)]))
+
 
 def _cpu_seconds(nodes: list[redis.Redis]) -> list[float]:
     return [(info := node.info("cpu"))["used_cpu_user"] + info["used_cpu_sys"] for node in nodes]
@@ -30,7 +33,9 @@ def _cpu_seconds(nodes: list[redis.Redis]) -> list[float]:
 
 def _scripts_run(nodes: list[redis.Redis]) -> int:
     stats = [node.info("commandstats") for node in nodes]
-    return sum(each.get(f"cmdstat_{name}", {}).get("calls", 0) for each in stats for name in ("evalsha", "fcall"))
+    return sum(
+        each.get(f"cmdstat_{name}", {}).get("calls", 0) for each in stats for name in ("evalsha", "fcall")
+    )
 
 
 def _connections(nodes: list[redis.Redis]) -> int:
@@ -69,13 +74,17 @@ async def _measure(primaries: int | None, turns: int) -> Row:
         nodes = [redis.Redis.from_url(each.url) for each in (store.servers if primaries else [store])]
         unused, _ = await _idle(nodes)
         environ = {"TURNWHEEL_REDIS_URL": store.url, "TURNWHEEL_PARTITIONS": str(partitions)}
-        worker = rig.python("-m", "turnwheel_worker", "worker", Turnwheel.target, ready=READY, environ=environ)
+        worker = rig.python(
+            "-m", "turnwheel_worker", "worker", f"{__name__}:runtime", ready=READY, environ=environ
+        )
         async with AsyncClient(store.url, prefix="turnwheel") as client:
             await _run_turns(client, 2 * _AT_ONCE)
             before, meter = _cpu_seconds(nodes), Meter([worker], [])
             await _run_turns(client, turns)
             cost = meter.per(turns)
-            each = [1000 * (now - then) / turns for now, then in zip(_cpu_seconds(nodes), before, strict=True)]
+            each = [
+                1000 * (now - then) / turns for now, then in zip(_cpu_seconds(nodes), before, strict=True)
+            ]
         idle, scripts = await _idle(nodes)
         return {
             "primaries": primaries or "no cluster",

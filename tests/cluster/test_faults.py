@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
+from kombu import pools
 
 from tests.cluster.conftest import SLOTS, TENANTS
 from tests.support.fleets import SHOP, calls_of
@@ -52,6 +53,7 @@ def under_load(fleet):
 
 
 def answers_celery(fleet):
+    pools.reset()  # As in a new `celery inspect`, no connection is left from before.
     with App(WorkerSettings.from_environ(fleet.environ), Runtime()) as app:
         return until(lambda: app.control.ping(limit=1), what="a worker to answer Celery")
 

@@ -17,9 +17,12 @@ from tests.support.monitoring import Watched
 from tests.support.receivers import Receiver
 from tests.support.sentinel import ask
 from turnwheel import AsyncClient, Client, ConfigurationError, NotFoundError, UnavailableError
+from turnwheel.settings import Settings
 from turnwheel.store.keys import Keys
 from turnwheel.store.listing import Filter
+from turnwheel.store.partition import Links, Partitions
 from turnwheel_worker.plumbing.local.process import until
+from turnwheel_worker.store.neighbours import Neighbours
 from turnwheel_worker.testing import Call, Failure, Reply
 from turnwheel_worker.testing.fleet import DEFAULT_MODEL
 
@@ -58,6 +61,7 @@ def test_the_operator_decides_resumes_and_administers_in_any_partition(shop):
     turn = shop.client.turn(shop.submit("Go.", WIRE, tenant=tenant).id)
     turn.approve(waiting(turn)[0].id)
     assert turn.result(timeout=30).tenant == tenant
+    assert turn.model_request(f"{turn.id}-1")["messages"][0]["role"] == "user"
 
     stopped = shop.submit("Go.", in_order(Failure("quota"), "Now.", "Forked."), tenant=tenant, session="s")
     stopped.wait(timeout=30)
@@ -176,6 +180,22 @@ def test_partitions_share_the_rate_of_the_operators_key(fleet, cluster):
     heard = ask(port, "HGET", keys.meta, "bookings_heard")
     until(lambda: ask(port, "HGET", keys.meta, "bookings_heard") != heard)
     assert ask(port, "GET", keys.pace + DEFAULT_MODEL) == booked
+
+
+def test_partitions_on_one_primary_keep_room_for_each_others_turns(cluster, tmp_path):
+    with make_fleet(cluster.url, tmp_path, partitions=6) as fleet:
+        partitions = Partitions(Settings(redis_url=cluster.url, prefix=fleet.prefix))
+        servers = [cluster.primary_of(each.keys.slot) for each in partitions.all()]
+        links, neighbours = Links(partitions, "test"), Neighbours()
+        for link, server in zip(links.all(), servers, strict=True):
+            link.command("HSET", link.keys.meta, "server", server.port)
+        fleet.submit("Go.")
+        for link in 3 * links.all():
+            neighbours.exchange_news(link)
+        kept = [int(link.command("HGET", link.keys.meta, "reserved_by_others") or 0) for link in links.all()]
+        links.close()
+    assert kept == [0, *(65536 * (server is servers[0]) for server in servers[1:])]
+    assert any(kept)
 
 
 def test_the_number_of_partitions_is_fixed_by_the_first_that_names_it(cluster, tmp_path, monkeypatch):

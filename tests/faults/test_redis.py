@@ -1,13 +1,12 @@
 """Redis that restarts, forgets its scripts, or is reached over a bad network."""
 
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import redis
 
+from tests.support.certificates import self_signed
 from tests.support.fleets import SHOP, calls_of, events_of
-from tests.support.programs import program
 from tests.support.proxy import Proxy
 from turnwheel import Client, ConfigurationError, UnavailableError
 from turnwheel_worker import Runtime
@@ -130,33 +129,7 @@ def test_every_transition_is_safe_to_repeat_after_its_reply_is_lost(fleet_on, pr
 
 
 def test_tls_and_a_password_work_for_turns_and_for_revokes(fleet_on, own_redis, tmp_path):
-    certificate, key, port = tmp_path / "server.crt", tmp_path / "server.key", free_port()
-    subprocess.run(
-        [
-            *(
-                program("openssl"),
-                "req",
-                "-x509",
-                "-newkey",
-                "ec",
-                "-pkeyopt",
-                "ec_paramgen_curve:prime256v1",
-                "-nodes",
-            ),
-            *(
-                "-subj",
-                "/CN=redis",
-                "-addext",
-                "subjectAltName=IP:127.0.0.1",
-                "-keyout",
-                key,
-                "-out",
-                certificate,
-            ),
-        ],
-        check=True,
-        capture_output=True,
-    )
+    (certificate, key), port = self_signed(tmp_path), free_port()
     own_redis(
         *("--tls-port", str(port), "--tls-cert-file", str(certificate), "--tls-key-file", str(key)),
         *("--tls-auth-clients", "no", "--requirepass", "p@ss/w:rd;#"),

@@ -118,7 +118,9 @@ class Engine:
                 errands_as_tasks=errands_as_tasks,
                 closing=self._closing,
             )
-            self.partitions = [own.closed_at_end(PartitionEngine(each, equipment)) for each in partitions]
+            self.partitions: list[PartitionEngine] = []
+            own.callback(self._close_partitions)
+            self.partitions.extend(PartitionEngine(each, equipment) for each in partitions)
             for partition in self.partitions:
                 partition.start()
             self._resources = own.pop_all()
@@ -186,6 +188,16 @@ class Engine:
         closer = threading.Thread(target=self._resources.close, name="turnwheel-close", daemon=True)
         closer.start()
         closer.join(_BLOCKED_CLOSE)
+
+    def _close_partitions(self) -> None:
+        """Side by side, since each may wait for a server that does not answer."""
+        closers = [threading.Thread(target=each.close, daemon=True) for each in self.partitions[1:]]
+        for closer in closers:
+            closer.start()
+        for first in self.partitions[:1]:
+            first.close()
+        for closer in closers:
+            closer.join()
 
     def _calls_of(self, claim: Claim) -> CallRunner:
         return self.partition_of(claim.receipt_id).calls
