@@ -1,11 +1,41 @@
 """Turns of many kinds, and all that a caller can read of them."""
 
+import time
+
 from tests.support.features import new_session
 from tests.support.fleets import calls_of
 from turnwheel_worker.testing import Call, Reply
 
 APP = "tests.support.apps.archived:runtime"
 ODD = 'NUL \0, \\u0000, "quotes", \U0001f600, \u2028, %s, :name and a\nnew line. '
+
+
+class Interrupted:
+    """A link that calls `meanwhile` once, before the first script that has this argument."""
+
+    def __init__(self, archive, argument, meanwhile):
+        self._archive, self._argument, self._meanwhile = archive, argument, meanwhile
+
+    def __getattr__(self, name):
+        return getattr(self._archive.link, name)
+
+    def run(self, script, **arguments):
+        if script.name != "archive/lease":
+            return self.run_each(script, [arguments])[0]
+        # Nothing is due until this very moment, so that no worker is quicker.
+        if arguments.get("takes"):
+            stamp, leased = b"%d.5" % (time.time() * 1000 + 30_000), []
+            for subject in self._archive.waiting():
+                self.command("ZADD", self.keys.archivable, stamp, subject)
+                leased += subject.encode(), b"1"
+            return stamp, leased
+        return True
+
+    def run_each(self, script, calls):
+        if self._argument in calls[-1]:
+            self._argument = None
+            self._meanwhile()
+        return self._archive.link.run_each(script, calls)
 
 
 def new_tenant(fleet):

@@ -1,16 +1,13 @@
 """Deletions and retention reach the archive, and nothing brings back what they removed."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from tests.archive.scenes import APP, cut_off, delegating, finished, new_tenant
+from tests.archive.scenes import APP, Interrupted, cut_off, delegating, finished, new_tenant
 from turnwheel import ConflictError, NotFoundError
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.store.archive.archive import Archive
-from turnwheel_worker.store.archive.database import Database
 from turnwheel_worker.store.scripts import worker_script
 from turnwheel_worker.testing import Call
 
@@ -32,29 +29,6 @@ def rows_of(fleet, *ids):
         for id in ids
         if fleet.archive.sql(f"SELECT 1 FROM turnwheel_{table} WHERE {column} = :id", id=id)
     }
-
-
-class Pausing:
-    """A link that stops once, before the script whose arguments `is_the_moment` accepts."""
-
-    def __init__(self, link, is_the_moment):
-        self._link, self._is_the_moment = link, is_the_moment
-        self.has_paused, self.may_go_on = threading.Event(), threading.Event()
-
-    def run(self, script, **arguments):
-        return self.run_each(script, [arguments])[0]
-
-    def run_each(self, script, calls):
-        if not self.has_paused.is_set() and self._is_the_moment(calls[-1]):
-            self.has_paused.set()
-            assert self.may_go_on.wait(30)
-        return self._link.run_each(script, calls)
-
-
-@pytest.fixture
-def database(office):
-    with closing(Database(office.environ["TURNWHEEL_ARCHIVE_URL"], office.prefix)) as database:
-        yield database
 
 
 @pytest.mark.parametrize("what", ["session", "tenant"])
@@ -96,49 +70,44 @@ def test_a_deletion_removes_what_is_archived_restored_or_still_in_redis(office, 
     assert (again.report().text, len(client.transcript("s"))) == ("ok", 2)
 
 
-def test_a_copy_that_was_read_before_a_deletion_does_not_outlive_it(office, database):
+def test_a_history_that_had_yet_to_follow_its_turn_is_deleted_with_it(office):
+    tenant, _ = new_tenant(office)
+    turn = finished(office, tenant=tenant)
+    office.archive.settle(f"turn {turn.id}")
+    assert "transcript" in office.archive.keys_with(turn.id)
+    office.client.delete_tenant(tenant)
+    office.archive.settle()
+    assert (rows_of(office, turn.id), office.archive.keys_with(turn.id)) == (set(), [])
+
+
+def test_a_copy_that_was_read_before_a_deletion_does_not_outlive_it(office):
     tenant, client = new_tenant(office)
     office.archive.settle()
     turn = finished(office, session="s", tenant=tenant)
-    link = Pausing(office.archive.link, lambda call: "jobs" in call)
-    lease = link.run
-
-    def leasing_all(script, **arguments):
-        """Under the writers' lock, so that no worker is quicker."""
-        if script.name == "archive/lease":
-            if not arguments.get("takes"):
-                return 1
-            office.archive.make_due()
-        return lease(script, **arguments)
-
-    link.run = leasing_all
     with ThreadPoolExecutor() as threads:
-        moving = threads.submit(Archive(database, link, 0).mover.move_some)
-        assert link.has_paused.wait(30)
-        deleting = threads.submit(client.delete_session, "s")
-        until(lambda: "turn" not in office.archive.keys_with(turn.id))
-        link.may_go_on.set()
-        moving.result()
-        assert deleting.result()
+
+        def delete():
+            deleting = threads.submit(client.delete_session, "s")
+            until(lambda: "turn" not in office.archive.keys_with(turn.id))
+            assert not wait([deleting], 0.3).done
+
+        Archive(office.archive.database, Interrupted(office.archive, "jobs", delete), 0).mover.move_some()
     assert (rows_of(office, turn.id), office.archive.keys_with(turn.id)) == (set(), [])
 
 
 @pytest.mark.parametrize("meanwhile", ["deleted", "changed"])
-def test_an_outdated_copy_is_not_put_back(office, database, meanwhile):
+def test_an_outdated_copy_is_not_put_back(office, meanwhile):
     tenant, client = new_tenant(office)
     turn, call = cut_off(office, session="s", tenant=tenant)
     office.archive.settle()
-    link = Pausing(office.archive.link, lambda call: "count" in call)
-    with ThreadPoolExecutor() as threads:
-        restoring = threads.submit(Archive(database, link, 0).restorer.restore_turns, [turn.id], None)
-        assert link.has_paused.wait(30)
-        if meanwhile == "deleted":
-            client.delete_session("s")
-        else:
-            turn.reconcile(call.id, True)
-            office.archive.settle()
-        link.may_go_on.set()
-        restoring.result()
+
+    def change():
+        turn.reconcile(call.id, True)
+        office.archive.settle()
+
+    happening = change if meanwhile == "changed" else lambda: client.delete_session("s")
+    archive = Archive(office.archive.database, Interrupted(office.archive, "count", happening), 0)
+    assert archive.restorer.restore_turns([turn.id], None)
     assert "turn" not in office.archive.keys_with(turn.id)
 
 
@@ -179,6 +148,5 @@ def test_a_new_archive_takes_in_the_past_and_outlasts_the_names_until_its_own_re
     assert rows_of(fleet, other.id) == set()
     set_policy(archive_retention=50)
     assert list(fleet.client.turns()) == []
-    with closing(Database(fleet.environ["TURNWHEEL_ARCHIVE_URL"], fleet.prefix)) as database:
-        Archive(database, fleet.archive.link, 0).eraser.expire_some()
+    fleet.archive.own.eraser.expire_some()
     until(lambda: not rows_of(fleet, old.id, lone.id, new.id))

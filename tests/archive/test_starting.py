@@ -9,6 +9,7 @@ from tests.archive.scenes import APP
 from tests.support.monitoring import TURNWHEEL
 from tests.support.postgres import PASSWORD
 from turnwheel import ConfigurationError
+from turnwheel.store.chores import do_batch
 from turnwheel_worker.core.settings import WorkerSettings
 from turnwheel_worker.plumbing.local.process import free_port
 from turnwheel_worker.store.archive.database import Database
@@ -38,6 +39,24 @@ def test_workers_that_start_together_make_one_archive_and_no_other_is_taken_for_
     fleet.archive.sql("UPDATE turnwheel_schema SET version_num = '9999'")
     with pytest.raises(ConfigurationError, match="later release"):
         joined(fleet, url)
+
+
+def test_another_fleets_history_is_taken_over_only_when_it_is_handed_over(fleet):
+    joined(fleet, url := fleet.environ["TURNWHEEL_ARCHIVE_URL"])
+    report = fleet.submit("Go.").cancel()
+    link = fleet.archive.link
+    while do_batch(link):
+        pass
+    fleet.archive.settle()
+    link.command("DEL", *link.command("KEYS", f"{fleet.prefix}:*"))
+    with pytest.raises(ConfigurationError, match="DELETE FROM turnwheel_archive"):
+        joined(fleet, url)
+
+    fleet.archive.sql("DELETE FROM turnwheel_archive")
+    with ThreadPoolExecutor() as threads:
+        assert len(set(threads.map(lambda _: joined(fleet, url), range(3)))) == 1
+    link.own_errands = {"archive": fleet.archive.own.answer}
+    assert list(fleet.client.turns()) == [report]
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,7 @@ def test_turns_outlive_a_restart(real_redis, dev, environ, tmp_path):
     with Client(exported_url(again), prefix="turnwheel") as client:
         assert client.turn(report.id).report() == report
     stop(again, signal.SIGTERM)
+    assert (tmp_path / ".turnwheel" / "archive.db").stat().st_mode & 0o777 == 0o600
 
 
 def test_with_no_server_installed_and_the_port_taken(dev, without_redis):

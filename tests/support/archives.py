@@ -1,11 +1,15 @@
 """Fleets with an archive, in which a test says when things are archived."""
 
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 
 import sqlalchemy as sa
 
 from tests.support.fleets import make_fleet
+from turnwheel import UnavailableError
 from turnwheel_worker.plumbing.local.process import until
+from turnwheel_worker.store.archive.archive import Archive
+from turnwheel_worker.store.archive.database import Database
 
 
 @contextmanager
@@ -19,11 +23,17 @@ def fleet_with_archive(redis_url, directory, archive_url):
 class ArchiveView:
     def __init__(self, fleet, url):
         self._fleet = fleet
+        self.database = Database(url, fleet.prefix)
         self._engine = sa.create_engine(url.replace("postgresql:", "postgresql+psycopg:"), pool_pre_ping=True)
 
     @property
     def link(self):
         return self._fleet.client._core.link
+
+    @cached_property
+    def own(self):
+        """The archive as a worker has it."""
+        return Archive(self.database, self.link, 0)
 
     def sql(self, statement, **parameters):
         with self._engine.begin() as connection:
@@ -49,6 +59,8 @@ class ArchiveView:
 
         def are_gone():
             self.make_due(*subjects)
+            with suppress(UnavailableError):  # Workers would too, but they look only now and then.
+                self.own.mover.move_some()
             return not set(self.waiting()) & set(subjects or self.waiting())
 
         try:
@@ -67,3 +79,4 @@ class ArchiveView:
 
     def close(self):
         self._engine.dispose()
+        self.database.close()

@@ -19,8 +19,14 @@ if before.resumed_by then
 end
 if args.only_if_known then return {'memory_full'} end
 if not before.ended or before.status == 'completed' or before.parent then return {'not_resumable', before.status} end
--- The archive may keep its record for longer, but not the guard against repeating its calls.
-if now >= before.ended + lifetimes.policy().turn then return {'not_resumable', 'older than the retention of turns'} end
+
+-- An archive may keep its record for longer than its scope, which has the guard against repeating its calls.
+local function has_outlived_its_scope()
+  if not archive.is_used() then return false end
+  return now >= before.ended + lifetimes.policy().turn
+    or not before.session and call('EXISTS', archive.history_key(before.scope), key.resting .. before.scope) == 0
+end
+if has_outlived_its_scope() then return {'not_resumable', 'older than the retention of turns'} end
 
 -- A later turn that was cancelled before it entered the history does not count.
 local function session_has_gone_on()

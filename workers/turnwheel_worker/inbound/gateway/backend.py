@@ -70,7 +70,7 @@ class _BoundedOffload(Offload):
                 before_errands.reset(token)
 
     def _noted(self, error: UnavailableError) -> UnavailableError:
-        if not self._away and error.code != "no_worker":
+        if not self._away and error.code not in ("no_worker", "archive_unavailable"):
             self._away = True
             log.warning("%s", error)
         return error

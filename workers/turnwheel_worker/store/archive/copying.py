@@ -7,6 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from turnwheel.errors import TurnwheelError
 from turnwheel.plumbing.jsontext import JsonObject, loads
 from turnwheel.store.link import Link
 from turnwheel_worker.store.archive import parts, rows
@@ -29,26 +30,32 @@ class Mover:
         self._database = database
         self._link = link
         self._partition = partition
+        #: How many more to move one by one, since one of a batch could not be copied.
+        self._suspects = 0
 
     def move_some(self) -> bool:
         """Says whether more is due."""
-        if not self._link.run(_LEASE, most=_BATCH):
+        most, self._suspects = 1 if self._suspects else _BATCH, max(self._suspects - 1, 0)
+        if not self._link.run(_LEASE, most=most):
             return False
         found: list[bytes] = []
         try:
             with self._database.transaction("writing") as connection:
-                stamp, found = self._link.run(_LEASE, most=_BATCH, takes=True)
+                stamp, found = self._link.run(_LEASE, most=most, takes=True)
                 stamp, subjects = stamp.decode(), [subject.decode() for subject in found[::2]]
                 held = self._database.lock(connection, subjects)
                 batch = _Batch(self._database, connection, self._link, self._partition)
                 copied = batch.copy([each for each in subjects if each in held], stamp)
-        except Exception:
-            if found:
+        except Exception as error:
+            is_outage = isinstance(error, TurnwheelError)
+            # One that fails by itself keeps its lease, and so holds up no other.
+            if found and (is_outage or len(subjects) > 1):
+                self._suspects = 0 if is_outage else len(subjects)
                 self._link.run(_RELEASE, stamp=stamp, leased=found)
             raise
         while copied:
             del copied[: self._link.run(_EVICT, stamp=stamp, copied=copied)]
-        return len(subjects) == _BATCH
+        return len(subjects) == most
 
 
 @dataclass

@@ -23,6 +23,8 @@ _MIGRATIONS = Path(__file__).with_name("migrations")
 _VERSION_TABLE = "turnwheel_schema"
 #: A database that has not answered for so long counts as down, since a frozen one gives no error.
 _SILENCE = 20.0
+#: What drivers and SQLAlchemy alike call the errors of one row, which say nothing against the database.
+_REFUSED_ROWS = ("DataError", "IntegrityError")
 
 
 class ArchiveUnavailableError(UnavailableError):
@@ -76,6 +78,22 @@ class Database:
                 id = self._identify(connection)
             self.id, self._is_open = id, True
 
+    def claim(self, id: str) -> None:
+        """For a fleet that has no archive yet, whose retention must not be applied to another's records."""
+        with self._transaction("alone") as connection:
+            if _version(connection) is None:
+                return
+            owner = connection.exec_driver_sql("SELECT id FROM turnwheel_archive").scalar()
+            if owner is None:
+                self._write_identity(connection, id)
+            elif owner != id and connection.exec_driver_sql("SELECT id FROM turnwheel_turns LIMIT 1").first():
+                raise ConfigurationError(
+                    f"{SETTING} names {self.location}, which has the history of another fleet than this "
+                    "Redis's. If that one's Redis is lost for good, hand it over with the SQL "
+                    "`DELETE FROM turnwheel_archive`. This fleet's retention then applies to it.",
+                    code="wrong_archive",
+                )
+
     @contextmanager
     def transaction(self, access: Access) -> Iterator[sa.Connection]:
         if not self._is_open:
@@ -105,6 +123,8 @@ class Database:
                 self._dialect.begin(connection, access)
                 yield connection
         except self._dialect.errors as error:
+            if any(kind.__name__ in _REFUSED_ROWS for kind in type(error).__mro__):
+                raise
             self._answered_at = None
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0].rstrip(".")
             raise ArchiveUnavailableError(
@@ -126,8 +146,11 @@ class Database:
         command.upgrade(settings, "head")
         log.info("The archive at %s has been given this release's tables.", self.location)
         if version is None:
-            identity = {"id": os.urandom(8).hex(), "prefix": self._prefix}
-            connection.execute(sa.text("INSERT INTO turnwheel_archive VALUES (:id, :prefix)"), identity)
+            self._write_identity(connection, os.urandom(8).hex())
+
+    def _write_identity(self, connection: sa.Connection, id: str) -> None:
+        statement = sa.text("INSERT INTO turnwheel_archive VALUES (:id, :prefix)")
+        connection.execute(statement, {"id": id, "prefix": self._prefix})
 
     def _identify(self, connection: sa.Connection) -> str:
         id, prefix = connection.execute(self.tables.archive.select()).first() or ("", self._prefix)

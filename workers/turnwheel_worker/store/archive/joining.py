@@ -1,6 +1,7 @@
 """Making sure, as a worker starts, that its database is the one that the fleet's history is in."""
 
 import logging
+import os
 import re
 import time
 
@@ -19,10 +20,12 @@ _REFUSED = re.compile(r"authentication failed|does not exist|no password|pg_hba|
 
 def join(database: Database, link: Link, policy: dict[str, dict[str, int]]) -> None:
     """The first worker's becomes the fleet's. One that is down where the fleet last found it stops nobody."""
-    id, location = (each and each.decode() for each in link.run(_JOIN))
+    id, location, claim = (each and each.decode() for each in link.run(_JOIN, claim=os.urandom(8).hex()))
     database.id = database.id or id
     for tries_left in reversed(range(_TRIES)):
         try:
+            if database.id is None:
+                database.claim(claim)
             database.open()
             break
         except ArchiveUnavailableError as error:

@@ -13,6 +13,8 @@ local unknowns = require('unknowns')
 -- For so long a client may repeat a submission whose reply it lost.
 local REPEAT_TIME = 60000
 local SHORTEST_POSTPONEMENT, LONGEST_POSTPONEMENT = 1000, 3600000
+-- A name that outlived its stub by a moment would let a turn start without its history.
+local STUB_MARGIN = 20
 local MEMBERS_AT_ONCE = 200
 
 local function is_needed(turn, webhooks)
@@ -75,12 +77,12 @@ local function evict_scope(scope)
 
   -- The stub lasts as long as a session's name, and so do the keys that were to expire with the transcript.
   local expiry = call('PEXPIRETIME', key.idle .. scope)
-  if expiry < 0 then expiry = about.is_session and now or about.idle + lifetimes.policy().turn end
+  if expiry < 0 then expiry = about.idle + lifetimes.policy()[about.is_session and 'session' or 'turn'] end
   about.missing = archive.missing_entries(scope) + call('LLEN', key.transcript .. scope)
   about.version = string.format('%.0f', now)
   archive.write_scope_stub(scope, about)
   for _, start in ipairs({key.archived, key.unknown, key.updates, key.origin}) do
-    call('PEXPIREAT', start .. scope, string.format('%.0f', expiry))
+    call('PEXPIREAT', start .. scope, string.format('%.0f', expiry + STUB_MARGIN))
   end
   for _, start in ipairs({key.transcript, key.media, key.stored, key.resting, key.idle}) do
     call('UNLINK', start .. scope)

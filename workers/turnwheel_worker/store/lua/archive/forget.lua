@@ -12,6 +12,8 @@ local function forget_turn(id, request_keys)
     budget.charge(0.5)
   end
   call('UNLINK', key.request .. id, key.settled .. id)
+  -- A scope that it began may not have followed it to the archive yet.
+  call('UNLINK', unpack(turns.scope_keys({scope = id})))
   local turn = records.turn(id)
   if turn then sessions.delete_turn(turn) end
 end

@@ -1,7 +1,9 @@
--- With `args.id`, makes that the fleet's archive unless it has one. Replies with the fleet's {id, location}.
+-- With `args.id`, makes that the fleet's archive unless it has one. Replies with the fleet's {id, location},
+-- and with the one id that all its workers would give an archive that they took over.
 local chores = require('chores')
 local fleet = require('fleet')
 
+if args.claim then call('HSETNX', key.meta, 'archive_claim', args.claim) end
 if args.id and (call('HGET', key.meta, 'archive') or args.id) == args.id then
   fleet.publish_policy(args.policy)
   call('HSET', key.meta, 'archive_location', args.location)
@@ -11,4 +13,4 @@ if args.id and (call('HGET', key.meta, 'archive') or args.id) == args.id then
     chores.leave('expire', 'all', {})
   end
 end
-return call('HMGET', key.meta, 'archive', 'archive_location')
+return call('HMGET', key.meta, 'archive', 'archive_location', 'archive_claim')
