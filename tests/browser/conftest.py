@@ -9,14 +9,10 @@ from tests.support.programs import lacking
 expect.set_options(timeout=20_000)
 
 
-def _require(found, what):
-    if not found:
-        lacking(what)
-
-
 @pytest.fixture(scope="session")
 def browser():
-    _require(find_chromium(), "chromium on PATH")
+    if not find_chromium():
+        lacking("chromium on PATH")
     with chromium() as browser:
         yield browser
 
@@ -24,7 +20,8 @@ def browser():
 @pytest.fixture(scope="session")
 def axe():
     source = ROOT / "node_modules/axe-core/axe.min.js"
-    _require(source.exists(), "axe-core, which `npm install` brings")
+    if not source.exists():
+        lacking("axe-core, which `npm install` brings")
     return source.read_text()
 
 

@@ -221,6 +221,9 @@ def test_every_page_is_accessible_and_fits(desk, visit, axe):
     api.keyboard.press("?")
     check(api, "answering")
     api.goto(paths["turn"])
+    names = ["Step 1", "lookup_order", "track_parcel", "Step 2 2 attempts", "policy sub-agent", "Step 1"]
+    names += ["exec cell", "lookup_order", "lookup_order", "Step 2", "Step 3", "refund edited", "Step 4"]
+    expect(api.locator(".row")).to_contain_text(names)
     api.locator(".row").first.click()
     expect(api.get_by_role("dialog")).to_be_visible()
     check(api, "sheet")

@@ -222,7 +222,7 @@ def listed(browser, path="/console", **query):
 
 
 def test_search_and_filters(gateway, visit):
-    session, browser = new_session(), visit(APPROVER_TOKEN)
+    session, browser = f"={new_session()}==", visit(APPROVER_TOKEN)
     done = gateway.fleet.submit("Go.", ["ok"], tenant="ours", session=session, request_id="a=b").result(30).id
     call = waiting_call(gateway, labels={"plan": "a=b"})
     for query, found in [

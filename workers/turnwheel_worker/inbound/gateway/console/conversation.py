@@ -1,11 +1,10 @@
 """What was said in a turn, from its events. It keeps only as much as a page shows."""
 
 from collections import deque
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from turnwheel import AsyncTurn, Event, WaitTimeoutError
+from turnwheel import AsyncTurn, Event, UnavailableError, WaitTimeoutError
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel_worker.inbound.gateway.console.wording import clip, glimpse
 
@@ -56,11 +55,15 @@ class Conversation:
         self._latest: Response | None = None
         self._open_calls: dict[str, Call] = {}
 
-    async def catch_up(self, turn: AsyncTurn) -> "Conversation":
-        with suppress(WaitTimeoutError):
+    async def catch_up(self, turn: AsyncTurn, *, has_ended: bool) -> "Conversation":
+        try:
             async for event in turn.events(timeout=0):
                 self._take(event)
                 self.cursor = event.cursor
+        except WaitTimeoutError:
+            # A turn that has ended has no more events to wait for, so the store has gone away.
+            if has_ended:
+                raise UnavailableError("The turn's events cannot be read now.") from None
         return self
 
     def _take(self, event: Event) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from turnwheel import AsyncTurn, NotFoundError, Receipt, TurnReport
+from turnwheel import AsyncTurn, NotFoundError, Receipt, TurnReport, UnavailableError
 from turnwheel_worker.inbound.gateway.console.wording import counted, duration
 
 #: A stretch in which nothing ran is drawn no longer than this share of the time in which something did.
@@ -52,7 +52,7 @@ async def receipts_of_tree(
             return call.id, await receipts_of_tree(
                 find(call.child_id or ""), find, depth + call.id.count("-")
             )
-        except NotFoundError:  # It ended first, so it expires first.
+        except (NotFoundError, UnavailableError):  # It ended first, so it expires or is archived first.
             return call.id, []
 
     receipts, found = await turn.receipts(brief=True), []

@@ -83,6 +83,7 @@ def blocker(reason: str) -> str:
         "worker": "Waiting for a worker that is free and can do it",
         "rate": "Waiting for its share of the model's rate",
         "provider": "Waiting for a provider that is failing",
+        "archive": "Waiting for its history to come back from the archive",
         "approval": "Waiting for approval",
         "answer": "Waiting for an answer",
     }.get(reason, reason)

@@ -40,7 +40,9 @@ async def show_turn(
     # First, so that a page which says that the turn has ended has all that happened in it.
     report = await turn.report()
     conversation, tree, submitted = await asyncio.gather(
-        Conversation().catch_up(turn), receipts_of_tree(turn, backend.handle), turn.request()
+        Conversation().catch_up(turn, has_ended=report.status.ended),
+        receipts_of_tree(turn, backend.handle),
+        turn.request(),
     )
     open_ids = [receipt.id for receipt, _ in tree if inboxes.needs_someone(receipt)]
     calls = [inboxes.for_listing(await turn.receipt(id)) for id in open_ids[: inboxes.PAGE]]

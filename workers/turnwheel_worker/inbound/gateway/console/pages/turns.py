@@ -1,18 +1,18 @@
 """The list of turns, and its search."""
 
 import re
-from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field, model_validator
 
-from turnwheel import NotFoundError, TurnReport, TurnStatus, UnavailableError
+from turnwheel import AdmissionError, AsyncClient, NotFoundError, TurnReport, TurnStatus, UnavailableError
 from turnwheel_worker.inbound.gateway.backend import UsesBackend
 from turnwheel_worker.inbound.gateway.console.pages.paging import After, Page, read_page
 from turnwheel_worker.inbound.gateway.console.pages.viewing import ChosenClient
@@ -55,27 +55,8 @@ async def list_turns(
     words = search.q.strip()
     if id := _ID.fullmatch(words):
         return RedirectResponse(receipt_url(words) if id[1] else url("turns", words), 303)
-    before = search.before and search.before.replace(tzinfo=search.before.tzinfo or UTC)
-    since = search.within and datetime.now(UTC) - timedelta(hours=_HOURS_IN[search.within])
-
-    def listing(until: datetime | None) -> AsyncIterator[TurnReport]:
-        name, is_label, value = words.partition("=")
-        return client.turns(
-            search.status,
-            agent=search.agent,
-            session=search.session or (None if is_label else words or None),
-            labels={name.strip(): value.strip()} if is_label else None,
-            since=since,
-            until=until or before,
-        )
-
-    def row(report: TurnReport) -> TurnReport | None:
-        if (report.estimated_cost_usd or 0) < (search.min_cost or 0):
-            return None
-        return replace(report, text=clip(report.text, 240), output=None, citations=())
-
     try:
-        found, trouble = await read_page(listing, search.after, _PAGE, row), None
+        found, trouble = await _find(client, search), None
     except UnavailableError as error:
         # Only workers reach the archive. When they are down, unfinished turns are most wanted.
         found, trouble = Page([], None), error.message
@@ -94,3 +75,28 @@ async def list_turns(
         statuses=list(TurnStatus),
         agents=[agent.name for agent in await client.list_agents()],
     )
+
+
+async def _find(client: AsyncClient, search: Search) -> Page[TurnReport]:
+    before = search.before and search.before.replace(tzinfo=search.before.tzinfo or UTC)
+    since = search.within and datetime.now(UTC) - timedelta(hours=_HOURS_IN[search.within])
+
+    def row(report: TurnReport) -> TurnReport | None:
+        if (report.estimated_cost_usd or 0) < (search.min_cost or 0):
+            return None
+        return replace(report, text=clip(report.text, 240), output=None, citations=())
+
+    async def read(session: str | None, labels: dict[str, str] | None) -> Page[TurnReport]:
+        turns = partial(
+            client.turns, search.status, agent=search.agent, session=session, labels=labels, since=since
+        )
+        return await read_page(lambda until: turns(until=until or before), search.after, _PAGE, row)
+
+    name, has_equals, value = search.q.partition("=")
+    if has_equals:
+        # Unless it finds something as a label, it is a name that has the sign in it.
+        with suppress(AdmissionError):
+            found = await read(search.session, {name.strip(): value.strip()})
+            if found.items or found.next:
+                return found
+    return await read(search.q.strip() or search.session, None)
