@@ -64,8 +64,34 @@ services:
       test: [CMD, redis-cli, -e, -h, 127.0.0.1, -p, "6379", ping]
       interval: 2s
 
+  archive:
+    <<: *confined
+    # Another major version cannot read the volume.
+    image: postgres:17-bookworm
+    user: postgres
+    command: [postgres, --port=5432, --listen_addresses=*, --max_connections=200, --shared_buffers=256MB]
+    deploy: {replicas: "${ARCHIVE_REPLICAS:-1}"}
+    mem_limit: 1g
+    shm_size: 256m
+    tmpfs: [/tmp, "/var/run/postgresql:mode=1777"]
+    environment:
+      POSTGRES_USER: turnwheel
+      PGUSER: turnwheel
+      PGDATA: /var/lib/postgresql/data/archive
+      # It is read only when the volume is new.
+      POSTGRES_PASSWORD: &archive-password ${ARCHIVE_PASSWORD:?set it in .env}
+    expose: ["5432"]
+    volumes: ["archive:/var/lib/postgresql/data"]
+    healthcheck:
+      <<: *probe-timing
+      test: [CMD, pg_isready, --host=127.0.0.1, --port=5432]
+      interval: 2s
+
   worker:
     <<: *turnwheel
+    depends_on:
+      redis: {condition: service_healthy}
+      archive: {condition: service_healthy, required: false}
     command:
       - turnwheel
       - worker
@@ -78,6 +104,8 @@ services:
     stop_grace_period: 330s
     environment:
       <<: *redis-settings
+      TURNWHEEL_ARCHIVE_URL: ${TURNWHEEL_ARCHIVE_URL-postgresql://turnwheel@archive:5432/turnwheel}
+      TURNWHEEL_ARCHIVE_PASSWORD: *archive-password
       TURNWHEEL_GRACE_SECONDS: "300"
       # Those without a value are passed on from .env or the shell, if they are set there.
       ANTHROPIC_API_KEY:
@@ -93,6 +121,8 @@ services:
       # Never give these a default: a worker's value replaces the one that the fleet has.
       TURNWHEEL_TURN_RETENTION_SECONDS:
       TURNWHEEL_SESSION_RETENTION_SECONDS:
+      TURNWHEEL_ARCHIVE_AFTER_SECONDS:
+      TURNWHEEL_ARCHIVE_RETENTION_SECONDS:
       TURNWHEEL_MAX_BACKLOG:
       TURNWHEEL_RATE_LIMITS:
     healthcheck:
@@ -161,5 +191,6 @@ services:
 
 volumes:
   redis:
+  archive:
   prometheus:
   grafana:

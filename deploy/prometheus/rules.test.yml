@@ -233,3 +233,31 @@ tests:
             exp_annotations:
               summary: "Tasks that wait for a provider: 572."
               runbook: docs/how-to/runbook.md#turnwheelturnsblocked
+
+  - interval: 1m
+    input_series:
+      - {series: 'turnwheel_archive_up{instance="a"}', values: 1 0 0 1x7 0x10}
+      - {series: 'turnwheel_archive_up{instance="b"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: TurnwheelArchiveUnreachable, eval_time: 2m, exp_alerts: []}
+      - alertname: TurnwheelArchiveUnreachable
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Workers that cannot use the archive: 1."
+              runbook: docs/how-to/runbook.md#turnwheelarchiveunreachable
+
+  - interval: 1m
+    input_series:
+      - {series: 'turnwheel_archive_overdue_seconds{instance="a"}', values: 0 900x2 200x7 600x10}
+      - {series: 'turnwheel_archive_overdue_seconds{instance="b"}', values: 0 900x2 200x7 600x10}
+    alert_rule_test:
+      - {alertname: TurnwheelArchiveBehind, eval_time: 10m, exp_alerts: []}
+      - alertname: TurnwheelArchiveBehind
+        eval_time: 19m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Archiving or erasing is 10m 0s behind."
+              runbook: docs/how-to/runbook.md#turnwheelarchivebehind

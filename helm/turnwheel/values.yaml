@@ -166,6 +166,34 @@ redis:
   tolerations: []
   affinity: {}
 
+# PostgreSQL, where ended turns and idle sessions go. Once a fleet has used one, its workers need that one.
+archive:
+  enabled: true
+  # Generated for the bundled PostgreSQL, which reads it only when its volume is new. It needs no percent-encoding.
+  passwordSecret: {name: "", key: archive-password}
+  # Set one of these to use your own PostgreSQL instead of the bundled one.
+  external:
+    # Without its password: postgresql://turnwheel@db.example.com/turnwheel?sslmode=verify-full
+    url: ""
+    # A whole URL, with its password percent-encoded.
+    urlSecret: {name: "", key: archive-url}
+  # The rest is for the bundled PostgreSQL. Another major version cannot read its volume.
+  image: postgres:17-bookworm
+  # The container's request and limit, in Mi or Gi. A quarter of it is `shared_buffers`.
+  memory: 1Gi
+  cpu: 250m
+  # Each worker keeps 2, and opens up to 12.
+  maxConnections: 200
+  # Kubernetes refuses to change these on an upgrade.
+  storage:
+    size: 50Gi
+    storageClass: ""
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
 serviceAccount:
   # An account of your own. The chart makes one if this is empty. No pod mounts its token.
   existing: ""
@@ -183,6 +211,8 @@ networkPolicy:
   gatewayFrom: [{podSelector: {}}]
   # Backend services that use Client. The release's own pods are always admitted.
   redisFrom: [{podSelector: {}}]
+  # Analysts' tools and backup jobs. The release's workers are always admitted.
+  archiveFrom: []
   metricsFrom: [{namespaceSelector: {}}]
   # `kubectl port-forward` needs no entry.
   flowerFrom: []

@@ -139,3 +139,19 @@ groups:
         annotations:
           summary: "A webhook has used up its retries."
           runbook: docs/how-to/runbook.md#turnwheelwebhooksgivenup
+
+      - alert: TurnwheelArchiveUnreachable
+        expr: count by (namespace) (turnwheel_archive_up == 0)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Workers that cannot use the archive: {{ $value }}."
+          runbook: docs/how-to/runbook.md#turnwheelarchiveunreachable
+
+      - alert: TurnwheelArchiveBehind
+        expr: max by (namespace) (turnwheel_archive_overdue_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Archiving or erasing is {{ $value | humanizeDuration }} behind."
+          runbook: docs/how-to/runbook.md#turnwheelarchivebehind

@@ -4,7 +4,7 @@
 labels:
   {{- merge (include "turnwheel.selector" . | fromYaml) .values.podLabels | toYaml | nindent 2 }}
 {{- $annotations := deepCopy .values.podAnnotations }}
-{{- if and .root.Values.catalog (ne .component "redis") }}
+{{- if and .root.Values.catalog (not (has .component (list "redis" "archive"))) }}
 {{- $_ := set $annotations "checksum/catalog" (toJson .root.Values.catalog | sha256sum) }}
 {{- end }}
 {{- with $annotations }}
@@ -98,6 +98,24 @@ securityContext: {{- include "turnwheel.confinement" . | nindent 2 }}
   {{- /* Printed plainly, a million would be 1e+06. */}}
   value: {{ ternary $value (toJson $value) (kindIs "string" $value) | quote }}
   {{- end }}
+{{- end }}
+{{- end -}}
+
+{{/* Takes the root. Only workers talk to the archive. */}}
+{{- define "turnwheel.archiveEnv" -}}
+{{- $archive := .Values.archive -}}
+{{- $bundled := include "turnwheel.bundlesArchive" . -}}
+- name: TURNWHEEL_ARCHIVE_URL
+{{- if $bundled }}
+  value: postgresql://turnwheel@{{ include "turnwheel.name" . }}-archive:5432/turnwheel
+{{- else if $archive.external.url }}
+  value: {{ quote $archive.external.url }}
+{{- else }}
+  {{- include "turnwheel.fromSecret" (list . $archive.external.urlSecret) | nindent 2 }}
+{{- end }}
+{{- if or $bundled $archive.passwordSecret.name }}
+- name: TURNWHEEL_ARCHIVE_PASSWORD
+  {{- include "turnwheel.fromSecret" (list . $archive.passwordSecret) | nindent 2 }}
 {{- end }}
 {{- end -}}
 

@@ -15,6 +15,15 @@
 {{- if not (or .Values.redis.external.url .Values.redis.external.urlSecret.name) }}true{{ end -}}
 {{- end -}}
 
+{{- define "turnwheel.bundlesArchive" -}}
+{{- with .Values.archive }}{{ if and .enabled (not (or .external.url .external.urlSecret.name)) }}true{{ end }}{{ end -}}
+{{- end -}}
+
+{{/* Takes a size in Mi or Gi. */}}
+{{- define "turnwheel.mebibytes" -}}
+{{- mul (regexFind "^[0-9]+" .) (ternary 1024 1 (hasSuffix "Gi" .)) -}}
+{{- end -}}
+
 {{- define "turnwheel.workspaceClaim" -}}
 {{- .Values.workspace.existingClaim | default (printf "%s-workspace" (include "turnwheel.name" .)) -}}
 {{- end -}}

@@ -45,14 +45,16 @@
 {{- end }}
 {{- end }}
 
-{{- if and .Values.redis.external.url .Values.redis.external.urlSecret.name }}
-{{- fail "Set redis.external.url or redis.external.urlSecret.name, not both." }}
+{{- range $name, $server := pick .Values "redis" "archive" }}
+{{- if and $server.external.url $server.external.urlSecret.name }}
+{{- fail (printf "Set %s.external.url or %s.external.urlSecret.name, not both." $name $name) }}
+{{- end }}
+{{- if regexMatch "://[^/@:]*:[^@]+@|password=" $server.external.url }}
+{{- fail (printf "%s.external.url holds a password. Use %s.passwordSecret or %s.external.urlSecret." $name $name $name) }}
+{{- end }}
 {{- end }}
 {{- if and .Values.redis.external.partitions (not .Values.redis.external.urlSecret.name) (not (contains "+cluster://" .Values.redis.external.url)) }}
 {{- fail "redis.external.partitions needs a cluster: a redis+cluster:// or rediss+cluster:// URL." }}
-{{- end }}
-{{- if regexMatch "://[^/@:]*:[^@]+@|password=" .Values.redis.external.url }}
-{{- fail "redis.external.url holds a password. Use redis.passwordSecret or redis.external.urlSecret." }}
 {{- end }}
 {{- if and .Values.webhook.url (not .Values.webhook.signingSecret.name) }}
 {{- fail "webhook.url needs webhook.signingSecret.name." }}

@@ -7,10 +7,14 @@
 {{- $release := dict "podSelector" (dict "matchLabels" (include "turnwheel.selector" (dict "root" $) | fromYaml)) }}
 {{- $_ := set $peers "redis" (prepend .redisFrom $release) }}
 {{- end }}
+{{- if include "turnwheel.bundlesArchive" $ }}
+{{- $workers := include "turnwheel.selector" (dict "root" $ "component" "worker") | fromYaml }}
+{{- $_ := set $peers "archive" (prepend .archiveFrom (dict "podSelector" (dict "matchLabels" $workers))) }}
+{{- end }}
 
 {{- range $component, $from := $peers }}
 {{- $part := dict "root" $ "component" $component }}
-{{- $isRedis := eq $component "redis" }}
+{{- $isServer := has $component (list "redis" "archive") }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -18,13 +22,13 @@ metadata: {{- include "turnwheel.metadata" $part | nindent 2 }}
 spec:
   podSelector:
     matchLabels: {{- include "turnwheel.selector" $part | nindent 6 }}
-  policyTypes: [Ingress{{ if $isRedis }}, Egress{{ end }}]
+  policyTypes: [Ingress{{ if $isServer }}, Egress{{ end }}]
   {{- /* A rule with no peers would admit everyone. */}}
   {{- with $from }}
   ingress:
     - from: {{- toYaml . | nindent 8 }}
       ports:
-        - port: {{ ternary "redis" "http" $isRedis }}
+        - port: {{ ternary $component "http" $isServer }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -1,19 +1,7 @@
 {{- if include "turnwheel.bundlesRedis" . }}
 {{- $redis := .Values.redis }}
 {{- $part := dict "root" . "component" "redis" "values" $redis }}
-{{- $mebibytes := mul (regexFind "^[0-9]+" $redis.memory) (ternary 1024 1 (hasSuffix "Gi" $redis.memory)) }}
-apiVersion: apps/v1
-kind: StatefulSet
-metadata: {{- include "turnwheel.metadata" $part | nindent 2 }}
-spec:
-  replicas: 1
-  serviceName: {{ include "turnwheel.partName" $part }}
-  # With the default policy, a pod that never became ready would block the upgrade that mends it.
-  podManagementPolicy: Parallel
-  selector:
-    matchLabels: {{- include "turnwheel.selector" $part | nindent 6 }}
-  template:
-    metadata: {{- include "turnwheel.podMetadata" $part | nindent 6 }}
+{{ include "turnwheel.server" $part }}
     spec:
       {{- include "turnwheel.podSpec" $part | nindent 6 }}
       containers:
@@ -39,7 +27,7 @@ spec:
             - "yes"
             # The other half is for the fork that rewrites the log, and for admitted turns to finish.
             - --maxmemory
-            - {{ div $mebibytes 2 }}mb
+            - {{ div (include "turnwheel.mebibytes" $redis.memory) 2 }}mb
           ports:
             - {name: redis, containerPort: 6379}
           env:
@@ -62,24 +50,7 @@ spec:
           securityContext: {{- include "turnwheel.confinement" . | nindent 12 }}
           volumeMounts:
             - {name: data, mountPath: /data}
-  volumeClaimTemplates:
-    - apiVersion: v1
-      kind: PersistentVolumeClaim
-      metadata:
-        name: data
-      spec:
-        accessModes: [ReadWriteOnce]
-        {{- with $redis.storage.storageClass }}
-        storageClassName: {{ quote . }}
-        {{- end }}
-        resources:
-          requests: {storage: {{ $redis.storage.size }}}
+  {{- include "turnwheel.serverVolume" $part | nindent 2 }}
 ---
-apiVersion: v1
-kind: Service
-metadata: {{- include "turnwheel.metadata" $part | nindent 2 }}
-spec:
-  selector: {{- include "turnwheel.selector" $part | nindent 4 }}
-  ports:
-    - {name: redis, port: 6379, targetPort: redis}
+{{ include "turnwheel.serverService" (set $part "port" 6379) }}
 {{- end }}

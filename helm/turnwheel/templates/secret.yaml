@@ -1,5 +1,6 @@
 {{- $wanted := list }}
 {{- if include "turnwheel.bundlesRedis" . }}{{ $wanted = append $wanted .Values.redis.passwordSecret }}{{ end }}
+{{- if include "turnwheel.bundlesArchive" . }}{{ $wanted = append $wanted .Values.archive.passwordSecret }}{{ end }}
 {{- if .Values.gateway.enabled }}{{ $wanted = append $wanted .Values.gateway.tokensSecret }}{{ end }}
 {{- if .Values.flower.enabled }}{{ $wanted = append $wanted .Values.flower.passwordSecret }}{{ end }}
 

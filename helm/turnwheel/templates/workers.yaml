@@ -46,6 +46,9 @@ spec:
               value: {{ int $pool.modelSlots | quote }}
             - name: TURNWHEEL_GRACE_SECONDS
               value: {{ int $pool.drainSeconds | quote }}
+            {{- if $.Values.archive.enabled }}
+            {{- include "turnwheel.archiveEnv" $ | nindent 12 }}
+            {{- end }}
             {{- with $.Values.webhook.url }}
             - name: TURNWHEEL_WEBHOOK_URL
               value: {{ quote . }}
