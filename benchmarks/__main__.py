@@ -22,6 +22,8 @@ MEASUREMENTS = {
     **dict.fromkeys(("subagents", "trees"), "subagents"),
     "chats": "chats",
     "cluster": "cluster",
+    **dict.fromkeys(("through", "archiving", "revival"), "archive"),
+    "listings": "archive_listings",
     "sizes": "sizes",
     "console": "console",
     "isolated": "isolation",
@@ -39,6 +41,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--turns", type=int, default=60, help="streaming turns in one run")
     parser.add_argument("--seconds", type=float, default=5, help="the length of one run of short replies")
     parser.add_argument("--repeats", type=int, default=3, help="such runs to take the median of")
+    parser.add_argument("--scale", type=float, default=1, help="shrinks `through`, `revival` and `listings`")
     parser.add_argument("--json", type=Path, help="also write the rows here")
     parser.add_argument("--chart", type=Path, help="draw the CPU of `streams` here")
     arguments = parser.parse_args()
@@ -66,6 +69,7 @@ async def main(arguments: argparse.Namespace) -> None:
         arguments.seconds,
         arguments.repeats,
         arguments.turns,
+        arguments.scale,
     )
     results: dict[str, list[Row]] = {}
     for name in arguments.measurements or HEADLINE:

@@ -33,6 +33,8 @@ class Options:
     repeats: int
     #: How many turns a streaming measurement runs together.
     turns: int
+    #: The share of their full size at which the archive's measurements run.
+    scale: float = 1
 
 
 @asynccontextmanager

@@ -5,12 +5,15 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
+import psycopg
 import redis
 
-from tests.deploy.programs import DEPLOY
+from tests.deploy.programs import DEPLOY, find_postgres
 from tests.support.monitoring import get_if_listening, http
+from tests.support.postgres import LocalPostgres
 from turnwheel_worker.plumbing.local.process import Child, free_port, until
 from turnwheel_worker.testing import Call, Reply
 
@@ -31,6 +34,9 @@ class Container:
         command = self._local(command)
         if command[0] == "redis-server":
             command += ["--bind", "127.0.0.1"]
+        elif command[0] == "postgres":
+            self.process = machine.start_postgres(command, self.environ, self.port)
+            return
         else:
             assert any("127.0.0.1" in word for word in command), f"{command} does not say where it listens"
         self.process = Child(command, machine.home / f"{self.port}.log", self.environ, machine.home)
@@ -67,10 +73,24 @@ class Machine:
         #: The container behind each "name:port".
         self.services = {}
         self._containers = []
+        self._resources = ExitStack()
 
     def start(self, command, environ, port, mounts=None):
         self._containers.append(Container(self, command, environ, port, mounts or {}))
         return self._containers[-1]
+
+    def start_postgres(self, command, environ, port):
+        """As its image's entry point does: a superuser with a password, and a database of the same name."""
+        find_postgres()
+        options = [*command[1:], "--listen_addresses=127.0.0.1"]
+        self.postgres = server = LocalPostgres(options, password=environ["POSTGRES_PASSWORD"])
+        server.port = port
+        self._resources.enter_context(server).new_database(environ["POSTGRES_USER"])
+        return server.process
+
+    def count_archived_turns(self):
+        with psycopg.connect(self.postgres.url("turnwheel")) as connection:
+            return connection.execute("SELECT count(*) FROM turnwheel_turns").fetchone()[0]
 
     def volume(self, files=()):
         directory = self.home.parent / f"volume-{os.urandom(4).hex()}"
@@ -87,12 +107,14 @@ class Machine:
                 match[0] if match[0].startswith("127.0.0.1:") else f"127.0.0.1:{self.services[match[0]].port}"
             )
 
-        return re.sub(r"(?<=://)[^/]+", local, value)
+        return re.sub(r"(?<=://)[^/@]+(?![^/])|(?<=@)[\w-]+:\d+", local, value)
 
     def stop(self):
         for container in self._containers:
-            container.process.kill_group()
             print(f"--- {container.port}\n{container.process.output[-3000:]}")
+        self._resources.close()
+        for container in self._containers:
+            container.process.kill_group()
 
 
 def run_a_turn(gateway, token, model, model_id="anthropic/claude-sonnet-5"):

@@ -7,6 +7,7 @@ import subprocess
 import yaml
 
 from tests.support.fleets import ROOT
+from tests.support.postgres import find_program
 from tests.support.programs import program
 
 CHART = ROOT / "helm/turnwheel"
@@ -16,6 +17,10 @@ DEPLOY = ROOT / "deploy"
 def find(name):
     pinned = ROOT / ".tools/bin" / name
     return str(pinned) if pinned.exists() else program(name)
+
+
+def find_postgres():
+    return find_program("initdb") or program("initdb")
 
 
 class RefusedError(Exception):

@@ -42,7 +42,7 @@ def test_an_upgrade_keeps_generated_secrets_and_restarts_nothing(cluster):
 
     cluster.deploy(namespace, {})
     generated, templates = secrets(), stored_templates(cluster, namespace)
-    assert len(set(generated.values())) == 3
+    assert len(set(generated.values())) == 4
 
     cluster.deploy(namespace, {"flower": {"enabled": False}})
     cluster.deploy(namespace, {"worker": {"replicas": 5}})

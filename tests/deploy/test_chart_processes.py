@@ -9,6 +9,7 @@ from turnwheel_worker.plumbing.local.process import until
 VALUES = {
     "catalog": {"anthropic/in-house": {"like": "anthropic/claude-sonnet-5"}},
     "redis": {"passwordSecret": {"name": "own"}, "memory": "512Mi"},
+    "env": {"TURNWHEEL_ARCHIVE_AFTER_SECONDS": 0.1},
     "pools": {
         "default": {"queues": ["model"], "envFrom": [{"secretRef": {"name": "provider-keys"}}]},
         "tools": {"queues": ["tools"]},
@@ -22,12 +23,14 @@ def test_a_turn_runs_through_the_rendered_pods(helm, machine, model):
     generated = kubelet.secrets["turnwheel"]
 
     redis = kubelet.start("StatefulSet", "redis")
+    kubelet.start("StatefulSet", "archive")
     workers = [kubelet.start("Deployment", f"worker-{pool}") for pool in VALUES["pools"]]
     gateway, flower = kubelet.start("Deployment", "gateway"), kubelet.start("Deployment", "flower")
     kubelet.wait_until_ready()
 
     check_redis(redis, ODD_PASSWORD, memory_limit=512 * 2**20)
     run_a_turn(gateway, generated["api-tokens"], model, "anthropic/in-house")
+    until(machine.count_archived_turns, what="the turn to be archived")
     check_flower(flower, generated["flower-password"], workers=2)
     assert all(worker.answers("/metrics") for worker in workers)
     assert [worker.process.stop() for worker in workers] == [0, 0]
@@ -38,6 +41,7 @@ def test_a_rolling_update_from_0_1_upgrades_the_store(helm, machine, model, rele
     kubelet = Kubelet(machine, helm.render(values), {"provider-keys": model.environ})
     token = kubelet.secrets["turnwheel"]["api-tokens"]
     kubelet.start("StatefulSet", "redis")
+    kubelet.start("StatefulSet", "archive")
 
     def start_pods(programs):
         machine.programs = programs
@@ -66,7 +70,8 @@ def test_a_rolling_update_from_0_1_upgrades_the_store(helm, machine, model, rele
 
 def test_a_worker_whose_import_hangs_fails_its_startup_probe(helm, machine):
     (machine.home / "hangs.py").write_text("import time\nprint('importing', flush=True)\ntime.sleep(600)\n")
-    chart = helm.render({"module": "hangs", "redis": {"external": {"url": "redis://127.0.0.1:1"}}})
+    nowhere = {"redis": {"external": {"url": "redis://127.0.0.1:1"}}, "archive": {"enabled": False}}
+    chart = helm.render({"module": "hangs", **nowhere})
     worker = Kubelet(machine, chart, {}).start("Deployment", "worker-default")
     worker.process.wait_until(lambda: "importing" in worker.process.output, "the import to begin")
     spec = container_of(chart.one("Deployment", "worker-default"))

@@ -56,6 +56,8 @@ def test_lint(helm, values):
         ({"redis": {"external": {"url": "redis://:secret@cache"}}}, "holds a password"),
         ({"redis": {"external": {"url": "redis://cache", "urlSecret": {"name": "own"}}}}, "not both"),
         ({"redis": {"external": {"url": "redis://cache", "partitions": 6}}}, "needs a cluster"),
+        ({"archive": {"external": {"url": "sqlite:///archive.db"}}}, "url"),
+        ({"archive": {"external": {"url": "postgresql://me:secret@db"}}}, "archive.external.url holds"),
         ({"webhook": {"url": "https://backend.invalid"}}, "signingSecret"),
         ({"gateway": {"ingress": {"enabled": True}}}, "ingress.host"),
     ],
@@ -153,10 +155,11 @@ def test_a_release_whose_name_no_service_can_take_is_refused(helm, release):
     assert helm.render({"fullnameOverride": "agents"}, release=release).all("Service")
 
 
-def test_only_workers_get_provider_keys_and_the_webhook_secret(helm):
+def test_only_workers_get_provider_keys_the_webhook_secret_and_the_archive(helm):
     for workload in helm.render(EVERYTHING).workloads:
         text, is_worker = json.dumps(workload), "-worker-" in workload["metadata"]["name"]
         assert ("provider-keys" in text, "webhook-secret" in text) == (is_worker, is_worker)
+        assert ("TURNWHEEL_ARCHIVE_" in text) == is_worker
 
 
 def test_own_secrets_and_redis_replace_the_charts(helm):

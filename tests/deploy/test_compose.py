@@ -16,6 +16,7 @@ from turnwheel_worker.plumbing.local.process import until
 
 SECRETS = {
     "REDIS_PASSWORD": ODD_PASSWORD,
+    "ARCHIVE_PASSWORD": f"{ODD_PASSWORD}!",
     "TURNWHEEL_API_TOKENS": "a-token-for-this-test-and-nothing-else",
     "FLOWER_PASSWORD": "for Flower",
     "GRAFANA_PASSWORD": "for Grafana",
@@ -48,7 +49,7 @@ def test_no_secret_has_a_default(tmp_path, name):
 
 def test_services_are_confined_and_published_on_loopback_only(tmp_path):
     services = compose(tmp_path, SECRETS | {"OPENAI_API_KEY": "the-key"}, "compose.workspace.yaml")
-    assert set(services) == {"redis", "worker", "gateway", "flower", "prometheus", "grafana"}
+    assert set(services) == {"redis", "archive", "worker", "gateway", "flower", "prometheus", "grafana"}
     for name, service in services.items():
         assert (service["read_only"], service["cap_drop"]) == (True, ["ALL"])
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", ()))
@@ -67,8 +68,15 @@ def test_workers_get_only_the_policy_that_the_operator_set(tmp_path):
     }
 
 
+@pytest.mark.parametrize("url", ["postgresql://me@db.invalid/agents", ""])
+def test_the_archive_may_be_elsewhere_or_nowhere(tmp_path, url):
+    services = compose(tmp_path, SECRETS | {"TURNWHEEL_ARCHIVE_URL": url, "ARCHIVE_REPLICAS": "0"})
+    assert services["archive"]["deploy"]["replicas"] == 0
+    assert services["worker"]["environment"]["TURNWHEEL_ARCHIVE_URL"] == url
+
+
 def test_a_turn_runs_through_the_services(machine, model, tmp_path):
-    services = compose(tmp_path, SECRETS | model.environ)
+    services = compose(tmp_path, SECRETS | model.environ | {"TURNWHEEL_ARCHIVE_AFTER_SECONDS": "0.1"})
     started = []
 
     def start(name, port, mounts=None):
@@ -83,6 +91,7 @@ def test_a_turn_runs_through_the_services(machine, model, tmp_path):
     redis = start(
         "redis", published(services["redis"]), {services["redis"]["volumes"][0]["target"]: machine.volume()}
     )
+    start("archive", int(services["archive"]["expose"][0]))
     metrics_port = int(services["worker"]["expose"][0])
     workers = [start("worker", metrics_port) for _ in range(services["worker"]["deploy"]["replicas"])]
     gateway, flower = (start(name, published(services[name])) for name in ("gateway", "flower"))
@@ -92,6 +101,7 @@ def test_a_turn_runs_through_the_services(machine, model, tmp_path):
 
     check_redis(redis, ODD_PASSWORD, memory_limit=int(services["redis"]["mem_limit"]))
     run_a_turn(gateway, SECRETS["TURNWHEEL_API_TOKENS"], model)
+    until(machine.count_archived_turns, what="the turn to be archived")
     check_flower(flower, SECRETS["FLOWER_PASSWORD"], workers=2)
 
     def ask(path, **query):

@@ -43,12 +43,14 @@ EVERYTHING = {
 }
 
 OWN_SECRETS = {
+    "archive": {"external": {"urlSecret": {"name": "own"}}},
     "redis": {"external": {"urlSecret": {"name": "own"}}},
     "gateway": {"tokensSecret": {"name": "own"}},
     "flower": {"passwordSecret": {"name": "own"}},
 }
 
 WORKERS_ONLY = {
+    "archive": {"enabled": False},
     "redis": {
         "external": {"url": "redis+sentinel://a.invalid,b.invalid/agents"},
         "passwordSecret": {"name": "own", "key": "password"},
@@ -66,6 +68,8 @@ WORKSPACE = {"pools": {"default": {"queues": ["model", "tools"]}, "files": FILES
 POLICY = {
     "TURNWHEEL_TURN_RETENTION_SECONDS",
     "TURNWHEEL_SESSION_RETENTION_SECONDS",
+    "TURNWHEEL_ARCHIVE_AFTER_SECONDS",
+    "TURNWHEEL_ARCHIVE_RETENTION_SECONDS",
     "TURNWHEEL_MAX_BACKLOG",
     "TURNWHEEL_RATE_LIMITS",
 }

@@ -41,6 +41,7 @@ def worked(real_redis, tmp_path_factory):
         LocalRedis(directory / "redis", options=["--maxmemory", "100mb"]) as redis,
         make_fleet(redis.url, directory) as fleet,
     ):
+        fleet.environ["TURNWHEEL_ARCHIVE_URL"] = f"sqlite:///{directory}/archive.db"
         worker = Watched(fleet)
         fresh = worker.scrape()
         calls = [Call("echo", {"value": 1})]

@@ -8,6 +8,7 @@ import tempfile
 from contextlib import suppress
 from glob import glob
 from pathlib import Path
+from urllib.parse import quote
 
 import psutil
 import psycopg
@@ -25,7 +26,8 @@ def find_program(name):
 class LocalPostgres:
     """`options` are more arguments for the server. Leaving a `with` removes its data."""
 
-    def __init__(self, options=()):
+    def __init__(self, options=(), password=PASSWORD):
+        self.password = password
         # Not one of pytest's folders, which only their owner may enter.
         self.directory = Path(tempfile.mkdtemp(prefix="turnwheel-postgres-"))
         self.port = free_port()
@@ -38,11 +40,11 @@ class LocalPostgres:
             self._as_owner = ("setpriv", "--reuid", "nobody", "--regid", "nogroup", "--clear-groups")
 
     def url(self, database="postgres"):
-        return f"postgresql://turnwheel:{PASSWORD.replace('/', '%2F')}@127.0.0.1:{self.port}/{database}"
+        return f"postgresql://turnwheel:{quote(self.password, safe='')}@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
+    def new_database(self, name=None):
         """Gives its URL."""
-        name = f"archive_{os.urandom(4).hex()}"
+        name = name or f"archive_{os.urandom(4).hex()}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
@@ -75,7 +77,7 @@ class LocalPostgres:
         (self._data / "postmaster.pid").unlink(missing_ok=True)
 
     def _initialise(self):
-        (secret := self.directory / "password").write_text(PASSWORD)
+        (secret := self.directory / "password").write_text(self.password)
         secret.chmod(0o644)
         options = ("--username=turnwheel", f"--pwfile={secret}", "--auth=scram-sha-256", "--no-sync")
         command = (*self._as_owner, find_program("initdb"), *options, "--locale=C", "-E", "UTF8", self._data)

@@ -120,12 +120,20 @@ class TurnStore:
 
     def request(self, turn_id: str) -> JsonObject:
         stored = self.stored_request(turn_id)
-        state, options, first = stored.state, loads(stored.options), stored.input
-        if "resumes" in state:
-            return {"input": [], "resumes": state["resumes"], **options}
+        options = loads(stored.options)
+        if resumes := stored.state.get("resumes"):
+            return {"input": [], "resumes": resumes, **options}
+        first = self.first_entry(stored)
+        return {"input": first and first["content"], **options}
+
+    def first_entry(self, turn: StoredRequest) -> JsonObject | None:
+        """`None` once its session has expired, or has been restored from a backup that is older than it."""
+        state, stored = turn.state, turn.input
         if (position := state.get("turn_from")) is not None:
-            first = next(self.stored_entries(state["scope"], position, position + 1), None)
-        return {"input": first and loads(first)["content"], **options}
+            stored = next(self.stored_entries(state["scope"], position, position + 1), None)
+        entry: JsonObject = loads(stored or b"{}")
+        # One that resumes a turn which never started has that one's input, under that one's id.
+        return entry if entry.get("turn_id") == state.get("input_of", turn.turn_id) else None
 
     def stored_entries(self, scope: str, start: int, stop: int) -> Iterator[bytes]:
         """Also of a scope that only the archive remembers."""

@@ -44,6 +44,7 @@ class WorkerSettings(Settings):
 
     #: PostgreSQL or SQLite, where ended turns and idle sessions go.
     archive_url: str | None = setting(None, str, secret=True)
+    archive_password: str | None = setting(None, str, secret=True)
     # Part of the fleet's policy.
     archive_after_seconds: float = setting(300.0, seconds)
     archive_retention_seconds: float = setting(0.0, seconds)

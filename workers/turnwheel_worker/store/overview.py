@@ -59,6 +59,9 @@ class Policy:
 
 @dataclass(frozen=True)
 class ArchiveState:
+    id: str
+    #: Where the last worker to start found it.
+    location: str
     #: Ended turns and idle histories that are still in Redis.
     backlog: int
     #: Deletions that have yet to reach the database.
@@ -169,7 +172,13 @@ def _worker(id: str, described: JsonObject) -> WorkerState:
 
 def _archive(found: JsonObject) -> ArchiveState:
     overdue = max(found["unarchived_age"] - float(found["meta"]["archive_after"]), found["erasure_age"])
-    return ArchiveState(found["unarchived"], found["erasures"], overdue / 1000)
+    return ArchiveState(
+        found["meta"]["archive"],
+        found["meta"]["archive_location"],
+        found["unarchived"],
+        found["erasures"],
+        overdue / 1000,
+    )
 
 
 def _blocked(field: str, count: str) -> Blocked:

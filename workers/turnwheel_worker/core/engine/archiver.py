@@ -29,7 +29,7 @@ def database_for(settings: WorkerSettings) -> Database | None:
         return None
     from turnwheel_worker.store.archive.database import Database
 
-    return Database(settings.archive_url, settings.prefix)
+    return Database(settings.archive_url, settings.prefix, settings.archive_password)
 
 
 class Archiver:

@@ -94,8 +94,8 @@ class _Files:
 
 def _read(store: TurnStore, stored: StoredRequest, view: View, until: int) -> None:
     view.extend(map(decode, store.stored_entries(stored.state["scope"], 0, until)))
-    if view.end < until:
-        raise NotFoundError(f"The session of {stored.turn_id} has expired.", code="session_not_found")
+    if view.end < until or not store.first_entry(stored):
+        raise NotFoundError(f"The history of {stored.turn_id} is gone.", code="session_not_found")
 
 
 def _doubted(body: bytes, reason: str) -> bytes:

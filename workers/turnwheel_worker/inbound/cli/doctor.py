@@ -20,11 +20,12 @@ from turnwheel_worker.inbound.cli.common import ExitCode, json_option, print_jso
 def doctor(
     target: str | None, ask: bool, models: tuple[str, ...], redis_url: str | None, as_json: bool
 ) -> None:
-    """Check Redis, keys, queues and sandboxes, and MODULE's MCP servers.
+    """Check Redis, the archive, keys, queues and sandboxes, and MODULE's MCP servers.
 
     Run it where a worker runs, with the worker's environment. It exits with 1 if it finds a problem.
     """
-    from turnwheel_worker.inbound.monitoring.checks import Verdict, examine
+    from turnwheel_worker.inbound.monitoring.checks import examine
+    from turnwheel_worker.inbound.monitoring.findings import Verdict
 
     # The findings say what would be logged, and stdout is theirs even if the operator's module prints.
     logging.getLogger().addHandler(logging.NullHandler())

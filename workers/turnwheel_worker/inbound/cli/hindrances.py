@@ -11,6 +11,7 @@ _REASONS = {
     Blocker.WORKER: "no worker that has its key and tools has a free slot",
     Blocker.RATE: "the model's rate is used up for now",
     Blocker.PROVIDER: "the provider is failing, and will be asked again",
+    Blocker.ARCHIVE: "its history has yet to come back from the archive",
     Blocker.APPROVAL: "a call waits for someone to approve or deny it",
     Blocker.ANSWER: "a call waits for its answer",
 }

@@ -17,6 +17,8 @@ from turnwheel_worker.inbound.cli.inspecting import age, connected, print_turns,
 from turnwheel_worker.store.overview import Overview, Policy, Snapshot
 
 _OLDEST_SHOWN = 5
+#: In seconds. Gathering a batch for the archive takes a few.
+_WORTH_SAYING = 10
 _BLOCKED_BY = {
     "provider": "waiting for %s, which is failing",
     "rate": "waiting for a rate limit of %s",
@@ -87,6 +89,12 @@ def _print_totals(fleet: Snapshot) -> None:
     if fleet.memory_bytes is not None:
         share = "" if fleet.memory_ratio is None else f", {fleet.memory_ratio:.0%} of its limit"
         print_line(f"Redis: {fleet.memory_bytes / 2**20:,.0f} MiB{share}")
+    if archive := fleet.archive:
+        erasures = f" and {archive.erasures:,} deletions to apply" if archive.erasures else ""
+        late = f", {age(archive.overdue_seconds)} behind" if archive.overdue_seconds >= _WORTH_SAYING else ""
+        print_line(
+            f"Archive: {one_line(archive.location)}, with {archive.backlog:,} yet to move{erasures}{late}"
+        )
 
 
 def _print_policy(policy: Policy) -> None:

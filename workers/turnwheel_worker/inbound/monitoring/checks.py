@@ -4,8 +4,6 @@ import asyncio
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,6 +11,8 @@ from turnwheel.catalog.names import KEY_VARIABLES
 from turnwheel.errors import TurnwheelError
 from turnwheel.store.partition import Links, Partitions
 from turnwheel_worker.core.settings import WorkerSettings
+from turnwheel_worker.inbound.monitoring.archive_checks import check_archive
+from turnwheel_worker.inbound.monitoring.findings import Finding, Verdict
 from turnwheel_worker.inbound.monitoring.provider_checks import ask_each
 from turnwheel_worker.loading import load_runtime
 from turnwheel_worker.mcp import McpServer
@@ -28,20 +28,6 @@ from turnwheel_worker.tools.codemode import Sandbox
 _NEARLY_FULL = 0.75
 #: A local server may have to load its model first.
 _PATIENCE_SECONDS = 60
-
-
-class Verdict(StrEnum):
-    OK = "ok"
-    SKIPPED = "skipped"
-    WARNING = "warning"
-    PROBLEM = "problem"
-
-
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    verdict: Verdict
-    detail: str
 
 
 _Results: TypeAlias = Iterator[tuple[Verdict, str]]
@@ -60,6 +46,7 @@ def examine(target: str | None, redis_url: str | None, ask: Sequence[str] | None
         with closing(links):
             yield from _run("redis", _redis(links, settings))
             yield from _run("queues", _queues(links))
+            yield from _run("archive", check_archive(links, settings, is_worker=target is not None))
         yield from _run(
             "catalog", _catalog(setup, overrides := settings.catalog, is_whole=isinstance(runtime, Runtime))
         )

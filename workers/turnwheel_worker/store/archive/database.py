@@ -46,9 +46,9 @@ class Database:
 
     tables: Tables
 
-    def __init__(self, url: str, prefix: str) -> None:
+    def __init__(self, url: str, prefix: str, password: str | None = None) -> None:
         try:
-            self._dialect = dialect_for(url)
+            self._dialect = dialect_for(url, password)
         except ValueError as error:
             raise ConfigurationError(f"{SETTING} {error}.") from None
         self.location = self._dialect.location
@@ -81,18 +81,29 @@ class Database:
     def claim(self, id: str) -> None:
         """For a fleet that has no archive yet, whose retention must not be applied to another's records."""
         with self._transaction("alone") as connection:
-            if _version(connection) is None:
-                return
-            owner = connection.exec_driver_sql("SELECT id FROM turnwheel_archive").scalar()
-            if owner is None:
+            if _version(connection) and self._is_ownerless(connection, id):
                 self._write_identity(connection, id)
-            elif owner != id and connection.exec_driver_sql("SELECT id FROM turnwheel_turns LIMIT 1").first():
-                raise ConfigurationError(
-                    f"{SETTING} names {self.location}, which has the history of another fleet than this "
-                    "Redis's. If that one's Redis is lost for good, hand it over with the SQL "
-                    "`DELETE FROM turnwheel_archive`. This fleet's retention then applies to it.",
-                    code="wrong_archive",
-                )
+
+    def examine(self, *, is_claiming: bool) -> tuple[bool, list[str]]:
+        """Raise what a worker would, and change nothing. Gives whether it is empty, and unsafe settings."""
+        with self._transaction("reading") as connection:
+            version = self._usable_version(connection)
+            if version and not (is_claiming and self._is_ownerless(connection, None)):
+                self._identify(connection)
+            return version is None, self._dialect.unsafe_settings(connection)
+
+    def _is_ownerless(self, connection: sa.Connection, claimant: str | None) -> bool:
+        """Raises if it has another fleet's turns."""
+        owner = connection.exec_driver_sql("SELECT id FROM turnwheel_archive").scalar()
+        has_turns = connection.exec_driver_sql("SELECT id FROM turnwheel_turns LIMIT 1").first()
+        if has_turns and owner not in (None, claimant):
+            raise ConfigurationError(
+                f"{SETTING} names {self.location}, which has the history of another fleet than this "
+                "Redis's. If that one's Redis is lost for good, hand it over with the SQL "
+                "`DELETE FROM turnwheel_archive`. This fleet's retention then applies to it.",
+                code="wrong_archive",
+            )
+        return owner is None
 
     @contextmanager
     def transaction(self, access: Access) -> Iterator[sa.Connection]:
@@ -132,15 +143,19 @@ class Database:
             ) from None
         self._answered_at = time.monotonic()
 
-    def _migrate(self, connection: sa.Connection) -> None:
-        logging.getLogger("alembic").setLevel(logging.WARNING)
-        from alembic import command, config
-
+    def _usable_version(self, connection: sa.Connection) -> str | None:
         version = _version(connection)
         if version is None and self.id:
             raise self.is_not_the_fleets()
         if version not in (None, *_versions()):
             raise ConfigurationError(f"{SETTING} names an archive of a later release. Upgrade turnwheel.")
+        return version
+
+    def _migrate(self, connection: sa.Connection) -> None:
+        logging.getLogger("alembic").setLevel(logging.WARNING)
+        from alembic import command, config
+
+        version = self._usable_version(connection)
         settings = config.Config(attributes={"connection": connection, "version_table": _VERSION_TABLE})
         settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
         command.upgrade(settings, "head")
@@ -153,7 +168,8 @@ class Database:
         connection.execute(statement, {"id": id, "prefix": self._prefix})
 
     def _identify(self, connection: sa.Connection) -> str:
-        id, prefix = connection.execute(self.tables.archive.select()).first() or ("", self._prefix)
+        found = connection.exec_driver_sql("SELECT id, prefix FROM turnwheel_archive").first()
+        id, prefix = found or ("", self._prefix)
         if prefix != self._prefix:
             raise ConfigurationError(
                 f"{SETTING} names the archive of the fleet whose prefix is {prefix}. Give each its own."

@@ -44,6 +44,9 @@ class Sqlite:
     def lock(self, connection: sa.Connection, names: Sequence[str]) -> set[str]:
         return set(names)  # It has one writer at a time.
 
+    def unsafe_settings(self, connection: sa.Connection) -> list[str]:
+        return []  # They are ours.
+
     def insert(self, connection: sa.Connection, table: sa.Table, rows: Sequence[JsonObject]) -> None:
         connection.execute(table.insert(), rows)
 
@@ -89,6 +92,12 @@ class Postgres:
         query = "SELECT n FROM unnest(%s::text[]) n WHERE pg_try_advisory_xact_lock(hashtextextended(n, 0))"
         return set(connection.exec_driver_sql(query, (list(names),)).scalars())
 
+    def unsafe_settings(self, connection: sa.Connection) -> list[str]:
+        query = (
+            "SELECT name FROM pg_settings WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'"
+        )
+        return list(connection.exec_driver_sql(query).scalars())
+
     def insert(self, connection: sa.Connection, table: sa.Table, rows: Sequence[JsonObject]) -> None:
         """By COPY, which takes a fraction of the CPU on both sides."""
         types = (table.c[name].type.__visit_name__ for name in rows[0])
@@ -107,7 +116,7 @@ def _engine(url: sa.URL, **options: Any) -> sa.Engine:
     )
 
 
-def dialect_for(text: str) -> Sqlite | Postgres:
+def dialect_for(text: str, password: str | None = None) -> Sqlite | Postgres:
     """Raises `ValueError`, with the end of a sentence about the URL that shows none of it."""
     try:
         url = sa.make_url(text)
@@ -115,7 +124,7 @@ def dialect_for(text: str) -> Sqlite | Postgres:
         url = sa.URL.create("unknown")
     # What follows an unescaped `@` in a password would be taken for the host, and shown in errors.
     if url.get_backend_name() in ("postgres", "postgresql") and text.count("@") <= bool(url.username):
-        return Postgres(url)
+        return Postgres(url.set(password=url.password or password))
     if url.get_backend_name() == "sqlite":
         return Sqlite(url)
     raise ValueError(
