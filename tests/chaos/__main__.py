@@ -18,7 +18,7 @@ from turnwheel_worker.plumbing.local.process import interrupt_on_termination
 @click.option("--turns", type=click.IntRange(1), default=10_000)
 @click.option("--faults", type=click.IntRange(0), default=200)
 @click.option("--seed", default=1, help="Fixes the turns and the order of faults, but not their timing.")
-@click.option("--rate", type=click.IntRange(1), default=30, help="Turns submitted each second.")
+@click.option("--rate", type=click.IntRange(1), default=28, help="Callers that arrive each second.")
 @click.option("--sentinel", is_flag=True, help="Use two replicas and three Sentinels, and fail over.")
 @click.option("--cluster", is_flag=True, help="Use a Redis Cluster, kill its primaries and move its slots.")
 @click.option("--archive/--no-archive", default=True, help="Archive to a PostgreSQL of the run's own.")

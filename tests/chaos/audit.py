@@ -7,12 +7,13 @@ from collections import defaultdict
 from pprint import pformat
 
 from tests.chaos import records
-from tests.chaos.callers import PATIENCE_SECONDS, persist
 from tests.chaos.checks import effects, spend, tenants, turns
 from tests.chaos.features import Tally
+from tests.chaos.patience import PATIENCE_SECONDS, persist
 from tests.chaos.plans import OPERATOR, TENANTS
 from turnwheel import Usage
 from turnwheel.errors import NotFoundError
+from turnwheel_worker.plumbing.local.process import until
 
 
 class Audit:
@@ -24,7 +25,7 @@ class Audit:
         self._rig, self._model, self._complain, self._crowded = rig, model, complain, crowded
         self._lock = threading.Lock()
         # Each tenant's.
-        self._turn_ids = defaultdict(list)
+        self._reports = defaultdict(dict)
         self._billed = defaultdict(lambda: defaultdict(Usage))
         self._estimated = defaultdict(Usage)
 
@@ -35,11 +36,13 @@ class Audit:
         try:
             client = self._rig.client_of(plan.tenant)
             for sighting in visit.turns:
-                problems += self._wait_until_archived(visit, sighting)
-                roots.append(records.read(persist(client.turn, sighting.id), sighting.task, plan))
+                roots.append(self._read(visit, sighting))
             if roots:
                 problems += self._check_records(visit, roots, list(bills))
-                problems += self._probe(client, plan, roots) if plan.is_probed else ()
+            if visit.was_deleted:
+                problems += tenants.check_deleted(client, visit)
+            elif roots and plan.is_probed:
+                problems += self._probe(client, plan, roots)
         except NotFoundError as error:
             problems.append(f"a turn is lost: {error}")
         except Exception:
@@ -50,16 +53,25 @@ class Audit:
             for problem in problems:
                 self._complain(f"plan {plan.number}: {problem} (see {evidence.name})")
 
-    def _wait_until_archived(self, visit, sighting):
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while self._rig.archive and sighting.told:
-            if persist(self._rig.is_archived, sighting.id):
-                visit.features.append("turns checked from the archive")
-                return
-            if time.monotonic() > deadline:
-                yield f"{sighting.id} is never archived"
-                return
-            time.sleep(0.25)
+    def _read(self, visit, sighting):
+        """Reading the archive is dear, so most turns are checked as they were read when they ended.
+
+        Of those, `check_whole` reads only the reports again.
+        """
+        rig, told = self._rig, sighting.told
+        is_enough = told and told.is_final and not visit.plan.is_probed
+        if visit.was_deleted or (
+            is_enough and (not rig.fails_over or persist(sighting.turn.report) == told.report)
+        ):
+            return told
+        if told and rig.archive:
+            until(
+                lambda: persist(rig.is_archived, sighting.turn.id) or time.sleep(0.25),
+                PATIENCE_SECONDS,
+                f"{sighting.turn.id} to be archived",
+            )
+            visit.features.append("turns read whole from the archive")
+        return records.read(sighting.turn, sighting.task, visit.plan)
 
     def _check_records(self, visit, roots, bills):
         rig, plan, charged = self._rig, visit.plan, []
@@ -82,7 +94,8 @@ class Audit:
 
         with self._lock:
             self.tally.note(visit, roots)
-            self._turn_ids[plan.tenant] += [record.report.id for record in everything]
+            if not visit.was_deleted:
+                self._reports[plan.tenant] |= {each.report.id: _digest(each.report) for each in everything}
             self._estimated[plan.tenant] += spend.total(root.report.interrupted_usage for root in roots)
             for bill in charged:
                 self._billed[plan.tenant][bill.model] += bill.usage
@@ -102,15 +115,22 @@ class Audit:
         fleet = self._rig.fleet
         problems = [*self.effects.check_rest(), *self._rig.check_workers()]
         for tenant in TENANTS:
+            listed = persist(self._listing_of, tenant)
+            problems += tenants.check_listing(tenant, listed, self._reports[tenant])
+            self.tally.features["reports listed at the end"] += len(listed)
             if tenant != OPERATOR:
-                client = self._rig.client_of(tenant)
                 rows = persist(fleet.client.spend, tenant)
                 problems += spend.check_tenant(tenant, rows, self._billed[tenant], self._estimated[tenant])
-                listed = persist(lambda client=client: [report.id for report in client.turns()])
-                problems += tenants.check_listing(tenant, listed, self._turn_ids[tenant])
         for problem in problems:
             self._complain(problem)
         self.check_provider()
+
+    def _listing_of(self, tenant):
+        """The operator's has every tenant's turns too, and those that the faults submit."""
+        reports = self._rig.client_of(tenant).turns()
+        if tenant == OPERATOR:
+            reports = (report for report in reports if not report.tenant and not report.labels)
+        return [(report.id, _digest(report)) for report in reports]
 
     def check_provider(self):
         provider = self._rig.fleet.model
@@ -119,3 +139,7 @@ class Audit:
             self._complain(f"the provider refused a history: {provider.refusals.pop(0)}")
         while provider.script_errors:
             self._complain(f"the model could not follow a history: {provider.script_errors.pop(0)!r}")
+
+
+def _digest(report):
+    return hash(repr(report))

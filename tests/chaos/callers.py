@@ -4,12 +4,12 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from tests.chaos import records
+from tests.chaos.patience import PATIENCE_SECONDS, persist
 from tests.chaos.plans import Plan, Task
-from turnwheel import TurnReport
-from turnwheel.errors import ConflictError, NotFoundError, UnavailableError, WaitTimeoutError
+from turnwheel import Turn
+from turnwheel.errors import ConflictError, NotFoundError, WaitTimeoutError
 
-#: A turn that shows no sign of life for this long is stuck.
-PATIENCE_SECONDS = 90
 _LOOK_AGAIN_SECONDS = 10
 _MOST_RESUMPTIONS = 3
 
@@ -18,12 +18,12 @@ _MOST_RESUMPTIONS = 3
 class Sighting:
     """A root turn, as its caller knows it."""
 
-    id: str
+    turn: Turn
     #: What it answers, if it completes.
     task: Task
     is_resumption: bool = False
-    #: The final report that the caller was given.
-    told: TurnReport | None = None
+    #: What it read as the turn ended, with the final report that it was given.
+    told: records.Record | None = None
 
 
 @dataclass
@@ -33,21 +33,10 @@ class Visit:
     plan: Plan
     turns: list[Sighting] = field(default_factory=list)
     was_steered: bool = False
+    was_deleted: bool = False
     #: What it did that the records do not show.
     features: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
-
-
-def persist(operation, *arguments, **options):
-    """Try again while Redis or the archive is away, as a caller is told to."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while True:
-        try:
-            return operation(*arguments, **options)
-        except UnavailableError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.2)
 
 
 def visit(rig, model, plan):
@@ -72,25 +61,35 @@ class _Caller:
             self._model.must_recall[plan.number] = history
             if persist(self._rig.is_history_archived, *session):
                 self.visit.features.append("archived sessions continued")
-        turns = [self._once(self._client.submit, plan.task.prompt, **plan.options)]
-        seen.append(Sighting(turns[0].id, plan.task))
+        seen.append(Sighting(self._once(self._client.submit, plan.task.prompt, **plan.options), plan.task))
         if plan.cancels:
             time.sleep(plan.pause)
-            persist(turns[0].cancel)
+            persist(seen[0].turn.cancel)
         elif plan.correction:
             time.sleep(plan.pause)
-            turns += self._steer()
-        for turn, sighting in zip(turns, seen, strict=True):
-            sighting.told = self._follow(turn)
+            self._steer()
+        for sighting in seen:
+            sighting.told = self._record(sighting)
 
-        turn = turns[-1]
         for _ in range(_MOST_RESUMPTIONS if plan.resumes_after is not None else 0):
-            if seen[-1].told.status == "completed" or not (turn := self._resume(turn)):
+            if seen[-1].told.report.status == "completed" or not (turn := self._resume(seen[-1].turn)):
                 break
-            seen.append(Sighting(turn.id, seen[-1].task, is_resumption=True))
-            seen[-1].told = self._follow(turn)
-        if plan.shares_session and seen[-1].told.status == "completed":
+            seen.append(Sighting(turn, seen[-1].task, is_resumption=True))
+            seen[-1].told = self._record(seen[-1])
+        if plan.shares_session and seen[-1].told.report.status == "completed":
             self._model.answered[session] = seen[-1].task.prompt
+        if plan.deletes_after is not None:
+            self._delete()
+
+    def _delete(self):
+        """About when the archive is copying it. What was read by then is all that the audit has."""
+        time.sleep(self._plan.deletes_after)
+        # Cancelling an ended turn changes nothing, but its answer is one that no failover undoes.
+        if all(
+            each.told.is_final and persist(each.turn.cancel) == each.told.report for each in self.visit.turns
+        ):
+            persist(self._client.delete_session, self._plan.options["session"])
+            self.visit.was_deleted = True
 
     def _once(self, operation, *arguments, **options):
         turn = persist(operation, *arguments, **options)
@@ -99,18 +98,17 @@ class _Caller:
         return turn
 
     def _steer(self):
-        """Gives the message's own turn, if it came too late to steer."""
+        """A message that comes too late to steer has a turn of its own."""
         plan, first = self._plan, self.visit.turns[0]
         options = plan.options | {
             "if_busy": "steer",
             "request_id": plan.options["request_id"] + "-correction",
         }
         turn = self._once(self._client.submit, plan.correction.prompt, **options)
-        if turn.id != first.id:
-            self.visit.turns.append(Sighting(turn.id, plan.correction))
-            return [turn]
-        self.visit.was_steered, first.task = True, plan.correction
-        return []
+        if turn.id != first.turn.id:
+            self.visit.turns.append(Sighting(turn, plan.correction))
+        else:
+            self.visit.was_steered, first.task = True, plan.correction
 
     def _resume(self, turn):
         time.sleep(self._plan.resumes_after)
@@ -128,6 +126,9 @@ class _Caller:
         if is_archived:
             self.visit.features.append("archived turns resumed")
         return resumed
+
+    def _record(self, sighting):
+        return records.read(sighting.turn, sighting.task, self._plan, self._follow(sighting.turn))
 
     def _follow(self, turn):
         if not self._plan.reads_events:

@@ -9,9 +9,9 @@ from functools import partial
 
 import redis
 
-from tests.chaos.callers import persist
 from tests.chaos.model import ORDER, TROUBLES
 from tests.chaos.network import some
+from tests.chaos.patience import persist
 from tests.chaos.redis_limits import fill_redis
 from tests.chaos.rig import MORTAL_WORKERS, node_prefix
 from tests.chaos.stores import LONGEST_REPAIR
@@ -38,12 +38,12 @@ class Faults:
         #: Each fault's weight and function.
         self.kinds = {
             "worker killed": (4, self._kill_worker),
-            "all workers killed": (1, self._kill_all_workers),
+            "all workers killed": (0.5, self._kill_all_workers),
             "worker frozen": (2, self._freeze_worker),
-            "worker restarted": (3, self._restart_worker),
+            "worker restarted": (2, self._restart_worker),
             "a tool keeps the GIL": (0.5, self._hog),
             "a tool blocks the loop": (2, self._block_loop),
-            "a tool kills its worker": (2, self._poison),
+            "a tool kills its worker": (1, self._poison),
             "connections cut": (2, self._on_server(self._cut_connections)),
             "scripts flushed": (1, self._on_server(self._flush_scripts)),
             "Redis full": (1, self._on_server(self._fill_redis)),
@@ -135,7 +135,9 @@ class Faults:
         deadline = time.monotonic() + LONGEST_REPAIR
         while not fleet.effects.is_open(reached):
             assert time.monotonic() < deadline, f"no call reached a worker: see {worker.log}"
-            turn = persist(partial(fleet.submit, prompt, request_id=os.urandom(8).hex()))
+            turn = persist(
+                partial(fleet.submit, prompt, request_id=os.urandom(8).hex(), labels={"fault": name})
+            )
             while not (fleet.effects.is_open(reached) or persist(turn.report).status.ended):
                 time.sleep(0.1)
         return turn

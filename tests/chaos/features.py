@@ -11,6 +11,7 @@ MIX = (
     "approvals",
     "turns steered",
     "turns cancelled",
+    "sessions deleted",
     "resumptions completed",
     "compactions by trimming",
     "compactions by a summary",
@@ -20,7 +21,7 @@ MIX = (
     "session names shared by tenants",
     "requests with a tenant's own key",
 )
-ARCHIVE_MIX = ("turns checked from the archive", "archived sessions continued", "archived turns resumed")
+ARCHIVE_MIX = ("turns read whole from the archive", "archived sessions continued", "archived turns resumed")
 _NAMES_REMEMBERED = 5000
 
 
@@ -34,6 +35,7 @@ class Tally:
     def note(self, visit, roots):
         features, plan = self.features, visit.plan
         features.update(visit.features)
+        features["sessions deleted"] += visit.was_deleted
         features["turns steered"] += visit.was_steered
         features["steering messages queued instead"] += bool(plan.correction) and not visit.was_steered
         for what, name in (

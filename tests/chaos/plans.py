@@ -69,6 +69,8 @@ class Plan:
     pause: float = 0
     #: How long after a turn has stopped the caller resumes it, if it does.
     resumes_after: float | None = None
+    #: How long after its turns have ended the caller deletes its session, if it does.
+    deletes_after: float | None = None
     submits_twice: bool = False
     approves: bool = True
     reads_events: bool = True
@@ -157,10 +159,12 @@ def _choose_manner(plan, chance):
     plan.pause = chance.random() * 0.8
     if chance.random() < 0.8:
         plan.resumes_after = chance.choice([0, 0, 5])
+    if "session" in plan.options and not plan.shares_session and chance.random() < 0.5:
+        plan.deletes_after = chance.uniform(0, 4)
     plan.submits_twice = chance.random() < 0.1
     plan.approves = chance.random() < 0.8
     plan.reads_events = chance.random() < 0.3 or "wire" in repr(plan.tasks)
-    plan.is_probed = chance.random() < 0.2 or plan.correction is not None
+    plan.is_probed = chance.random() < (0.3 if "session" in plan.options else 0.05)
 
 
 class _Writer:

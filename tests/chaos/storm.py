@@ -20,7 +20,7 @@ from tests.chaos.plans import plan_for
 from tests.chaos.redis_limits import ScriptWatch
 from tests.chaos.vitals import Vitals, growth, medians
 
-_MOST_CALLERS, _MOST_FAULTS_AT_ONCE, _AUDITORS = 300, 8, 6
+_MOST_CALLERS, _MOST_FAULTS_AT_ONCE, _AUDITORS = 200, 8, 8
 #: A visit is checked this long after its end, so that a frozen worker has woken and done what it would.
 _SETTLING_SECONDS = 30
 _PROGRESS_SECONDS = 20
@@ -54,7 +54,8 @@ class Storm:
         self._vitals = Vitals(rig.veteran.pid)
         #: Visits that have ended, each with the time, until they are checked.
         self._settling = deque()
-        self._begun = 0
+        #: Plans that have begun, and the root turns that they are known to have made.
+        self._begun = self._turns = 0
         self._is_calm, self._is_over = threading.Event(), threading.Event()
         self._began = time.monotonic()
 
@@ -90,9 +91,10 @@ class Storm:
     def _call_all(self, turns, rate):
         callers, next_at, told_at = _Crowd(_MOST_CALLERS), time.monotonic(), time.monotonic()
         try:
-            while self._begun < turns or not self._is_calm.is_set():
+            while self._turns < turns or not self._is_calm.is_set():
                 callers.start(self._call, plan_for(self._seed, self._begun))
                 self._begun += 1
+                self._turns += 1
                 self.audit.check_provider()
                 now = time.monotonic()
                 if now > told_at + _PROGRESS_SECONDS:
@@ -107,12 +109,13 @@ class Storm:
 
     def _call(self, plan):
         seen = visit(self._rig, self.model, plan)
+        self._turns += len(seen.turns[1:])
         self._settling.append((time.monotonic(), seen))
 
     def _inflict_all(self, turns, faults):
         with _Crowd(_MOST_FAULTS_AT_ONCE) as vandals:
             for index, name in enumerate(self.faults.schedule(faults, random.Random(self._seed)), 1):
-                while self._begun < 0.9 * turns * index / faults:
+                while self._turns < 0.9 * turns * index / faults:
                     time.sleep(0.05)
                 vandals.start(self._inflict, name, random.Random(f"{self._seed} fault {index}"))
         self._is_calm.set()
@@ -140,8 +143,8 @@ class Storm:
     def _progress(self):
         own, others = _cpu_seconds()
         return (
-            f"-- {time.monotonic() - self._began:.0f} s: {self._begun:,} plans begun, "
-            f"{self.audit.tally.endings.total():,} turns checked, {self.inflicted.total()} faults, "
+            f"-- {time.monotonic() - self._began:.0f} s: {self._turns:,} turns, "
+            f"{self.audit.tally.endings.total():,} checked, {self.inflicted.total()} faults, "
             f"{len(self.violations)} violations. CPU: {own:.0f} s here and {others:.0f} s in the fleet. "
             f"{psutil.Process().memory_info().rss >> 20} MiB here."
         )

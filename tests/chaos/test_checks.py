@@ -12,7 +12,7 @@ import pytest
 
 from tests.chaos import records
 from tests.chaos.audit import Audit
-from tests.chaos.callers import Sighting, visit
+from tests.chaos.callers import visit
 from tests.chaos.checks.effects import is_false_alarm, is_needlessly_unknown
 from tests.chaos.model import check_request
 from tests.chaos.plans import plan_for
@@ -42,14 +42,14 @@ class Calm:
         self.rig = rig
         self.storm = Storm(rig, seed=SEED)
         chosen = [
-            *islice(plans(lambda p: p.is_probed and "session" in p.options and "charge" in repr(p.tasks)), 1),
+            *islice(plans(lambda p: "session" in p.options and "charge" in repr(p.tasks)), 1),
             *islice(plans(lambda p: "agent" in p.options and "session" not in p.options), 1),
         ]
+        chosen = [replace(plan, is_probed=True) for plan in chosen]
         with ThreadPoolExecutor() as callers:
             self.visits = list(callers.map(lambda plan: visit(rig, self.storm.model, plan), chosen))
         self.bills, self.rows = copy.deepcopy(self.storm.model.bills), rig.fleet.effects.rows()
-        self.client = rig.client_of("acme")
-        self.turn = self.client.turn(self.visits[0].turns[0].id)
+        self.turn = self.visits[0].turns[0].turn
         self.charge = next(receipt for receipt in self.turn.receipts() if receipt.name == "charge")
 
     def violations(self, visits=None):
@@ -137,6 +137,8 @@ def failed_with(code):
     [
         (in_report(status=TurnStatus.RUNNING), "is stuck"),
         (in_report(citations=({},)), "its caller was told"),
+        (in_report(citations=({},)), "has reports that have changed"),
+        (in_receipts("tool", attempts=2), "reads otherwise than when it ended"),
         (in_report(text="Something else."), "ended with the text"),
         (in_report(text="Something else."), "and its child completed"),
         (in_report(status=TurnStatus.CANCELLED, stop_reason="cancelled"), "for no fault of the run"),
@@ -177,9 +179,18 @@ def test_effects_that_are_missing_doubled_or_unaccounted_for_are_found(calm):
 
 def test_turns_that_are_lost_or_unasked_for_are_found(calm):
     first = calm.visits[0]
-    assert "a turn is lost" in calm.violations([replace(first, turns=[Sighting("turn_" + "0" * 24, None)])])
+    with calm.rig.redis() as server:
+        server.rename(key := calm.rig.keys[0].turn + calm.turn.id, "hidden")
+        lost, unlisted = (
+            calm.violations(),
+            calm.violations([replace(first, plan=replace(first.plan, is_probed=False))]),
+        )
+        server.rename("hidden", key)
+    assert ("a turn is lost" in lost, "has lost turns" in unlisted) == (True, True)
+    found = calm.violations([replace(first, was_deleted=True)])
+    assert ("a deleted turn is back" in found, "a deleted session is back" in found) == (True, True)
     assert "turns of others" in calm.violations([first])
-    other = replace(calm.visits[1].plan, is_probed=True, tasks=calm.visits[1].plan.tasks | first.plan.tasks)
+    other = replace(calm.visits[1].plan, tasks=calm.visits[1].plan.tasks | first.plan.tasks)
     assert "one request became two turns" in calm.violations([replace(first, plan=other)])
 
 

@@ -1,8 +1,8 @@
-"""Nothing is seen across tenants. The provider's script checks what models are sent."""
+"""Nothing is seen across tenants, or once it is deleted. `model.py` checks what models are sent."""
 
 from contextlib import suppress
 
-from tests.chaos.callers import persist
+from tests.chaos.patience import persist
 from tests.chaos.plans import MARK, OPERATOR
 from turnwheel.errors import NotFoundError
 
@@ -25,11 +25,23 @@ def check_hidden(neighbour, turn_id):
         yield f"seen across tenants: another tenant found {turn_id}"
 
 
+def check_deleted(client, visit):
+    with suppress(NotFoundError):
+        yield f"a deleted turn is back: {persist(visit.turns[-1].turn.report).id}"
+    with suppress(NotFoundError):
+        if persist(client.transcript, session := visit.plan.options["session"]):
+            yield f"a deleted session is back: {session}"
+
+
 def check_listing(tenant, listed, known):
-    """Both are lists of turns' ids."""
-    if strangers := set(listed) - set(known):
-        yield f"{tenant}'s listing has {len(strangers)} turns of others: {sorted(strangers)[:5]}"
-    if missing := set(known) - set(listed):
-        yield f"{tenant}'s listing has lost {len(missing)} turns: {sorted(missing)[:5]}"
-    if len(set(listed)) != len(listed):
-        yield f"{tenant}'s listing has {len(listed) - len(set(listed))} turns twice"
+    """`listed` has pairs of a turn's id and its report's digest. `known` maps one to the other."""
+    ids = {id for id, _ in listed}
+    for what, wrong in (
+        ("has turns of others, or deleted ones", ids - set(known)),
+        ("has lost turns", set(known) - ids),
+        ("has reports that have changed", {id for id, digest in listed if known.get(id, digest) != digest}),
+    ):
+        if wrong:
+            yield f"{tenant}'s listing {what}, {len(wrong)} in all: {sorted(wrong)[:5]}"
+    if len(ids) != len(listed):
+        yield f"{tenant}'s listing has {len(listed) - len(ids)} turns twice"

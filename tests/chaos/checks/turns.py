@@ -14,8 +14,11 @@ def check_roots(visit, roots, *, spoiled, fails_over):
     for sighting, root in zip(visit.turns, roots, strict=True):
         is_cancelled = plan.cancels and root is roots[0]
         # A read does not wait for replicas, so after a failover only what `cancel` said is binding.
-        if sighting.told not in (None, root.report) and (is_cancelled or not fails_over):
-            yield f"its caller was told {sighting.told}, and it is now {root.report}"
+        told = sighting.told
+        if told and told.report != root.report and (is_cancelled or not fails_over):
+            yield f"its caller was told {told.report}, and it is now {root.report}"
+        elif told and told.is_final and told.report == root.report and told != root:
+            yield f"{root.report.id} reads otherwise than when it ended"
         causes = {"cancelled"} if is_cancelled else set()
         if plan.options.get("session", "").startswith("chat"):
             causes.add("superseded")
