@@ -39,7 +39,7 @@ def main(folder: Path | None) -> None:
         sign_in(api, API_TOKEN)
         sign_in(approver, APPROVER_TOKEN)
         api.goto(paths["turn"])
-        picture = Image.open(io.BytesIO(api.screenshot())).convert("RGB")
+        picture = Image.open(io.BytesIO(api.screenshot(full_page=True))).convert("RGB")
         picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(
             ROOT / "docs/images/console.png", optimize=True
         )

@@ -151,7 +151,8 @@ def timeline(report: TurnReport, tree: Sequence[tuple[Receipt, int]], shown: sli
 
 def _bars(spans: list[Span], scale: _Scale) -> list[tuple[str, float, float]]:
     bars = []
-    for span in spans:
+    # The longest first, since the shortest are drawn wider than they are.
+    for span in sorted(spans, key=lambda each: each.start - each.end):
         left = scale.place(span.start)
         width = scale.place(span.end) - left
         if span.kind != "queued" or width >= _THINNEST_BAR / 2:
