@@ -40,9 +40,7 @@ def main(folder: Path | None) -> None:
         sign_in(approver, APPROVER_TOKEN)
         api.goto(paths["turn"])
         picture = Image.open(io.BytesIO(api.screenshot(full_page=True))).convert("RGB")
-        picture.quantize(256, Image.Quantize.MAXCOVERAGE).save(
-            ROOT / "docs/images/console.png", optimize=True
-        )
+        picture.quantize(256, kmeans=3).save(ROOT / "docs/images/console.png", optimize=True)
 
         for (name, path), size, scheme in product(
             paths.items() if folder else (), (WIDE, NARROW), ("light", "dark")
