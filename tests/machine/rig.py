@@ -2,11 +2,12 @@
 
 import os
 from contextlib import contextmanager
+from datetime import timedelta
 
 import redis
 
 from tests.machine.model import CALLS_OF_LARGE, LARGE, MISSING, MOST_CHILDREN
-from turnwheel.admission import admit, readmit
+from turnwheel.admission import admit, consistency, readmit
 from turnwheel.catalog import Catalog
 from turnwheel.catalog.published import AS_BUNDLED, models_of
 from turnwheel.plumbing.jsontext import dumps, loads
@@ -65,6 +66,8 @@ class Rig:
         self.turns = TurnStore(self.link)
         self._catalog = Catalog.load(None)
 
+        # Admission goes by the real clock.
+        monkeypatch.setattr(consistency, "_FURTHEST_AHEAD", timedelta(milliseconds=_EPOCH_MS))
         read, edited = scripts._read, {}
         for name, old, new in (_OWN_CLOCK, *_SMALLEST_BUDGET * smallest_budget, *edits):
             [path] = [path for folder in _FOLDERS if (path := folder / f"{name}.lua").exists()]
@@ -129,7 +132,7 @@ class Rig:
 
     def messages(self):
         """Each queued message as its list, its text and its receipt id, in the order they would be popped."""
-        for queue in (STEPS_QUEUE, TOOLS_QUEUE):
+        for queue in (NEW_TURNS_QUEUE, TOOLS_QUEUE):
             if self.raw.rpop(self.keys.bell + queue):
                 self.link.run(intake._TAKE, queue=queue)
         names = [self.keys.celery + queue for queue in QUEUES]

@@ -117,7 +117,7 @@ def test_one_tenants_turns_share_the_tool_slots(desk):
 def test_a_bell_that_a_dying_worker_took_rings_again(desk):
     desk.submit("batch", 2, priority="batch")
     desk.start()
-    desk.rig.raw.delete(desk.rig.keys.bell + "steps")
+    desk.rig.raw.delete(desk.rig.keys.bell + "turns")
     assert desk.start() is None
     desk.pass_time(500)
     assert desk.started(1) == ["batch"]

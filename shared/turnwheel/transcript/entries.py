@@ -1,7 +1,7 @@
 """The entries of a transcript. It is only ever added to, so an entry's position names it for good.
 
 Each is stored as a JSON object whose `kind` says which class it is.
-Scripts write the results, the steering messages, the updates and the interrupted responses.
+Scripts write the results, the steering messages, the updates and the interrupted responses: entries.lua.
 """
 
 import zlib

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from turnwheel.store.keys import NEW_TURNS_QUEUE, STEPS_QUEUE
 from turnwheel.store.link import Link
 from turnwheel_worker.store.scripts import worker_script
 
@@ -20,12 +19,8 @@ class Intake:
 
     def pop(self, queues: Sequence[str], most: int, *, waits: bool = True) -> tuple[str, list[bytes]]:
         """Gives the queue, and up to `most` of its messages."""
-        sources = {}
-        for queue in queues:
-            sources[self._keys.celery + queue] = queue
-            # What is in a queue came before its backlog, and the two model queues share one.
-            if queue != STEPS_QUEUE or NEW_TURNS_QUEUE not in queues:
-                sources[self._bell(queue)] = queue
+        # What is in a queue came before its backlog.
+        sources = {start + queue: queue for queue in queues for start in (self._keys.celery, self._keys.bell)}
         key, messages = self._pop(list(sources), most, waits)
         if key.startswith(self._keys.bell):
             messages = self._link.run(_TAKE, queue=sources[key], count=most)
@@ -36,12 +31,9 @@ class Intake:
 
     def top_up(self, queues: Sequence[str]) -> None:
         """Move work from a backlog into its queue, for a worker that only pops."""
-        bell, _ = self._pop([self._bell(queue) for queue in queues], 1, waits=True)
+        bell, _ = self._pop([self._keys.bell + queue for queue in queues], 1, waits=True)
         if bell:
             self._link.run(_TAKE, queue=bell.removeprefix(self._keys.bell))
-
-    def _bell(self, queue: str) -> str:
-        return self._keys.bell + (STEPS_QUEUE if queue == NEW_TURNS_QUEUE else queue)
 
     def _pop(self, keys: list[str], most: int, waits: bool) -> tuple[str, list[bytes]]:
         command = ("BLMPOP", WAIT_SECONDS) if waits else ("LMPOP",)

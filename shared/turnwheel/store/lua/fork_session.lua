@@ -5,6 +5,7 @@
 local archive = require('archive')
 local budget = require('budget')
 local chores = require('chores')
+local entries = require('entries')
 local origins = require('origins')
 local records = require('records')
 local staging = require('staging')
@@ -40,8 +41,7 @@ if call('GET', turns.session_key(args.tenant, args.source)) ~= source then retur
 
 -- A turn's record may have expired, or be another session's, and a turn that never started has no entry.
 local function begins_what_is_left_out(entry)
-  local id = entry:match('^{"kind":"input","turn_id":"([%w_]*)"')
-    or entry:match('^{"kind":"resumption","turn_id":"([%w_]*)"')
+  local id = entries.turn_begun_by(entry)
   if not id or not args.before then return false end
   return id == args.before or copying.place and tonumber(call('ZSCORE', key.members .. source, id) or 0) > copying.place
 end
@@ -49,7 +49,7 @@ end
 local function note_files(entry)
   if call('EXISTS', key.media .. source) == 0 then return end
   local _, last = entry:find('"digest":"', 1, true)
-  while last and not entry:find('^{"kind":"response"') do
+  while last and entries.kind(entry) ~= 'response' do
     local digest = entry:sub(last + 1, last + 64)
     if call('HEXISTS', key.media .. source, digest) == 1 then copying.files[#copying.files + 1] = digest end
     _, last = entry:find('"digest":"', last, true)
@@ -67,7 +67,7 @@ local function copy_entry(entry)
   if copying.next < copying.stop and begins_what_is_left_out(entry) then
     copying.stop, copying.lacks_turn = copying.next, nil
   end
-  if copying.next < copying.stop or entry:find('^{"kind":"update"') then
+  if copying.next < copying.stop or entries.kind(entry) == 'update' then
     call('RPUSH', key.transcript .. scope, entry)
     note_files(entry)
   end

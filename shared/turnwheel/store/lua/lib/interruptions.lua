@@ -1,4 +1,5 @@
 -- A response that was cut off by its turn's ending. Whatever a reader could see of it stays in the history.
+local entries = require('entries')
 local events = require('events')
 local transcript = require('transcript')
 
@@ -25,12 +26,10 @@ local function text_shown(turn, step)
   return table.concat(pieces)
 end
 
--- The entry names no provider, so every model is sent it as plain text.
 function interruptions.keep_text(turn, step)
   local text = text_shown(turn, step)
   if not text:gsub('\\[nrt]', ''):find('%S') then return end
-  transcript.append(turn, '{"kind":"response","receipt_id":"' .. step.id .. '","provider":"","model":'
-    .. encode(step.name) .. ',"stop":"interrupted","text":"' .. text .. '","calls":[],"native":[]}')
+  transcript.append(turn, entries.interrupted_response(step, text))
 end
 
 return interruptions

@@ -24,9 +24,10 @@ function queues.oldest_message_time(queue)
   return message and celery.sent_at(message)
 end
 
--- New turns and started ones share the same slots.
+-- New turns and started ones share the same slots. The backlog has the name of the queue that workers pop last,
+-- so its bell is heard after both, whose messages came before it.
 local function pool_of(queue)
-  return queue == constant.NEW_TURNS_QUEUE and constant.STEPS_QUEUE or queue
+  return queue == constant.STEPS_QUEUE and constant.NEW_TURNS_QUEUE or queue
 end
 
 function queues.has_backlog(queue)
@@ -149,7 +150,7 @@ end
 -- For workers that only pop.
 function queues.top_up(queue)
   local length = call('LLEN', key.celery .. queue)
-  if queue == constant.STEPS_QUEUE then length = length + call('LLEN', key.celery .. constant.NEW_TURNS_QUEUE) end
+  if queue == constant.NEW_TURNS_QUEUE then length = length + call('LLEN', key.celery .. constant.STEPS_QUEUE) end
   for _ = length + 1, LONGEST_QUEUE do
     local turn, receipt = next_from_backlog(queue)
     if not turn then return end

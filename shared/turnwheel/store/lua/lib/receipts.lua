@@ -1,6 +1,7 @@
 -- Closing receipts. What follows from a closing is in flow.lua.
 local answers = require('answers')
 local celery = require('celery')
+local entries = require('entries')
 local events = require('events')
 local fleet = require('fleet')
 local nested_calls = require('nested_calls')
@@ -94,7 +95,7 @@ function receipts.close_call(turn, receipt, outcome, result, whole_result, media
   else
     local more = made and ',"nested_calls":' .. encode(made) or ''
     if receipt.edited then more = more .. ',"approved_input":' .. records.edited_input(turn, receipt) end
-    transcript.append_result(turn, receipt, fields .. more, result)
+    transcript.append(turn, entries.result(receipt, fields .. more), result)
   end
   receipt.result_event = events.emit(turn, 'tool.result',
     '{"receipt_id":"' .. receipt.id .. '","name":' .. encode(receipt.name) .. ',' .. fields .. '}')

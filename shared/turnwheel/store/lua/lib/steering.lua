@@ -1,5 +1,6 @@
 -- Adding a caller's message to a session's running turn.
 local celery = require('celery')
+local entries = require('entries')
 local events = require('events')
 local flow = require('flow')
 local receipts = require('receipts')
@@ -50,10 +51,11 @@ function steering.steer(turn, state, input, request_key)
   call('SET', request_key, turn.id)
   turn.state.steered = (turn.state.steered or 0) + 1
 
-  local content = input:sub((input:find('"content":', 1, true)))
-  unread.add(turn, '{"kind":"steering","turn_id":"' .. turn.id .. '",' .. content)
+  local content = entries.content_of(input)
+  unread.add(turn, entries.steering(turn, content))
   transcript.store_media(turn, args.media)
-  events.emit(turn, 'turn.steered', '{"request_id":' .. encode(state.request_id or cjson.null) .. ',' .. content)
+  local request_id = encode(state.request_id or cjson.null)
+  events.emit(turn, 'turn.steered', '{"request_id":' .. request_id .. ',' .. content .. '}')
   local step = records.latest_step(turn)
   if step then celery.revoke(cancel_unstarted(turn, step, {})) end
 end

@@ -1,4 +1,4 @@
--- Adding to a transcript, and to the media that it names. turnwheel/transcript/entries.py defines the entries.
+-- Adding to a transcript, and to the media that it names.
 local archive = require('archive')
 local lifetimes = require('lifetimes')
 
@@ -61,11 +61,6 @@ function transcript.append_input(turn)
   local missing = state.awaits_history and archive.missing_entries(state.scope) or 0
   state.turn_from, state.awaits_history = missing + transcript.append(turn, call('HGET', turn.key, 'input')), nil
   call('HDEL', turn.key, 'input')
-end
-
--- Scripts make this entry, since it is they that close calls. `fields` is a JSON object's members.
-function transcript.append_result(turn, receipt, fields, result)
-  transcript.append(turn, '{"kind":"result","receipt_id":"' .. receipt.id .. '",' .. fields .. '}', result)
 end
 
 function transcript.store_media(turn, media)

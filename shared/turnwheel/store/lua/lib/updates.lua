@@ -5,6 +5,7 @@
 local archive = require('archive')
 local budget = require('budget')
 local chores = require('chores')
+local entries = require('entries')
 local events = require('events')
 local origins = require('origins')
 local records = require('records')
@@ -55,8 +56,7 @@ end
 -- `fields` are the members of an `Update` that say what is now known. A call that `had_no_effect` may be repeated.
 function updates.tell(turn, receipt, fields, had_no_effect)
   local input = records.edited_input(turn, receipt) or events.data_at(turn, receipt.call_event):match(',"input":(.*)}$')
-  local entry = '{"kind":"update","receipt_id":"' .. receipt.id .. '","name":' .. encode(receipt.name)
-    .. (#input <= LONGEST_INPUT and ',"input":' .. input or '') .. ',' .. fields .. '}'
+  local entry = entries.update(receipt, #input <= LONGEST_INPUT and input, fields)
   local root = spend.root_of(turn)
   local scope, lifted = root.state.scope, had_no_effect and receipt or nil
   leave(scope, entry, archive.history_key(scope))
