@@ -1,6 +1,7 @@
 """Each mistake gets one message that names its cause, and an exit code of its own."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -53,8 +54,8 @@ def test_an_unknown_tool(shop):
 def test_a_module_that_fails_to_import(environ, dead_url, tmp_path, command):
     (tmp_path / "broken.py").write_text("import os\nimport no_such_package\n")
     done = run(environ | {"TURNWHEEL_REDIS_URL": dead_url}, command, "broken:runtime", cwd=tmp_path)
-    # `dev` has chosen its Redis by the time that its worker imports anything.
-    done.stderr = done.stderr.removeprefix("Using the Redis that TURNWHEEL_REDIS_URL names.\n")
+    # `dev` tells of its Redis and its console while its worker starts.
+    done.stderr = re.sub(r"(?m)^(Using the Redis|Port |Open the console|  http).*\n", "", done.stderr)
     line = refusal(done, 7)
     assert "no_such_package" in line
     assert "broken.py, line 2" in line

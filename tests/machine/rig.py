@@ -30,8 +30,8 @@ QUEUES = [STEPS_QUEUE, TOOLS_QUEUE, NEW_TURNS_QUEUE]
 
 _FOLDERS = scripts.Script("").folder, worker_script("").folder
 _CLOCK = "clock"
-#: Far ahead of the real clock, by which keys expire.
-_EPOCH_MS = 4_000_000_000_000
+#: Far ahead of the real clock, by which keys expire. Which places batch work gets depends on it.
+_EPOCH_MS = 3_942_720_000_000
 # Each script takes a millisecond, so a run is the same however busy the machine is.
 _OWN_CLOCK = (
     "prelude",

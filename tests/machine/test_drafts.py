@@ -19,7 +19,7 @@ PIECES = ["a", 'a "quote" ', "\\", "\n", "\x00", "é", "🌊", "long " * 30]
 @pytest.fixture
 def rig(redis_server, monkeypatch):
     with closing(Rig(redis_server.url, monkeypatch)) as rig:
-        rig.pass_time(4_000_000_000_000 - rig.pass_time(0))
+        rig.pass_time(3_942_720_000_000 - rig.pass_time(0))
         rig.enrol("worker#1")
         yield rig
 
