@@ -260,3 +260,12 @@ def test_an_approver_is_shown_all_of_an_input_or_cannot_approve(gateway, visit):
     assert '/approve"' in own
     assert "x" * 9000 + "\\u202e001" in own
     assert "\u202e" not in own
+
+
+def test_a_long_turn_folds_its_conversation_and_keeps_every_row(gateway, visit):
+    script = [*[Reply(calls=[Call("echo", {"value": 1})] * 14)] * 18, "ok"]
+    report = gateway.fleet.submit("Go.", script, tenant="ours").result(60)
+    page = visit("ours-approver").get(f"/console/turns/{report.id}").text
+    folded = sum(map(int, re.findall(r"(\d+) (?:more )?calls, in the timeline", page)))
+    assert (page.count('class="call"'), folded) == (16 * 12, 18 * 14 - 16 * 12)
+    assert page.count('id="row-') == 18 * 14 + 19

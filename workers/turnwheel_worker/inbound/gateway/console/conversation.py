@@ -9,7 +9,8 @@ from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel_worker.inbound.gateway.console.wording import clip, glimpse
 
 _MOST_ITEMS = 200
-_MOST_CALLS_SHOWN = 12
+#: In one response, and in all. The timeline has every call.
+_MOST_CALLS_SHOWN, _MOST_CALLS_IN_ALL = 12, 200
 _LONGEST_TEXT = 100_000
 
 
@@ -64,7 +65,15 @@ class Conversation:
             # A turn that has ended has no more events to wait for, so the store has gone away.
             if has_ended:
                 raise UnavailableError("The turn's events cannot be read now.") from None
+        self._fold_old_calls()
         return self
+
+    def _fold_old_calls(self) -> None:
+        shown = 0
+        for item in reversed(self.items):
+            if isinstance(item, Response) and (shown := shown + len(item.calls)) > _MOST_CALLS_IN_ALL:
+                kept = [call for call in item.calls if call.media]
+                item.calls, item.more_calls = kept, item.more_calls + len(item.calls) - len(kept)
 
     def _take(self, event: Event) -> None:
         match event.type:
