@@ -14,6 +14,7 @@ from benchmarks.archive import Archived, archived, run_together
 from benchmarks.compare import Options, Row
 from benchmarks.contenders import Setup
 from benchmarks.gateway import TOKEN, gateway
+from benchmarks.rig import cpu_seconds
 from benchmarks.workload import Plan
 
 _TURNS = 1_000_000
@@ -54,10 +55,12 @@ async def listings(options: Options) -> AsyncIterator[Row]:
             "http": partial(_by_http, http),
             "console": partial(_by_console, http),
         }
+        parts = {"worker_cpu_ms": fleet.workers, "postgres_cpu_ms": [fleet.postgres]}
         for name, filters in _FILTERS.items():
             if "until" in filters:
                 filters = filters | {"until": datetime.now(UTC) - filters["until"]}
             figures, counts = {}, set()
+            before = {part: cpu_seconds(processes) for part, processes in parts.items()}
             for way, read in ways.items():
                 times = []
                 for _ in range(_TIMES):
@@ -65,6 +68,8 @@ async def listings(options: Options) -> AsyncIterator[Row]:
                     counts.add(await read(**filters))
                     times.append(1000 * (time.perf_counter() - began))
                 figures[f"{way}_ms"] = median(times)
+            for part, processes in parts.items():
+                figures[part] = 1000 * (cpu_seconds(processes) - before[part]) / (len(ways) * _TIMES)
             [found] = counts
             yield {"filter": name, "among": total, "found": found, **figures}
 
