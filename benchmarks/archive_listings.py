@@ -35,6 +35,7 @@ _FILTERS: dict[str, dict[str, Any]] = {
     "a label that 3 turns have": {"labels": {"ticket": "rare"}},
     "a tenant and a common label": {"tenant": "tenant-3", "labels": {"parity": "1"}},
     "a tenant and a common label that it lacks": {"tenant": "tenant-3", "labels": {"parity": "0"}},
+    "two common labels that none has both of": {"labels": {"parity": "1", "side": "left"}},
     "an agent that none has": {"agent": "nobody"},
     "a session": {"tenant": "rare", "session": "chat"},
     "5 days ago": {"until": timedelta(days=5)},
@@ -59,25 +60,29 @@ async def listings(options: Options) -> AsyncIterator[Row]:
         for name, filters in _FILTERS.items():
             if "until" in filters:
                 filters = filters | {"until": datetime.now(UTC) - filters["until"]}
-            figures, counts = {}, set()
+            figures, counts = {}, []
             before = {part: cpu_seconds(processes) for part, processes in parts.items()}
             for way, read in ways.items():
+                if way == "console" and len(filters.get("labels", ())) > 1:  # It searches by one.
+                    figures["console_ms"] = ""
+                    continue
                 times = []
                 for _ in range(_TIMES):
                     began = time.perf_counter()
-                    counts.add(await read(**filters))
+                    counts.append(await read(**filters))
                     times.append(1000 * (time.perf_counter() - began))
                 figures[f"{way}_ms"] = median(times)
             for part, processes in parts.items():
-                figures[part] = 1000 * (cpu_seconds(processes) - before[part]) / (len(ways) * _TIMES)
-            [found] = counts
+                figures[part] = 1000 * (cpu_seconds(processes) - before[part]) / len(counts)
+            [found] = set(counts)
             yield {"filter": name, "among": total, "found": found, **figures}
 
 
 async def _run_originals(fleet: Archived) -> None:
     def ordinary(number: int) -> dict[str, Any]:
         limits = {"max_iterations": 1} if number % 20 == 0 else None
-        return {"tenant": f"tenant-{number % 20}", "labels": {"parity": str(number % 2)}, "limits": limits}
+        labels = {"parity": str(number % 2), "side": ("left", "right")[number % 2]}
+        return {"tenant": f"tenant-{number % 20}", "labels": labels, "limits": limits}
 
     rare = {"tenant": "rare", "labels": {"ticket": "rare"}, "session": "chat"}
     requests = [*[rare] * 3, *map(ordinary, range(_ORIGINALS))]
@@ -120,8 +125,8 @@ async def _by_client(fleet: Archived, tenant: str | None = None, **filters: Any)
     return count
 
 
-def _as_query(filters: dict[str, Any], names: dict[str, str]) -> dict[str, str]:
-    spelt = {"labels": lambda labels: "=".join(*labels.items()), "until": datetime.isoformat}
+def _as_query(filters: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+    spelt = {"labels": lambda labels: [*map("=".join, labels.items())], "until": datetime.isoformat}
     return {names.get(name, name): spelt.get(name, str)(value) for name, value in filters.items()}
 
 

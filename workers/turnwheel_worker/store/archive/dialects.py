@@ -54,6 +54,11 @@ class Sqlite:
 class Postgres:
     #: Any number that nothing else in the database is likely to lock.
     _LOCK = 0x7475726E7768
+    #: Compiling a query, or starting processes for it, takes longer than any of ours.
+    _SETTINGS = (
+        "SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0; "
+        f"SET LOCAL idle_in_transaction_session_timeout = '{_PATIENCE}s'"
+    )
     #: The types of the schema, as COPY names them.
     _TYPES = {"BIGINT": "int8", "TIMESTAMP": "timestamptz", "BOOLEAN": "bool"}  # noqa: RUF012
 
@@ -85,8 +90,7 @@ class Postgres:
             "writing": f"SELECT pg_advisory_xact_lock_shared({self._LOCK})",
             "alone": f"SELECT pg_advisory_xact_lock({self._LOCK})",
         }[access]
-        settings = f"SET LOCAL idle_in_transaction_session_timeout = '{_PATIENCE}s'; SET LOCAL jit = off"
-        connection.exec_driver_sql(f"{settings}; {statement}")
+        connection.exec_driver_sql(f"{self._SETTINGS}; {statement}")
 
     def lock(self, connection: sa.Connection, names: Sequence[str]) -> set[str]:
         query = "SELECT n FROM unnest(%s::text[]) n WHERE pg_try_advisory_xact_lock(hashtextextended(n, 0))"
