@@ -16,4 +16,6 @@ def importing() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
-        gc.set_threshold(*usual)
+        # An operator's module may have chosen its own.
+        if gc.get_threshold()[0] == _OBJECTS_BETWEEN_COLLECTIONS:
+            gc.set_threshold(*usual)
