@@ -36,7 +36,8 @@ def test_a_turn_and_its_history_stay_until_its_webhook_is_delivered(office):
     link.command("HDEL", link.keys.meta, "webhooks")
     assert {"turn", "transcript"} <= try_moving(office, turn.id)
     link.command("DEL", link.keys.outbox)
-    assert not {"turn", "transcript"} & try_moving(office, turn.id)
+    office.archive.settle()
+    assert not {"turn", "transcript"} & set(office.archive.keys_with(turn.id))
     assert turn.report().text == "said " * 50
 
 
@@ -88,9 +89,9 @@ def test_a_turn_that_cannot_be_copied_holds_up_no_other(fleet, monkeypatch):
     bad, *others = (fleet.submit("Go.").cancel() for _ in range(3))
     while do_batch(fleet.archive.link):
         pass
-    facet_rows = rows.facet_rows
+    call_rows = rows.call_rows
     monkeypatch.setattr(
-        rows, "facet_rows", lambda turn, about: facet_rows(turn, {} if turn["id"] == bad.id else about)
+        rows, "call_rows", lambda turn, *rest: call_rows(turn, *rest) if turn["id"] != bad.id else {}[0]
     )
     fleet.archive.make_due()
     with pytest.raises(KeyError):

@@ -105,6 +105,17 @@ def test_a_request_id_still_finds_its_turn(office):
         office.submit("Something else.", **steering)
 
 
+def test_a_listing_is_exact_when_its_index_cannot_tell_turns_apart(office, monkeypatch):
+    tenant, _ = new_tenant(office)
+    turns = [finished(office, tenant=tenant, labels={"a": a, "b": b}) for a, b in ("11", "12", "21", "11")]
+    finished(office, tenant="another", labels={"a": "1", "b": "1"})
+    office.archive.settle()
+    monkeypatch.setattr("turnwheel_worker.store.archive.listing.signature", lambda _: {})
+    monkeypatch.setattr(office.archive.link, "own_errands", {"archive": office.archive.own.answer})
+    found = office.client.for_tenant(tenant).turns(labels={"a": "1", "b": "1"})
+    assert [report.id for report in found] == [turns[3].id, turns[0].id]
+
+
 def test_listings_keep_one_order_wherever_each_turn_is(office):
     tenant, client = new_tenant(office)
     turns = []
@@ -123,6 +134,7 @@ def test_listings_keep_one_order_wherever_each_turn_is(office):
         *({"labels": {"third": "0", "half": f"{tenant}0"}}, {"session": "s", "labels": {"third": "2"}}),
         *({"since": middle}, {"until": middle + timedelta(milliseconds=1)}, {"session": "none"}),
         *({"model": "anthropic/claude-sonnet-5", "reason": "cancelled"}, {"newer_than": 600.0}),
+        *({"older_than": 1e300}, {"older_than": 0.0, "agent": "clerk"}),
     ]
 
     def in_pages(listing, **wanted):
@@ -137,6 +149,7 @@ def test_listings_keep_one_order_wherever_each_turn_is(office):
         return [
             *(in_pages(client._core.listing, **wanted) for wanted in filters),
             in_pages(operator, labels={"half": f"{tenant}1"}),
+            in_pages(operator, reason="cancelled", newer_than=600.0)[:2],
             in_pages(operator, since=turns[0].report().created_at),
             [report.id for report in in_pages(operator, newer_than=600.0) if report.tenant == tenant],
             *(
@@ -146,7 +159,29 @@ def test_listings_keep_one_order_wherever_each_turn_is(office):
         ]
 
     before = everything()
-    assert [len(found) for found in before] == [11, 2, 5, 1, 3, 2, 1, 7, 5, 0, 2, 11, 4, 11, 11, 3, 3, 1]
+    assert [len(found) for found in before] == [
+        11,
+        2,
+        5,
+        1,
+        3,
+        2,
+        1,
+        7,
+        5,
+        0,
+        2,
+        11,
+        0,
+        1,
+        4,
+        2,
+        11,
+        11,
+        3,
+        3,
+        1,
+    ]
     office.archive.settle(*(f"turn {turn.id}" for turn in turns[:9:2]), f"turn {turns[5].id}")
     assert everything() == before
     office.archive.settle()

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from turnwheel.errors import TurnwheelError
 from turnwheel.plumbing.jsontext import JsonObject, loads
 from turnwheel.store.link import Link
-from turnwheel_worker.store.archive import parts, rows
+from turnwheel_worker.store.archive import facets, parts, rows
 from turnwheel_worker.store.archive.database import Database
 from turnwheel_worker.store.archive.erasing import delete_turns
 from turnwheel_worker.store.scripts import worker_script
@@ -61,6 +61,7 @@ class Mover:
 @dataclass
 class _Turn:
     row: JsonObject
+    entries: facets.Entries
     fields: dict[bytes, bytes] = field(default_factory=dict)
     call_events: dict[bytes, bytes] = field(default_factory=dict)
 
@@ -116,10 +117,12 @@ class _Batch:
             stored = loads(report)
             toolsets.add(stored["progress"].get("toolset"))
             row = rows.turn_row(report, stored, about, self._partition)
-            self._turns[id] = _Turn(row)
+            self._turns[id] = turn = _Turn(row, facets.Entries(row))
             self._evictions[id] = {"subject": f"turn {id}"}
             self._unwritten[self._tables.turns].append(row)
-            self._unwritten[self._tables.facets] += rows.facet_rows(row, about)
+            place = stored["state"]["created"] * 1000 + stored["state"].get("micros", 0)
+            session_place = int(float(about.get("session_place", 0)))
+            self._unwritten[self._tables.facets] += turn.entries.of_turn(place, session_place)
             self._jobs.append({"id": id, "kind": "fields", "from": "0", "number": 0})
         self._keep_toolsets(toolsets - {None})
 
@@ -202,6 +205,8 @@ class _Batch:
         calls, decisions = rows.call_rows(turn.row, turn.fields, turn.call_events)
         self._unwritten[self._tables.calls] += calls
         self._unwritten[self._tables.decisions] += decisions
+        for suffix, place in rows.unknown_calls(turn.fields):
+            self._unwritten[self._tables.facets] += turn.entries.of_unknown_call(suffix, place)
         self._unwritten_bytes += sum(map(len, turn.call_events.values()))
         webhooks = [name.removeprefix(b"webhook-") for name in turn.fields if name.startswith(b"webhook-")]
         self._evictions[id]["webhooks"] = [cursor.decode() for cursor in webhooks]

@@ -1,21 +1,25 @@
 """The archive's share of a listing, in the order of Redis's. turnwheel/store/listing.py merges the two."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 from turnwheel.report import TurnStatus
+from turnwheel.store.keys import turn_of
 from turnwheel.store.link import Link
-from turnwheel_worker.store.archive.database import Database
+from turnwheel_worker.store.archive.database import Database, Tables
+from turnwheel_worker.store.archive.facets import ANY, UNKNOWN_CALLS, facet, signature, terms_of
 from turnwheel_worker.store.archive.parts import unpack
 from turnwheel_worker.store.archive.reading import still_kept
-from turnwheel_worker.store.archive.rows import text
 
 _MOST_BYTES = 1024 * 1024
-#: How far each facet is counted, to find the one with the fewest turns.
-_MOST_COUNTED = 2000
+#: Of a filter's facets, the one to read is that whose first so many entries reach furthest back.
+_SAMPLE = 500
+_TURN_COLUMNS = (
+    "tenant agent model stop_reason error_code labels session_scope session_digest ended_place report_size"
+)
 
 
 class Lister:
@@ -31,13 +35,12 @@ class Lister:
 
     def list_turns(self, wanted: JsonObject, plan: JsonObject) -> list[Any]:
         with self._database.transaction("reading") as connection:
-            turns = self._database.tables.turns
-            queries = [sa.select(query.subquery()) for query in self._turn_queries(connection, wanted, plan)]
-            rows = sorted(connection.execute(sa.union_all(*queries)), reverse=True)
+            search = _Search(connection, self._database.tables, self._partition, wanted | plan)
+            rows = search.rows([status for status in wanted["statuses"] if TurnStatus(status).ended])
             size, count = 0, 0
             while count < min(len(rows), wanted["most"]) and size < _MOST_BYTES:
                 size, count = size + rows[count].report_size, count + 1
-            kept = still_kept(self._link, rows[:count])
+            kept, turns = still_kept(self._link, search.matching(rows[:count])), self._database.tables.turns
             query = sa.select(turns.c.id, turns.c.report).where(turns.c.id.in_([row.id for row in kept]))
             reports = {id: unpack(report)[0] for id, report in connection.execute(query)}
         if wanted["is_brief"]:
@@ -46,73 +49,102 @@ class Lister:
 
     def list_calls(self, wanted: JsonObject, plan: JsonObject) -> list[Any]:
         with self._database.transaction("reading") as connection:
-            turns, calls = self._database.tables.turns, self._database.tables.calls
-            query = self._query(calls.c.place, calls.c.id, wanted, plan, _own_facets(wanted, plan))
-            query = query.join_from(calls, turns, calls.c.turn_id == turns.c.id)
-            if wanted["tenant"]:
-                query = query.where(calls.c.tenant == wanted["tenant"])
-            rows = connection.execute(query).all()
-        return _page(rows, wanted["most"], still_kept(self._link, rows[: wanted["most"]]), str.encode)
+            search = _Search(connection, self._database.tables, self._partition, wanted | plan)
+            rows = search.rows([UNKNOWN_CALLS])
+        kept = still_kept(self._link, search.matching(rows[: wanted["most"]]))
+        return _page(rows, wanted["most"], kept, str.encode)
 
-    def _turn_queries(self, connection: sa.Connection, wanted: JsonObject, plan: JsonObject) -> list[Any]:
-        """Each reads one index in order."""
-        turns, facets = self._database.tables.turns, self._database.tables.facets
-        statuses = [status for status in wanted["statuses"] if TurnStatus(status).ended]
-        others = _own_facets(wanted, plan)
-        if plan["order"] != "place":
-            query = self._query(turns.c[plan["order"]], turns.c.id, wanted, plan, others)
-            return [query.where(turns.c.status.in_(statuses))]
-        if not plan["facets"]:
-            query = self._query(turns.c.place, turns.c.id, wanted, plan, [])
-            return [query.where(turns.c.status == status) for status in statuses]
 
-        def rows_of(facet: str) -> list[Any]:
-            return [facets.c.facet == facet, facets.c.partition_number == self._partition]
+class _Search:
+    def __init__(self, connection: sa.Connection, tables: Tables, partition: int, given: JsonObject) -> None:
+        self._connection = connection
+        self._turns, self._entry = tables.turns, tables.facets.c
+        self._partition = partition
+        self._given, self._order = given, given["order"]
+        self._terms = terms_of(given)
 
-        def count(facet: str) -> int:
-            some = sa.select(facets.c.place).where(*rows_of(facet), facets.c.status.in_(statuses))
-            return (
-                connection.scalar(
-                    sa.select(sa.func.count()).select_from(some.limit(_MOST_COUNTED).subquery())
-                )
-                or 0
-            )
+    def rows(self, lists: Sequence[str]) -> Sequence[sa.Row[Any]]:
+        """One more than is wanted, which shows whether there is a next page. A few may not match."""
+        sparsest = self._sparsest(lists)
+        found = sa.union_all(*(sa.select(self._read(each, *sparsest[each]).subquery()) for each in lists))
+        columns = found.selected_columns
+        first = found.order_by(*(each.desc() for each in columns)).limit(self._given["most"] + 1).subquery()
+        query = sa.select(
+            first.c.position,
+            (first.c.turn_id + first.c.suffix).label("id"),
+            *(self._turns.c[name] for name in _TURN_COLUMNS.split()),
+        ).join_from(first, self._turns, first.c.turn_id == self._turns.c.id)
+        return sorted(self._connection.execute(query), key=lambda row: (row.position, row.id), reverse=True)
 
-        smallest = min(others, key=count) if len(others) > 1 else plan["facets"][-1]
-        query = self._query(facets.c.place, facets.c.turn_id, wanted, plan, sorted({*others} - {smallest}))
-        query = query.join_from(facets, turns, facets.c.turn_id == turns.c.id).where(*rows_of(smallest))
-        return [query.where(facets.c.status == status) for status in statuses]
+    def matching(self, rows: Iterable[sa.Row[Any]]) -> list[sa.Row[Any]]:
+        return [row for row in rows if self._terms <= terms_of(row._mapping)]
 
-    def _query(self, place: Any, id: Any, wanted: JsonObject, plan: JsonObject, facets: Sequence[str]) -> Any:
-        """One row more than is wanted, which shows whether there is a next page."""
-        turn = self._database.tables.turns.c
-        conditions = [turn.partition_number == self._partition, place.is_not(None)]
-        given = wanted | plan
-        tests: dict[str, Callable[[Any], Any]] = {
-            "tenant": lambda name: turn.tenant == name,
-            "scope": lambda scope: turn.session_scope == scope,
-            "model": lambda name: turn.model == text(name),
-            "reason": lambda code: (turn.stop_reason == text(code)) | (turn.error_code == text(code)),
-            "older_than": lambda age: turn.ended_place <= (plan["now"] - age) * 1000,
-            "newer_than": lambda age: turn.ended_place >= (plan["now"] - age) * 1000,
-            "since": lambda time: place >= time,
-            "before": lambda time: place < time,
-            "after": lambda cursor: sa.tuple_(place, id) < (cursor["place"], cursor["id"]),
-            "down_to": lambda least: place >= least,
+    def _sparsest(self, lists: Sequence[str]) -> dict[str, tuple[str, str]]:
+        """For each list, the order and the term of the facet to read."""
+        if self._order == "session_place":
+            [term] = terms_of({"session_scope": self._given["session_scope"]})
+            return dict.fromkeys(lists, (self._order, term))
+        is_by_age, place = self._order == "ended_place", self._entry.place
+        if len(self._terms) <= (0 if is_by_age else 1):
+            return dict.fromkeys(lists, (self._order, min(self._terms, default=ANY)))
+
+        sample = sa.select(place).where(*(() if is_by_age else self._bounds(place)))
+        sample = sample.order_by(place.desc()).offset(_SAMPLE).limit(1)
+        pairs = [(listed, term) for listed in lists for term in self._terms]
+        probes = (
+            sample.where(self._is_in(listed, "place", term)).scalar_subquery() for listed, term in pairs
+        )
+        reaches = [reach or 0 for reach in self._connection.execute(sa.select(*probes)).one()]
+        # The last to be given wins. Only a short facet is worth sorting by age.
+        return {
+            listed: (self._order, ANY) if is_by_age and reach else ("place", term)
+            for reach, (listed, term) in sorted(zip(reaches, pairs, strict=True), reverse=True)
         }
-        conditions += (test(given[name]) for name, test in tests.items() if given.get(name) is not None)
-        for facet in facets:
-            other = self._database.tables.facets.alias().c
-            same = (other[name] == turn[name] for name in ("partition_number", "status", "place"))
-            conditions.append(sa.exists().where(other.facet == facet, *same, other.turn_id == turn.id))
-        columns = turn.tenant, turn.session_digest, turn.ended_place, turn.report_size
-        query = sa.select(place.label("position"), id.label("id"), *columns).where(*conditions)
-        return query.order_by(place.desc(), id.desc()).limit(wanted["most"] + 1)
 
+    def _read(self, listed: str, order: str, term: str) -> sa.Select[Any]:
+        entry = self._entry
+        position = entry.place if order == self._order else entry.ended_place
+        # With `=`, PostgreSQL would expect so few rows that it might read them all, and sort them.
+        has_the_rest = (
+            entry[name].bitwise_and(bits) >= bits
+            for name, bits in signature(self._terms - {term}).items()
+            if bits
+        )
+        return (
+            sa.select(position.label("position"), entry.turn_id, entry.suffix)
+            .where(
+                self._is_in(listed, order, term), *self._bounds(position), *has_the_rest, *self._ages(order)
+            )
+            .order_by(position.desc(), entry.turn_id.desc(), entry.suffix.desc())
+            .limit(self._given["most"] + 1)
+        )
 
-def _own_facets(wanted: JsonObject, plan: JsonObject) -> list[str]:
-    """Without the tenant's, which comes first and which a column answers for."""
-    return list(plan["facets"])[bool(wanted["tenant"]) :]
+    def _is_in(self, listed: str, order: str, term: str) -> sa.ColumnElement[bool]:
+        return self._entry.facet == facet(self._partition, listed, order, term)
+
+    def _bounds(self, position: Any) -> list[Any]:
+        def follows(cursor: JsonObject) -> Any:
+            turn = turn_of(cursor["id"])
+            last = cursor["place"], turn, cursor["id"].removeprefix(turn)
+            return sa.tuple_(position, self._entry.turn_id, self._entry.suffix) < last
+
+        tests: dict[str, Callable[[Any], Any]] = {
+            "since": lambda time: position >= time,
+            "before": lambda time: position < time,
+            "after": follows,
+            "down_to": lambda least: position >= least,
+        }
+        return [test(self._given[name]) for name, test in tests.items() if self._given.get(name) is not None]
+
+    def _ages(self, order: str) -> Iterable[Any]:
+        ended = self._entry.place if order == "ended_place" else self._entry.ended_place
+        if (age := self._given["newer_than"]) is not None:
+            yield ended >= max(self._given["now"] - age, 0) * 1000
+        if (age := self._given["older_than"]) is not None:
+            latest = max(self._given["now"] - age, 0) * 1000
+            yield ended <= latest
+            if order == "place":  # It was submitted before it ended.
+                yield self._entry.place < latest + 1000
 
 
 def _page(

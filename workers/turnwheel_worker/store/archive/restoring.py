@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from turnwheel.plumbing.jsontext import JsonObject, loads
+from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.store.archived import history_lost
 from turnwheel.store.link import Link
 from turnwheel.store.scripts import Script
 from turnwheel_worker.store.archive.database import Database
 from turnwheel_worker.store.archive.parts import TURN_KINDS, Parts
 from turnwheel_worker.store.archive.reading import Reader
-from turnwheel_worker.store.archive.rows import receipt_records
+from turnwheel_worker.store.archive.rows import unknown_calls
 from turnwheel_worker.store.scripts import worker_script
 
 _RESTORE_TURN = worker_script("archive/restore_turn")
@@ -43,10 +43,7 @@ class Restorer:
         with self._reader.open_turn(id, None) as found:
             if found is None:
                 return
-            records = receipt_records(found.parts.hash("fields"))
-            unknown = [
-                id + suffix.decode() for suffix, record in records.items() if "listed" in loads(record)
-            ]
+            unknown = [id + suffix for suffix, _ in unknown_calls(found.parts.hash("fields"))]
             parts = (
                 {"kind": kind, "values": values}
                 for kind in TURN_KINDS

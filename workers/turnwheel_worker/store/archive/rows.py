@@ -34,10 +34,8 @@ def turn_row(report_json: bytes, stored: JsonObject, about: JsonObject, partitio
         **vars(report.usage),
         "estimated_cost_usd": report.estimated_cost_usd,
         "partition_number": partition,
-        "place": state["created"] * 1000 + state.get("micros", 0),
         "ended_place": state["ended"] * 1000,
         "report_size": len(report_json),
-        "session_place": about.get("session_place") and int(float(about["session_place"])),
         **{
             name: about.get(name) for name in ("session_scope", "session_digest", "ancestors", "request_keys")
         },
@@ -45,9 +43,11 @@ def turn_row(report_json: bytes, stored: JsonObject, about: JsonObject, partitio
     }
 
 
-def facet_rows(turn: JsonObject, about: JsonObject) -> Iterator[JsonObject]:
-    shared = {name: turn[name] for name in ("partition_number", "status", "place")}
-    return ({"facet": facet, **shared, "turn_id": turn["id"]} for facet in set(about["facets"]))
+def unknown_calls(fields: Mapping[bytes, bytes]) -> Iterator[tuple[str, int]]:
+    """The suffix and the place of each that has not been reconciled, as in lib/indexes.lua."""
+    for suffix, stored in receipt_records(fields).items():
+        if b'"listed":"unknown"' in stored:
+            yield suffix.decode(), loads(stored)["created"] * 1000 + min(int(suffix.rpartition(b"-")[2]), 999)
 
 
 def receipt_records(fields: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
@@ -69,8 +69,6 @@ def call_rows(
         call = receipt_from(turn["id"] + suffix.decode(), record, {}, {}, None, None, None)
         shared = {"turn_id": turn["id"], "tenant": turn["tenant"], "tool": text(call.name)}
         event = call_events.get(record.get("call_event", "").encode(), b"")
-        # As in lib/indexes.lua.
-        place = record["created"] * 1000 + min(int(suffix.rpartition(b"-")[2]), 999)
         calls.append(
             {
                 "id": call.id,
@@ -83,7 +81,6 @@ def call_rows(
                 "created_at": call.created_at,
                 "started_at": call.started_at,
                 "ended_at": call.ended_at,
-                "place": place if call.status == "unknown" and not call.reconciliation else None,
             }
         )
         decisions += (

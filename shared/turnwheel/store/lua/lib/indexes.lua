@@ -30,7 +30,7 @@ function indexes.facets_within(tenant, subject, found)
   return found
 end
 
-function indexes.facets_of(state)
+local function facets_of(state)
   local found = indexes.facets_within(nil, state, {})
   return state.tenant and indexes.facets_within(state.tenant, state, found) or found
 end
@@ -96,7 +96,7 @@ end
 
 local function update_turn(turn)
   local state = turn.state
-  local facets, place = indexes.facets_of(state), indexes.place(state)
+  local facets, place = facets_of(state), indexes.place(state)
   local retention = state.ended and lifetimes.of_turns()
   for _, each in ipairs(facets) do
     if state.listed then call('ZREM', indexes.turns(state.listed, each), turn.id) end

@@ -1,6 +1,5 @@
 -- Reading indexes in order, a bounded window at a time. `args` holds the filter. Places are in microseconds.
 local archive = require('archive')
-local indexes = require('indexes')
 local records = require('records')
 
 local WINDOW = 200
@@ -86,12 +85,12 @@ function listings.scope()
 end
 
 -- What the archive needs to list its share in the same order, as JSON. Nil if it has none.
--- `order` names the column that has the places.
+-- `order` is 'place' by submission, 'ended_place' by ending, or 'session_place' as in a session's line.
 function listings.archive_plan(order)
   local scope, has_ended = args.session and listings.scope(), false
   for status in pairs(args.statuses) do has_ended = has_ended or not listings.UNFINISHED[status] end
   if not has_ended or scope == false or not archive.is_used() then return nil end
-  return encode({order = order, scope = scope, facets = indexes.facets_within(args.tenant, args, {}), now = now})
+  return encode({order = order, session_scope = scope, now = now})
 end
 
 -- The turn, if the caller may see it and it has the filter's agent and labels.

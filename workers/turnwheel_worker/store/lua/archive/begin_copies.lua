@@ -2,7 +2,6 @@
 -- and one that is not to be copied as false.
 local archive = require('archive')
 local budget = require('budget')
-local indexes = require('indexes')
 local leases = require('leases')
 local records = require('records')
 local reports = require('reports')
@@ -18,7 +17,6 @@ local function describe_turn(id)
   local names = {}
   for name in pairs(requests) do names[#names + 1] = name end
   local about = encode({
-    facets = indexes.facets_of(state),
     ancestors = state.parent and table.concat(ancestors, ' '),
     request_keys = #names > 0 and encode(names) or nil,
     session = root.session,

@@ -22,10 +22,8 @@ def _columns(kind: Any, names: str, **options: Any) -> list[sa.Column[Any]]:
     return [sa.Column(name, kind, **options) for name in names.split()]
 
 
-def _index(table: str, name: str, columns: str, *, only_with: str | None = None) -> None:
-    where = sa.text(f"{only_with} IS NOT NULL") if only_with else None
-    table = f"turnwheel_{table}"
-    op.create_index(f"{table}_by_{name}", table, columns.split(), postgresql_where=where, sqlite_where=where)
+def _index(table: str, name: str, columns: str) -> None:
+    op.create_index(f"turnwheel_{table}_by_{name}", f"turnwheel_{table}", columns.split())
 
 
 def upgrade() -> None:
@@ -46,19 +44,13 @@ def _create_public_tables() -> None:
         *_columns(sa.BigInteger, "cache_write_tokens reasoning_tokens web_searches"),
         sa.Column("estimated_cost_usd", _MONEY),
         # The rest are turnwheel's own.
-        *_columns(sa.BigInteger, "partition_number place ended_place report_size", nullable=False),
-        sa.Column("session_place", sa.BigInteger),
+        *_columns(sa.BigInteger, "partition_number ended_place report_size", nullable=False),
         *_columns(_ID, "session_scope session_digest"),
         *_columns(sa.Text, "ancestors request_keys"),
         sa.Column("report", sa.LargeBinary, nullable=False),
     )
-    _index("turns", "status", "partition_number status place id")
     _index("turns", "ending", "partition_number ended_place id")
-    _index("turns", "model", "model status place")
-    _index("turns", "stop_reason", "stop_reason status place")
-    _index("turns", "error", "error_code place", only_with="error_code")
     _index("turns", "owner", "tenant session_digest")
-    _index("turns", "session", "session_scope session_place", only_with="session_scope")
 
     op.create_table(
         "turnwheel_calls",
@@ -67,12 +59,8 @@ def _create_public_tables() -> None:
         *_columns(sa.Text, "tenant tool status input child_id"),
         sa.Column("attempts", sa.BigInteger),
         *_columns(_TIME, "created_at started_at ended_at"),
-        # Set while the call is unknown and has not been reconciled.
-        sa.Column("place", sa.BigInteger),
     )
     _index("calls", "turn", "turn_id")
-    _index("calls", "place", "place id", only_with="place")
-    _index("calls", "tenant", "tenant place id", only_with="place")
 
     op.create_table(
         "turnwheel_decisions",
@@ -86,14 +74,12 @@ def _create_own_tables() -> None:
     # One row, by which a fleet knows its archive.
     op.create_table("turnwheel_archive", *_columns(sa.Text, "id prefix", primary_key=True))
 
-    # As in lib/indexes.lua: a row for a turn's tenant, for its agent and for each of its labels.
+    # See facets.py. A call's id is its turn's and a `suffix`. Listings read the key's index alone.
     op.create_table(
         "turnwheel_facets",
-        sa.Column("facet", _ID, primary_key=True),
-        sa.Column("partition_number", sa.BigInteger, primary_key=True),
-        sa.Column("status", sa.Text, primary_key=True),
-        sa.Column("place", sa.BigInteger, primary_key=True),
-        sa.Column("turn_id", _ID, primary_key=True),
+        *_columns(sa.BigInteger, "facet place", primary_key=True),
+        *_columns(_ID, "turn_id suffix", primary_key=True),
+        *_columns(sa.BigInteger, "ended_place bits_1 bits_2 bits_3 bits_4", primary_key=True),
     )
     _index("facets", "turn", "turn_id")
 
@@ -115,6 +101,9 @@ def _create_own_tables() -> None:
         *_columns(_ID, "owner kind name", primary_key=True),
         sa.Column("body", sa.LargeBinary, nullable=False),
     )
-    if op.get_bind().dialect.name == "postgresql":  # These come compressed.
+    if op.get_bind().dialect.name == "postgresql":
+        # A listing can keep to the index only where the table has been vacuumed.
+        op.execute("ALTER TABLE turnwheel_facets SET (autovacuum_vacuum_insert_scale_factor = 0.01)")
+        # These come compressed.
         op.execute("ALTER TABLE turnwheel_parts ALTER body SET STORAGE EXTERNAL")
         op.execute("ALTER TABLE turnwheel_turns ALTER report SET STORAGE EXTERNAL")
