@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t turnwheel:0.2.0.dev0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t turnwheel:0.2.0 .
 # docs/how-to/deployment.md shows how to add your own tools.
 ARG BASE=python:3.11-slim-bookworm
 
