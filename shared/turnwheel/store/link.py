@@ -73,6 +73,8 @@ class Link:
         self._fixed_replicas = fixed_replicas
         self._connections: set[AbstractConnection] = set()
         self._failing = False
+        #: How many attempts have timed out since one was answered.
+        self._timeouts = 0
         #: Whether a cluster must be asked again where the partition is.
         self._is_lost = False
         self._declared = (1, keys.absent) if keys.is_sharded else (0,)
@@ -200,8 +202,12 @@ class Link:
                 return result
 
     def _attempt(self, operation: Callable[[AbstractConnection], T]) -> T:
-        permits = self._permits
+        permits, timeouts = self._permits, self._timeouts
         permits.get()
+        # Or a crowd of threads would find out a few at a time that Redis is silent, each in a whole timeout.
+        if self._timeouts > timeouts:
+            permits.put(None)
+            raise exceptions.TimeoutError("It does not answer")
         connection = None
         try:
             try:
@@ -211,8 +217,10 @@ class Link:
                 self._connections.add(connection)
             result = operation(connection)
             self._idle.append(connection)
+            self._timeouts = 0
             return result
         except BaseException as error:
+            self._timeouts += isinstance(error, exceptions.TimeoutError | TimeoutError)
             if connection:
                 self._discard(connection)
             if isinstance(error, _BROKEN + _DEMOTED) or is_redirection(error):
