@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 from tests.archive.scenes import APP, all_of, finished
 from tests.cluster.conftest import PARTITIONS, SLOTS, TENANTS
 from tests.support.fleets import make_fleet
@@ -21,9 +24,13 @@ def test_every_partition_is_archived_read_back_continued_and_erased(cluster, tmp
             for kind in ("events", "transcript"):
                 until(lambda: ask(port, "KEYS", f"{fleet.prefix}:*:{kind}:*") == [], what="the archive")  # noqa: B023
 
+        with closing(sqlite3.connect(tmp_path / "archive.db")) as database:
+            rows = database.execute("SELECT tenant, partition_number FROM turnwheel_turns")
+            assert dict(rows) == {tenant: number for number, tenant in enumerate(TENANTS)}
         assert [all_of(client.turn(turn.id)) for turn in turns] == before
         assert [report.id for report in client.turns()] == [turn.id for turn in reversed(turns)]
         for tenant, turn in zip(TENANTS, turns, strict=True):
+            assert [report.id for report in client.for_tenant(tenant).turns()] == [turn.id]
             assert fleet.submit(tenant, tenant=tenant, session="s", request_id="r").id == turn.id
             assert finished(fleet, "More.", tenant=tenant, session="s").report().status == "completed"
             assert tenant in str(fleet.model.requests[-1].body)
