@@ -58,7 +58,7 @@ def test_the_documented_queries(postgres, office):
     ]
 
 
-def test_requests_are_rebuilt_from_the_archive_after_redis_has_forgotten_their_tools(fleet):
+def test_requests_are_rebuilt_from_the_archive_after_redis_has_forgotten_their_tools(postgres, fleet):
     old, session = fleet.start_worker(SHOP), new_session()
     options = {"model": "openai/unheard-of", "session": session, "compaction": "summarize"}
     turns = []

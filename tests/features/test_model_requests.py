@@ -148,6 +148,7 @@ def test_with_agents_and_a_fallback_after_a_deploy_and_with_no_worker(redis_serv
         turn.result(timeout=30)
         first, last, of_child = *steps_of(turn), *steps_of(*turn.children())
         old.close()
+        monkeypatch.setattr("turnwheel.store.errands._NO_WORKER_SECONDS", 0.1)
         with pytest.raises(UnavailableError) as error:
             turn.model_request(first)
         assert error.value.code == "no_worker"
