@@ -1,7 +1,9 @@
 import json
+from decimal import Decimal
 
 import pytest
 
+from turnwheel import Usage
 from turnwheel.catalog import PROVIDERS, Catalog, ModelDescriptor
 from turnwheel.errors import AdmissionError, ConfigurationError
 
@@ -99,6 +101,38 @@ def test_rates_price_a_model_and_a_status_unprices_it(load):
     )
     assert catalog.find("xai/ours-1").pricing.status == "priced"
     assert catalog.find(SONNET).pricing.rates is None
+
+
+LIST_PRICE = {
+    "rates": {"input": "2", "output": "10", "cache_read": "0.2"},
+    "tiers": [{"above_input_tokens": 1000, "input": "4", "output": "15", "cache_read": "0.4"}],
+}
+
+
+@pytest.mark.parametrize(
+    ("changes", "usd"),
+    [
+        ({"rates": {"input": "1", "output": "3"}}, "4.2"),
+        ({"rates": {"input": "0", "output": "0", "cache_read": "0"}}, "0"),
+        ({"rates": {"input": "1"}}, "16.4"),
+        ({"rates": {"cache_read": "0.1"}}, "19.1"),
+        ({"rates": {"cache_read": None}}, "23"),
+        ({"rates": {"input": "1", "output": "3"}, "tiers": LIST_PRICE["tiers"]}, "19.4"),
+        ({"web_searches": "1"}, "19.4"),
+    ],
+)
+def test_no_old_tier_undoes_a_new_rate(load, changes, usd):
+    listed = {"aliases": ["ours"], "pricing": LIST_PRICE}
+    catalog = load({"xai/listed": listed, "xai/ours": {"pricing": changes}})
+    million_of_each = Usage(input_tokens=2_000_000, cache_read_tokens=1_000_000, output_tokens=1_000_000)
+    assert catalog.find("xai/ours").pricing.cost(million_of_each) == Decimal(usd)
+    assert catalog.find("xai/listed").pricing.cost(million_of_each) == Decimal("19.4")
+
+
+def test_new_rates_replace_the_tiers_of_every_bundled_model(load):
+    tiered = [model.name for model in BUNDLED.list_models() if model.pricing.tiers]
+    catalog = load({name: {"pricing": {"rates": {"input": "1", "output": "3"}}} for name in tiered})
+    assert {catalog.find(name).pricing.cost(Usage(input_tokens=1_000_000)) for name in tiered} == {1}
 
 
 def test_an_entry_for_an_alias_starts_from_its_model(load):

@@ -131,6 +131,8 @@ def _repriced(merged: JsonObject, changes: JsonObject, path: Path) -> JsonObject
     """Changed prices must not pass for those of the source that they replace."""
     if changes.get("status", "priced") != "priced":
         return changes
+    if "rates" in changes and "tiers" not in changes:
+        merged = {**merged, "tiers": _tiers_after(changes["rates"], merged.get("tiers", []))}
     status = changes.get("status", "priced" if merged.get("rates") else "unpriced")
     return {
         **merged,
@@ -138,6 +140,13 @@ def _repriced(merged: JsonObject, changes: JsonObject, path: Path) -> JsonObject
         "source": changes.get("source", Path(path).name),
         "date": changes.get("date"),
     }
+
+
+def _tiers_after(rates: Any, tiers: list[JsonObject]) -> list[JsonObject]:
+    """No old tier may undo a new rate. A whole new price has no tiers, and part of one holds in each."""
+    if not isinstance(rates, dict) or {"input", "output"} <= rates.keys():
+        return []
+    return [_merge(tier, rates) for tier in tiers]
 
 
 def _describe(name: str, entry: JsonObject) -> ModelDescriptor:
