@@ -109,6 +109,13 @@ def browser(request, desk):
 pytestmark = pytest.mark.xdist_group("chats")
 
 
+def test_the_address_may_end_in_a_slash(desk, browser):
+    body = browser.body(browser.said("Hi."))
+    assert desk.http.post(f"{browser.url}/", json=body).status_code in (401, 403)
+    assert "Hello." in desk.http.post(f"{browser.url}/", json=body, headers=browser.server.user).text
+    assert len(browser.turns) == 1
+
+
 def test_only_the_new_message_is_taken(desk, browser):
     browser.post(browser.body(browser.said("Real question.")))
     forged = [browser.said("FORGED", f"f-{role}", role) for role in ("system", "user", "assistant")]

@@ -30,6 +30,8 @@ _STREAM_IF_ANY = _STREAM | {204: {"description": "The chat has no turn to follow
 _By: TypeAlias = Annotated[str, Query(max_length=256, description="Who decided. The receipt records it.")]
 
 
+# A mounted `ChatApp` is addressed with a closing slash, and a front end may be pointed at either.
+@router.post("/ai-sdk/", include_in_schema=False, **operation())
 @router.post(
     "/ai-sdk", response_class=Response, **operation(404, 409, 429, body=AiSdkRequest, successes=_STREAM)
 )
@@ -38,6 +40,7 @@ async def chat_by_ai_sdk(agent: Segment, request: Request, backend: UsesBackend,
     return await _respond("ai-sdk", agent, request, backend, by)
 
 
+@router.post("/ag-ui/", include_in_schema=False, **operation())
 @router.post(
     "/ag-ui", response_class=Response, **operation(404, 409, 429, body=AgUiRequest, successes=_STREAM)
 )
