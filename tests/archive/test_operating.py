@@ -6,6 +6,9 @@ from collections import Counter
 from datetime import UTC
 from itertools import dropwhile, takewhile
 
+import pytest
+
+from tests.archive.conftest import USES_POSTGRES
 from tests.archive.scenes import delegating, finished, new_tenant
 from tests.cli.command import run
 from tests.features.test_compaction import read, reading
@@ -25,6 +28,18 @@ def test_the_documented_columns_exist(office):
     for table, rows in tables:
         columns = [name for cell in re.findall(r"^\| (`.*?) \|", rows, re.M) for name in cell.split(", ")]
         office.archive.sql(f"SELECT {', '.join(columns).replace('`', '')} FROM {table}")
+
+
+@pytest.mark.skipif(USES_POSTGRES, reason="is about SQLite")
+def test_the_documented_queries_as_changed_for_sqlite(office):
+    tenant, _ = new_tenant(office)
+    report = finished(office, tenant=tenant).report()
+    office.archive.settle()
+    costs = office.archive.sql(COSTS.replace("(ended_at AT TIME ZONE 'UTC')::date", "date(ended_at)"))
+    assert [tuple(row[1:]) for row in costs if row[0] == tenant] == [
+        (str(report.ended_at.date()), 1, pytest.approx(float(report.estimated_cost_usd)))
+    ]
+    office.archive.sql(APPROVALS.replace("::jsonb", ""))
 
 
 def test_the_documented_queries(postgres, office):
