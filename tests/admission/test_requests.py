@@ -138,6 +138,7 @@ def test_the_callers_objects_are_copied_and_their_key_order_kept():
 
 SHAPE_REFUSALS = [
     ("unknown_field", "temprature", {"temprature": 1}, "did you mean 'temperature'"),
+    ("unknown_field", "tenant", {"tenant": "acme"}, "for_tenant"),
     ("unknown_field", "top_p", {"top_p": None}, "the fields are model, "),
     ("unknown_field", "limits.max_steps", {"limits": {"max_steps": 1}}, "max_iterations"),
     ("unknown_field", "reasoning.level", {"reasoning": {"level": "low"}}, "effort, budget_tokens"),

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from tests.cli.command import MODEL, on_terminal
 from tests.support.features import new_session
+from turnwheel import NotFoundError
 from turnwheel_worker.inbound.cli import main
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Failure, Reply
@@ -110,6 +111,18 @@ def test_a_file_means_the_same_however_it_was_saved(shop, file):
         rows = rows_in(run(shop, "batch", file, *MODEL).stdout)
         assert [row["text"] for row in rows] == [each["input"] for each in requests]
     assert len(shop.model.requests) == 2
+
+
+def test_an_operator_who_asks_for_a_tenants_name_is_told_to_give_the_tenant(shop):
+    shop.model.script, tenant, name = ["ok"], new_session(), new_session()
+    shop.client.for_tenant(tenant).submit("Hi.", model=MODEL[1], session=name, request_id=name).wait(30)
+    assert "add --tenant" in run(shop, "turns", "--session", name).stderr
+    assert "--tenant" not in run(shop, "turns", "--session", name, "--tenant", "another").stderr
+    for read in ("transcript", "find"):
+        with pytest.raises(NotFoundError, match="or be a tenant's"):
+            getattr(shop.client, read)(name)
+        with pytest.raises(NotFoundError, match=r"It may have expired\.$"):
+            getattr(shop.client.for_tenant("another"), read)(name)
 
 
 def test_a_tenants_batch_waits_for_its_quota_and_stops_at_its_budget(shop, file):

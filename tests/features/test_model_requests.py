@@ -152,7 +152,7 @@ def test_with_agents_and_a_fallback_after_a_deploy_and_with_no_worker(redis_serv
         with pytest.raises(UnavailableError) as error:
             turn.model_request(first)
         assert error.value.code == "no_worker"
-        with pytest.raises(NotFoundError, match="is a call"):
+        with pytest.raises(NotFoundError, match=rf"is a call.* made it is {first}\."):
             turn.model_request(f"{first}-1")
 
         kit.start(desk("New."))

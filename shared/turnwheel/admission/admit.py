@@ -57,6 +57,9 @@ def admit(arguments: Mapping[str, Any], catalog: Finder, find_agent: FindAgent =
     """Check the fields of a `TurnRequest`, raising an `AdmissionError` for the first that is unacceptable."""
     if not isinstance(arguments, Mapping):
         raise AdmissionError("invalid_value", "", "a request must be an object with `input` and `model`")
+    if "tenant" in arguments:
+        how = "use client.for_tenant(name), the Turnwheel-Tenant header or --tenant"
+        raise AdmissionError("unknown_field", "tenant", f"is not part of a request; {how}")
     fields = dict(arguments)
     raw_input = fields.pop("input", None)
     output_type = settle_output(fields)

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from turnwheel.chat import pieces
-from turnwheel.chat.pieces import Part, Piece, step_of, turn_of
+from turnwheel.chat.pieces import Part, Piece
 from turnwheel.chat.protocol import (
     MOST_DECISIONS,
     Ask,
@@ -27,6 +27,7 @@ from turnwheel.errors import AdmissionError
 from turnwheel.plumbing.jsontext import JsonObject, dumps
 from turnwheel.report import Receipt
 from turnwheel.schemas.fields import Identifier, Location, path_of
+from turnwheel.store.keys import step_of, turn_of
 
 _SNAPSHOT = b'{"type":"MESSAGES_SNAPSHOT","messages":', b"}"
 _EVENT_NAMES = {"text": "TEXT_MESSAGE", "reasoning": "REASONING_MESSAGE"}

@@ -120,11 +120,3 @@ Piece: TypeAlias = (
     Asked | Began | Stepped | Opened | Wrote | Closed | Retracted | Cited | Called | Progressed | Settled
     | Paused | Ended | Lost
 )  # fmt: skip
-
-
-def turn_of(receipt_id: str) -> str:
-    return receipt_id.partition("-")[0]
-
-
-def step_of(receipt_id: str) -> str:
-    return "-".join(receipt_id.split("-")[:2])

@@ -5,9 +5,10 @@ from typing import Any, Literal
 from zlib import crc32
 
 from turnwheel.chat import pieces
-from turnwheel.chat.pieces import Part, Piece, step_of, turn_of
+from turnwheel.chat.pieces import Part, Piece
 from turnwheel.events import Event
 from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.store.keys import step_of, turn_of
 from turnwheel.transcript import prose
 
 _SUBMIT_OUTPUT = "submit_output"

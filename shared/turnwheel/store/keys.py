@@ -186,5 +186,10 @@ def turn_of(receipt_id: str) -> str:
     return receipt_id.partition("-")[0]
 
 
+def step_of(receipt_id: str) -> str:
+    """The step that made a call, directly or through a cell. A step's id stays as it is."""
+    return "-".join(receipt_id.split("-")[:2])
+
+
 def is_step(receipt_id: str) -> bool:
     return receipt_id.count("-") == 1

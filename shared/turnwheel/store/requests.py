@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from turnwheel.errors import NotFoundError
 from turnwheel.plumbing.jsontext import JsonObject, loads
+from turnwheel.store.keys import step_of
 
 #: Begins the name of the errand that makes a step's request again. Its provider's name follows.
 MODEL_REQUEST = "model_request:"
@@ -30,6 +31,8 @@ class StoredRequest:
     def model_asked(self) -> str:
         """A step that waits for its next attempt may have the name of another."""
         if not (asked := self.step.get("asked")):
-            why = "is a call, not a model step" if self.step["kind"] != "step" else "has no request on record"
+            why = "has no request on record"
+            if self.step["kind"] != "step":
+                why = f"is a call, not a model step. The step that made it is {step_of(self.step['id'])}"
             raise NotFoundError(f"{self.step['id']} {why}.", code="request_not_sent")
         return str(self.step["name"] if isinstance(asked, list) else loads(asked)["model"])

@@ -304,7 +304,7 @@ class TurnStore:
     def known_scope(self, session: str) -> str:
         if scope := self.scope(session):
             return scope
-        raise no_such_session(session)
+        raise no_such_session(session, is_operator=not self._tenant)
 
     def _media(self, scope: str, digest: str) -> StoredMedia:
         record = _DIGEST.fullmatch(digest) and (
@@ -325,10 +325,9 @@ def no_such_turn(turn_id: str) -> NotFoundError:
     return NotFoundError(f"There is no turn {brief(turn_id)}. It may have expired.", code="turn_not_found")
 
 
-def no_such_session(session: str) -> NotFoundError:
-    return NotFoundError(
-        f"There is no session {brief(session)}. It may have expired.", code="session_not_found"
-    )
+def no_such_session(session: str, *, is_operator: bool = False) -> NotFoundError:
+    hint = "It may have expired" + (", or be a tenant's." if is_operator else ".")
+    return NotFoundError(f"There is no session {brief(session)}. {hint}", code="session_not_found")
 
 
 def _no_such_receipt(turn_id: str, receipt_id: str) -> NotFoundError:

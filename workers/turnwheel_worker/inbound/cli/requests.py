@@ -3,7 +3,7 @@
 import click
 
 from turnwheel import Turn
-from turnwheel.store.keys import is_step
+from turnwheel.store.keys import is_step, step_of
 from turnwheel_worker.inbound.cli.common import (
     acting_for,
     json_option,
@@ -38,7 +38,7 @@ def model_request(reference: str, tenant: str | None, as_json: bool, redis_url: 
     with acting_for(tenant, redis_url) as core:
         turn = Turn(core.find(reference))
         if reference.startswith(f"{turn.id}-"):
-            step = "-".join(reference.split("-")[:2])
+            step = step_of(reference)
         else:
             begun = (each.id for each in reversed(turn.receipts()) if is_step(each.id) and each.started_at)
             step = next(begun, f"{turn.id}-1")

@@ -69,7 +69,7 @@ def turns(
         return
     if page.items:
         print_turns(page.items)
-    _say_what_is_left(page, "turn")
+    _say_what_is_left(page, "turn", filters["session"], tenant)
 
 
 @click.command()
@@ -96,15 +96,16 @@ def calls(
                 for call in page.items
             ),
         )
-    _say_what_is_left(page, "call")
+    _say_what_is_left(page, "call", filters["session"], tenant)
 
 
 def _parsed(status: tuple[str, ...], labels: tuple[str, ...], **filters: Any) -> dict[str, Any]:
     return {"status": status or None, "labels": labels_in(labels), **filters}
 
 
-def _say_what_is_left(page: Page[Any], kind: str) -> None:
+def _say_what_is_left(page: Page[Any], kind: str, session: str | None, tenant: str | None) -> None:
     if page.next:
         print_note(f"There may be more: add --after {page.next}")
     elif not page.items:
-        print_note(f"No {kind} matches.")
+        hint = " If the session is a tenant's, add --tenant." if session and not tenant else ""
+        print_note(f"No {kind} matches.{hint}")
