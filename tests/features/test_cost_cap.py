@@ -63,10 +63,11 @@ def test_the_model_that_answered_sets_the_price(shop):
     assert price(shop, "xai/grok-4-0709", usage) != cost == price(shop, "xai/grok-4.3", usage)
 
 
-def test_searches_stay_outside_the_estimate(shop):
+def test_searches_count_in_the_estimate(shop):
     turn = capped(shop, [Reply("ok", usage=Usage(web_searches=50))], "0.01", web_search={})
     report = turn.result(timeout=30)
-    assert (report.usage.web_searches, report.estimated_cost_usd) == (50, 0)
+    a_thousand = shop.client.get_model("anthropic", "claude-sonnet-5").pricing.web_searches
+    assert (report.usage.web_searches, report.estimated_cost_usd) == (50, a_thousand / 20)
 
 
 def test_a_capped_turn_fails_closed_without_a_price(shop):
