@@ -4,13 +4,16 @@ import asyncio
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 import pytest
 import redis
 
 from tests.support.fleets import calls_of, make_fleet
-from turnwheel import AdmissionError, AsyncClient, NotFoundError, TurnwheelError, UnavailableError
+from turnwheel import AdmissionError, NotFoundError, TurnwheelError, UnavailableError
+from turnwheel.client.offload import Offload
 from turnwheel.store import errands
+from turnwheel_worker.inbound.gateway.backend import _BoundedOffload
 from turnwheel_worker.plumbing.local.redis import LocalRedis
 from turnwheel_worker.testing import Call, Reply
 
@@ -76,18 +79,18 @@ def test_a_reply_larger_than_redis_passes_through_a_full_one_in_short_scripts(of
 
 
 def test_with_no_worker_for_it_callers_are_told_and_hold_up_nothing_else(office, run):
-    async def ask():
-        async with AsyncClient(office.redis_url, prefix=office.prefix) as client:
-            asking = [
-                asyncio.ensure_future(client._offload(client._core.errands.run, "unheard-of", {}))
-                for _ in range(20)
-            ]
-            await asyncio.sleep(0)
-            await client.ping()
-            assert not any(each.done() for each in asking)
-            return await asyncio.gather(*asking, return_exceptions=True)
+    async def ask(offload):
+        asking = [asyncio.ensure_future(offload(run, "unheard-of", {})) for _ in range(12)]
+        await asyncio.sleep(0)
+        await offload(office.client.ping)
+        assert not any(each.done() for each in asking)
+        return await asyncio.gather(*asking, return_exceptions=True)
 
-    assert {(type(error), error.code) for error in asyncio.run(ask())} == {(UnavailableError, "no_worker")}
+    async def ask_as_a_client_and_as_the_gateway():
+        return chain(*await asyncio.gather(ask(Offload()), ask(_BoundedOffload())))
+
+    errors = asyncio.run(ask_as_a_client_and_as_the_gateway())
+    assert {(type(error), error.code) for error in errors} == {(UnavailableError, "no_worker")}
 
 
 def test_a_caller_stops_waiting_for_a_stuck_one(run, tmp_path):
