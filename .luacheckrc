@@ -6,7 +6,7 @@ read_globals = {
   -- Replaced by their values: see `compiled`.
   'key', 'prose', 'constant',
   -- The prelude's.
-  'call', 'encode', 'now', 'microseconds', 'payload',
+  'call', 'encode', 'now', 'microseconds', 'has_archive', 'payload',
 }
 globals = {args = {other_fields = true}}
 files['**/prelude.lua'] = {ignore = {'211'}}

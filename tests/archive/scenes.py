@@ -24,7 +24,7 @@ class Interrupted:
             return self.run_each(script, [arguments])[0]
         # Nothing is due until this very moment, so that no worker is quicker.
         if arguments.get("takes"):
-            stamp, leased = b"%d.5" % (time.time() * 1000 + 30_000), []
+            stamp, leased = b"-%d.5" % (time.time() * 1000 + 30_000), []
             for subject in self._archive.waiting():
                 self.command("ZADD", self.keys.archivable, stamp, subject)
                 leased += subject.encode(), b"1"

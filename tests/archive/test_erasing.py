@@ -106,7 +106,7 @@ def test_an_outdated_copy_is_not_put_back(office, meanwhile):
         office.archive.settle()
 
     happening = change if meanwhile == "changed" else lambda: client.delete_session("s")
-    archive = Archive(office.archive.database, Interrupted(office.archive, "count", happening), 0)
+    archive = Archive(office.archive.database, Interrupted(office.archive, "listed", happening), 0)
     assert archive.restorer.restore_turns([turn.id], None)
     assert "turn" not in office.archive.keys_with(turn.id)
 
@@ -144,7 +144,7 @@ def test_a_new_archive_takes_in_the_past_and_outlasts_the_names_until_its_own_re
     fleet.archive.settle()
     assert new.report().text == "ok"
 
-    fleet.client.delete_session("other")
+    assert [fleet.client.delete_session(name) for name in ("other", "other", "never")] == [True, False, False]
     assert rows_of(fleet, other.id) == set()
     set_policy(archive_retention=50)
     assert list(fleet.client.turns()) == []

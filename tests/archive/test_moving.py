@@ -1,5 +1,6 @@
 """What stays in Redis although it is due."""
 
+import time
 from contextlib import suppress
 
 import pytest
@@ -11,6 +12,7 @@ from turnwheel_worker.core.settings import WorkerSettings
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.store.archive import rows
 from turnwheel_worker.store.archive.archive import Archive
+from turnwheel_worker.store.scripts import worker_script
 from turnwheel_worker.testing import Call, Reply
 
 
@@ -101,3 +103,21 @@ def test_a_turn_that_cannot_be_copied_holds_up_no_other(fleet, monkeypatch):
             fleet.archive.own.mover.move_some()
     assert set(fleet.archive.sql("SELECT id FROM turnwheel_turns")) == {(each.id,) for each in others}
     assert "turn" in fleet.archive.keys_with(bad.id)
+    link = fleet.archive.link
+    assert float(link.command("ZSCORE", link.keys.archivable, f"turn {bad.id}")) > time.time() * 1000
+
+
+def test_a_lost_workers_batch_is_taken_up_when_its_lease_is_over(office):
+    office.archive.settle()
+    turn, link = finished(office), office.archive.link
+    subject = f"turn {turn.id}"
+
+    def lease():
+        office.archive.make_due(subject)
+        return link.run(worker_script("archive/lease"), most=1, takes=True)[1]
+
+    # A worker may be quicker, now and then.
+    until(lambda: lease() or subject not in office.archive.waiting())
+    link.command("ZADD", link.keys.archivable, "XX", "INCR", 30_000, subject)
+    until(lambda: subject not in office.archive.waiting(), 10)
+    assert turn.report().text == "ok"

@@ -28,6 +28,7 @@ def test_nothing_is_lost_or_made_up_while_the_database_is_down(postgres, fleet):
         assert refusal.value.code == "archive_unavailable"
         assert list(fleet.client.turns("running")) == []
         assert fleet.client.delete_session("gone")
+        assert fleet.client._core.store.turn_with_request_id("r") is None
         assert finished(fleet, "Another.", request_id="r").id != doomed.id
 
         superseded = fleet.submit("Two.", session="s")
@@ -67,3 +68,16 @@ def test_several_times_redis_s_memory_goes_through_it(postgres, new_archive, tmp
         assert {report.status for report in fleet.client.turns()} == {"completed"}
         assert fleet.archive.count("turns") > 40
         assert [len(receipt.result or "") for receipt in turns[0].receipts()] == [0, *[30_000] * 8, 0]
+
+
+def test_turns_that_wait_for_a_silent_database_take_no_slot_from_others(postgres, fleet):
+    fleet.start_worker(APP, environ={"TURNWHEEL_MODEL_SLOTS": "1"})
+    finished(fleet, "One.", session="s")
+    fleet.archive.settle()
+    with fleet.archive.database.transaction("writing") as connection:
+        connection.exec_driver_sql("LOCK TABLE turnwheel_parts")
+        waiting = fleet.submit("Two.", session="s")
+        until(lambda: waiting.report().blocked_by == "archive")
+        assert fleet.submit("Go.", ["ok"]).wait(10).text == "ok"
+    waiting.result(timeout=30)
+    assert fleet.model.requests[-1].prompts == ["One.", "Two."]

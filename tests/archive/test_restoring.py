@@ -6,12 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.admission.helpers import picture, text
-from tests.archive.scenes import ODD, cut_off, delegating, finished, holding, new_tenant
+from tests.archive.scenes import ODD, Interrupted, cut_off, delegating, finished, holding, new_tenant
 from tests.support.features import cell, new_session, strings_in
 from tests.support.fleets import calls_of
 from turnwheel import ConflictError, NotFoundError
 from turnwheel.media import media_block
 from turnwheel_worker.plumbing.local.process import until
+from turnwheel_worker.store.archive.archive import Archive
 from turnwheel_worker.testing import Call, Reply
 
 PNG = picture()
@@ -157,3 +158,20 @@ def test_a_session_is_never_continued_without_its_history(office):
     office.archive.sql("DELETE FROM turnwheel_parts WHERE owner = :id AND kind = 'entries'", id=first.id)
     report = finished(office, session=session).report()
     assert (report.status, report.error.code, len(office.model.requests)) == ("failed", "history_lost", 1)
+
+
+def test_a_history_is_not_taken_for_whole_when_a_failover_has_lost_a_part_of_it(office, monkeypatch):
+    script = [Reply(calls=[cell("store('n', 7)")]), "ok"]
+    first = finished(office, [text("One."), media_block(PNG)], script, session=(session := new_session()))
+    office.archive.settle()
+    link = office.archive.link
+
+    def fail_over():
+        unreplicated = link.command("KEYS", f"{link.keys.restoring}{first.id}*")
+        link.command("DEL", link.keys.media + first.id, link.keys.stored + first.id, *unreplicated)
+
+    monkeypatch.setattr("turnwheel_worker.store.archive.restoring._BYTES_AT_ONCE", 1)
+    archive = Archive(office.archive.database, Interrupted(office.archive, "first", fail_over), 0)
+    archive.restorer.restore_scope(first.id)
+    finished(office, script=[Reply(calls=[cell("return load('n') * 111")]), "ok"], session=session).result()
+    assert "777" in office.model.requests[-1].results[0].text

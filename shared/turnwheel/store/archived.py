@@ -18,7 +18,7 @@ _RESTORATIONS = 3
 
 
 def has_archive(link: Link) -> bool:
-    return bool(link.command("HEXISTS", link.keys.meta, "archive"))
+    return bool(link.command("HEXISTS", link.keys.format, "has_archive"))
 
 
 def ask_archive(link: Link, operation: str, **arguments: Any) -> Any:
@@ -45,6 +45,13 @@ def erase_some(link: Link, tenant: str | None, session: str | None = None) -> bo
     """For a deletion that Redis has recorded. Says whether to go on: workers do, if the archive is away."""
     with suppress(UnavailableError):
         return bool(ask_archive(link, "erase_some", tenant=tenant, session=session))
+    return False
+
+
+def keeps_session(link: Link, tenant: str | None, session: str) -> bool:
+    """Whether the archive is known to have turns of a session by this name, which may have expired."""
+    with suppress(UnavailableError):
+        return bool(ask_archive(link, "keeps_session", tenant=tenant, session=session))
     return False
 
 

@@ -36,7 +36,7 @@ class Keys:
     A scope is one life of a session, or a lone turn and its resumptions. It has its first turn's id.
     """
 
-    #: A hash of `format`, and `upgrading` during a migration. Every release looks for it under this name.
+    #: A hash of `format`, `has_archive`, and `upgrading` in a migration. Every release looks for it here.
     format: str
     number: int
     #: On a cluster: how many partitions there are, and the slot that holds all of this one's keys.

@@ -26,7 +26,8 @@ NEEDS_INFO = "NEEDSINFO"
 REPLICAS_UNKNOWN = "UNCOUNTED"
 
 _CHECK_FORMAT = f"""
-local format = call('HMGET', key.format, 'format', 'upgrading')
+local format = call('HMGET', key.format, 'format', 'upgrading', 'has_archive')
+has_archive = format[3]
 if format[1] and (format[2] or tonumber(format[1]) ~= constant.FORMAT) then
   return redis.error_reply('{WRONG_FORMAT} ' .. format[1])
 end"""

@@ -12,7 +12,14 @@ from turnwheel.plumbing.jsontext import JsonObject, dumps, loads, well_formed
 from turnwheel.report import Receipt, StoredMedia, TurnReport
 from turnwheel.schemas.arguments import Arguments, fingerprint
 from turnwheel.schemas.fields import brief
-from turnwheel.store.archived import ask_archive, erase_some, has_archive, history_lost, restoring
+from turnwheel.store.archived import (
+    ask_archive,
+    erase_some,
+    has_archive,
+    history_lost,
+    keeps_session,
+    restoring,
+)
 from turnwheel.store.chores import do_batch
 from turnwheel.store.keys import turn_of
 from turnwheel.store.link import Link
@@ -272,12 +279,13 @@ class TurnStore:
         # The archive may keep a session's turns after its name has expired.
         if scope is None and not (well_formed(session) == session and has_archive(self._link)):
             return False
+        existed = scope is not None or keeps_session(self._link, self._tenant, session)
         is_left = self._link.run(_DELETE_SESSION, session=session, scope=scope, tenant=self._tenant)
         while is_left:
             is_left = do_batch(self._link, "delete", scope)
         while erase_some(self._link, self._tenant, session):
             pass
-        return scope is not None
+        return existed
 
     def _on_turn(self, script: Script, turn_id: str, **arguments: Any) -> Any:
         """The script's reply or, for a turn that has left Redis, the archive's in the same form."""

@@ -57,6 +57,7 @@ _REVOKE = worker_script("revoke")
 _STREAM = worker_script("stream")
 
 _LATE_RESULT_SECONDS = 3600
+_MOST_RESTORATIONS = 64
 # By one script.
 _MOST_CALLS_RECORDED = 256
 _MOST_BYTES_RECORDED = 512 * 1024
@@ -68,6 +69,8 @@ class WorkStore:
     def __init__(self, link: Link, member: Member) -> None:
         self._link = link
         self._member = member
+        #: The steps whose histories are being restored.
+        self._restoring: set[str] = set()
 
     def claim_step(self, holder: Holder, known_until: int | None) -> StepGrant | NotGranted:
         [reply] = self._as_member(_CLAIM, claims=[_named(holder, known_until=known_until)])
@@ -183,9 +186,24 @@ class WorkStore:
             time.sleep(1)
 
     def restore_history(self, scope: str, step: str) -> None:
-        """If this fails, the step's timer brings another try. The archiver reports outages."""
-        with suppress(TurnwheelError):
-            ask_archive(self._link, "restore_scope", scope=scope, step=step)
+        """On a thread of its own, so that a silent archive takes no slots from other turns.
+
+        If this is left undone or fails, the step's timer brings another try. The archiver reports outages.
+        """
+
+        def restore() -> None:
+            try:
+                with suppress(TurnwheelError):
+                    ask_archive(self._link, "restore_scope", scope=scope, step=step)
+            finally:
+                self._restoring.discard(step)
+
+        if step not in self._restoring and len(self._restoring) < _MOST_RESTORATIONS:
+            self._restoring.add(step)
+            try:
+                threading.Thread(target=restore, name="turnwheel-restore", daemon=True).start()
+            except RuntimeError:  # The system has no thread to spare.
+                restore()
 
     def report_progress(self, reports: Sequence[tuple[Holder, int, bytes]]) -> None:
         """Each has a number that rises within its claim."""

@@ -15,7 +15,7 @@ local turns = require('turns')
 local state = args.state
 -- A steering message makes no turn, so without a request id the repeat of this script knows it by the id it brought.
 local request_key = turns.request_key(state) or args.if_busy == 'steer' and key.request .. args.turn
-local named = call('GET', request_key or key.request .. args.turn)
+local named = (request_key or has_archive) and call('GET', request_key or key.request .. args.turn)
 local stub = named and archive.read_request_stub(named, state.tenant)
 if stub and (stub.id == args.turn or not archive.is_erased(stub)) then
   if state.fingerprint:sub(1, #stub.fingerprint) ~= stub.fingerprint then return {'request_conflict', stub.id} end

@@ -3,5 +3,6 @@ local archive = require('archive')
 local records = require('records')
 
 local named = call('GET', key.request .. records.tenants_name(args.tenant, args.request_id))
-local stub = named and archive.read_request_stub(named)
-return stub and stub.id or named
+local stub = named and archive.read_request_stub(named, args.tenant)
+if stub then return not archive.is_erased(stub) and stub.id end
+return named

@@ -8,6 +8,9 @@ local call, encode = redis.call, cjson.encode
 local time = call('TIME')
 local now, microseconds = time[1] * 1000 + math.floor(time[2] / 1000), time[1] * 1000000 + time[2]
 
+-- It comes with the check of the store's format, so a fleet without one reads nothing for it.
+local has_archive = false
+
 local function payload(position)
   return position and ARGV[position]
 end

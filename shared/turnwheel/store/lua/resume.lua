@@ -22,7 +22,7 @@ if not before.ended or before.status == 'completed' or before.parent then return
 
 -- An archive may keep its record for longer than its scope, which has the guard against repeating its calls.
 local function has_outlived_its_scope()
-  if not archive.is_used() then return false end
+  if not has_archive then return false end
   return now >= before.ended + lifetimes.policy().turn
     or not before.session and call('EXISTS', archive.history_key(before.scope), key.resting .. before.scope) == 0
 end
@@ -37,7 +37,7 @@ local function session_has_gone_on()
     local later = call('HGET', key.turn .. id, 'state')
     if later and cjson.decode(later).turn_from then return true end
     -- An archived one is noted if it did not.
-    if not later and archive.is_used() and call('HEXISTS', key.origin .. before.scope, 'skipped-' .. id) == 0 then
+    if not later and has_archive and call('HEXISTS', key.origin .. before.scope, 'skipped-' .. id) == 0 then
       return true
     end
   end

@@ -24,7 +24,13 @@ class Archive:
         reader, lister = Reader(database, link), Lister(database, link, partition)
         operations: list[Callable[..., Any]] = [
             *(reader.follow, reader.cancel, reader.read_receipts, reader.read_children, reader.read_request),
-            *(reader.read_entries, reader.read_media, lister.list_turns, lister.list_calls),
+            *(
+                reader.read_entries,
+                reader.read_media,
+                reader.keeps_session,
+                lister.list_turns,
+                lister.list_calls,
+            ),
             *(restorer.restore_turns, restorer.restore_scope, self.eraser.erase_some),
         ]
         self._operations = {each.__name__: each for each in operations}

@@ -48,10 +48,12 @@ class Mover:
                 copied = batch.copy([each for each in subjects if each in held], stamp)
         except Exception as error:
             is_outage = isinstance(error, TurnwheelError)
-            # One that fails by itself keeps its lease, and so holds up no other.
-            if found and (is_outage or len(subjects) > 1):
-                self._suspects = 0 if is_outage else len(subjects)
-                self._link.run(_RELEASE, stamp=stamp, leased=found)
+            if found:
+                # One that fails by itself is put off, and so holds up no other.
+                is_at_fault = not is_outage and len(subjects) == 1
+                if not is_at_fault:
+                    self._suspects = 0 if is_outage else len(subjects)
+                self._link.run(_RELEASE, stamp=stamp, leased=found, puts_off=is_at_fault)
             raise
         while copied:
             del copied[: self._link.run(_EVICT, stamp=stamp, copied=copied)]

@@ -1,5 +1,6 @@
 """Reading archived turns and scopes. A method with a script's name replies as that does."""
 
+import hashlib
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -124,6 +125,16 @@ class Reader:
         with self._database.transaction("reading") as connection:
             parts = Parts(connection, self._database.tables.parts, scope)
             return next(parts.unpacked("media", [digest]))[1] if digest in parts.names("media") else None
+
+    def keeps_session(self, tenant: str | None, session: str) -> bool:
+        # As in lib/archive.lua.
+        digest = hashlib.sha1(session.encode(), usedforsecurity=False).hexdigest()[:16]
+        with self._database.transaction("reading") as connection:
+            turn = self._database.tables.turns.c
+            query = sa.select(turn.tenant, turn.session_digest, turn.ended_place)
+            query = query.where(turn.tenant == tenant, turn.session_digest == digest)
+            latest: Sequence[Any] = connection.execute(query.order_by(turn.ended_place.desc()).limit(1)).all()
+        return bool(still_kept(self._link, latest))
 
     @contextmanager
     def open_turn(self, id: str, tenant: str | None) -> Iterator[ArchivedTurn | None]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.store.archived import history_lost
@@ -50,15 +51,15 @@ class Restorer:
                 for values in found.parts.unpacked(kind)
             )
             shared = {"turn": id, "attempt": attempt, "ticket": ticket.decode()}
-            last = {"count": sum(len(found.parts.names(kind)) for kind in TURN_KINDS), "listed": unknown}
-            self._send(_RESTORE_TURN, shared, parts, last | {"session_digest": found.row.session_digest})
+            last = {"listed": unknown, "session_digest": found.row.session_digest}
+            self._send(_RESTORE_TURN, shared, parts, last)
 
     def restore_scope(self, scope: str, step: str | None = None) -> None:
         """`step` waits for it. That is sent once the history is whole, and fails if it never can be."""
         version, missing = self._link.run(_RESTORE_SCOPE, scope=scope, step=step) or (None, 0)
         if version is None:
             return
-        shared = {"scope": scope, "version": version.decode(), "step": step}
+        shared = {"scope": scope, "version": version.decode(), "step": step, "attempt": os.urandom(8).hex()}
         with self._database.transaction("reading") as connection:
             tables = self._database.tables
             row = connection.execute(tables.scopes.select().where(tables.scopes.c.id == scope)).first()
@@ -84,13 +85,13 @@ class Restorer:
     ) -> None:
         """A script for each part, and many of them to a round trip."""
         calls, size = list[JsonObject](), 0
-        for number, part in enumerate(parts):
+        for number, part in enumerate(chain(parts, [last])):
             calls.append(shared | part | {"number": number})
-            size += _size(part["values"])
+            size += _size(part.get("values", ()))
             if size >= _BYTES_AT_ONCE:
                 self._link.run_each(script, calls)
                 calls, size = [], 0
-        self._link.run_each(script, [*calls, shared | last])
+        self._link.run_each(script, calls)
 
 
 def _scope_parts(parts: Parts, missing: int) -> Iterator[JsonObject]:

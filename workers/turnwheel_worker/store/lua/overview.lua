@@ -3,7 +3,7 @@ local memory = require('memory')
 local queues = require('queues')
 
 local function age_of_first(sorted_set)
-  local since = call('ZRANGE', sorted_set, 0, 0, 'WITHSCORES')[2]
+  local since = call('ZRANGE', sorted_set, 0, '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
   return since and math.max(now - since, 0) or 0
 end
 

@@ -5,15 +5,10 @@
 --
 -- An archived turn leaves a stub for each request id. An archived scope keeps its small keys, and gains a stub that
 -- says how many entries are `missing` from the front of its transcript. Later entries follow those as usual.
-local lifetimes = require('lifetimes')
 local records = require('records')
 
 local FINGERPRINT_KEPT = 12
 local archive = {}
-
-function archive.is_used()
-  return lifetimes.policy().has_archive
-end
 
 local function digest_of(session)
   return redis.sha1hex(session):sub(1, 16)
@@ -42,7 +37,7 @@ function archive.line_up(kind, id, since)
 end
 
 function archive.note_idle(state, since)
-  if not archive.is_used() then return end
+  if not has_archive then return end
   call('HSET', key.resting .. state.scope, 'about', encode({
     idle = since, is_session = state.session ~= nil,
     tenant = state.tenant, session_digest = archive.session_digest(state),
@@ -52,14 +47,14 @@ end
 
 -- For a scope that has a new turn. Gives true if that turn has to wait for its history.
 function archive.note_busy(scope)
-  if not archive.is_used() then return nil end
+  if not has_archive then return nil end
   call('ZREM', key.archivable, 'scope ' .. scope)
   return call('EXISTS', key.archived .. scope) == 1 or nil
 end
 
 -- `version` differs each time that the scope is archived.
 function archive.scope_stub(scope)
-  local stored = call('GET', key.archived .. scope)
+  local stored = has_archive and call('GET', key.archived .. scope)
   if not stored then return nil end
   local missing, idle, version, kind = stored:match('^(%d+) (%d+) (%d+) (%a)$')
   return {missing = tonumber(missing), idle = tonumber(idle), version = version, is_session = kind == 's'}
@@ -77,7 +72,7 @@ end
 
 -- The key that exists for as long as the scope does.
 function archive.history_key(scope)
-  return (call('EXISTS', key.archived .. scope) == 1 and key.archived or key.transcript) .. scope
+  return (has_archive and call('EXISTS', key.archived .. scope) == 1 and key.archived or key.transcript) .. scope
 end
 
 -- An erasure is of one session name of a tenant's or, without a digest, of the whole tenant.
@@ -87,7 +82,7 @@ end
 
 -- For a deletion. What has ended before now is gone for callers, and workers will erase it.
 function archive.order_erasure(owner)
-  if not archive.is_used() then return end
+  if not has_archive then return end
   local name = archive.erasure_name(owner.tenant, archive.session_digest(owner))
   call('SET', key.erased .. name, now)
   call('ZADD', key.erasures, 'NX', now, name)

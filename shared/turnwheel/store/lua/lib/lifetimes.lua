@@ -4,13 +4,11 @@ local RECORDS = {key.turn, key.events, key.transcript, key.media, key.stored, ke
 local policy
 local lifetimes = {}
 
--- The fleet's retentions, in milliseconds, and whether it has an archive.
+-- The fleet's retentions, in milliseconds.
 function lifetimes.policy()
   if policy and policy.turn then return policy end
-  local found = call('HMGET', key.meta, 'turn_retention', 'session_retention', 'archive_retention', 'archive')
-  policy = {
-    turn = tonumber(found[1]), session = tonumber(found[2]), archive = tonumber(found[3]) or 0, has_archive = found[4],
-  }
+  local found = call('HMGET', key.meta, 'turn_retention', 'session_retention', 'archive_retention')
+  policy = {turn = tonumber(found[1]), session = tonumber(found[2]), archive = tonumber(found[3]) or 0}
   return policy
 end
 

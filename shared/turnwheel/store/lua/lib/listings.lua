@@ -1,5 +1,4 @@
 -- Reading indexes in order, a bounded window at a time. `args` holds the filter. Places are in microseconds.
-local archive = require('archive')
 local records = require('records')
 
 local WINDOW = 200
@@ -89,7 +88,7 @@ end
 function listings.archive_plan(order)
   local scope, has_ended = args.session and listings.scope(), false
   for status in pairs(args.statuses) do has_ended = has_ended or not listings.UNFINISHED[status] end
-  if not has_ended or scope == false or not archive.is_used() then return nil end
+  if not has_ended or scope == false or not has_archive then return nil end
   return encode({order = order, session_scope = scope, now = now})
 end
 

@@ -18,7 +18,7 @@ function saving.save()
     if turn.state.ended then turn.state.waiters, turn.state.readers, turn.state.streamed = nil, nil, nil end
     indexes.update(turn)
     records.write(turn)
-    if turn.state.ended and archive.is_used() then archive.line_up('turn', turn.id, now) end
+    if turn.state.ended and has_archive then archive.line_up('turn', turn.id, now) end
     if waiters then
       local report = reports.of(turn)
       for inbox in pairs(waiters) do call(key.publish, key.inbox .. inbox, report) end

@@ -57,7 +57,7 @@ function turns.scope_keys(state)
     key.transcript .. scope, key.media .. scope, key.stored .. scope, key.trimmed .. scope,
     key.unknown .. scope, key.updates .. scope,
   }
-  if archive.is_used() then keys = {key.archived .. scope, key.resting .. scope, unpack(keys)} end
+  if has_archive then keys = {key.archived .. scope, key.resting .. scope, unpack(keys)} end
   if not state.session then return keys end
   local name = turns.session_key(state.tenant, state.session)
   return {key.members .. scope, key.idle .. scope, key.origin .. scope, name, unpack(keys)}
@@ -148,7 +148,7 @@ function turns.retire(turn)
   local turn_retention, session_retention = lifetimes.policy().turn, lifetimes.policy().session
   expire(turns.own_keys(turn), turn_retention)
   call('PEXPIRE', key.turns .. 'ended', lifetimes.of_turns())
-  if archive.is_used() then archive.note_member(state.scope, turn.id) end
+  if has_archive then archive.note_member(state.scope, turn.id) end
   if not state.session then
     archive.note_idle(state, now)
     return expire(turns.scope_keys(state), turn_retention)

@@ -4,7 +4,7 @@ local lifetimes = require('lifetimes')
 
 if not args.scopes then
   local policy = lifetimes.policy()
-  if not policy.has_archive then return {0, 0} end
+  if not has_archive then return {0, 0} end
   return {now - lifetimes.of_turns(), now - lifetimes.of_records(policy.session)}
 end
 local needed = {}

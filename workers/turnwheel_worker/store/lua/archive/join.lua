@@ -6,6 +6,7 @@ local fleet = require('fleet')
 if args.claim then call('HSETNX', key.meta, 'archive_claim', args.claim) end
 if args.id and (call('HGET', key.meta, 'archive') or args.id) == args.id then
   fleet.publish_policy(args.policy)
+  call('HSET', key.format, 'has_archive', 1)
   call('HSET', key.meta, 'archive_location', args.location)
   -- The scan that applies a retention also finds what ended before there was an archive.
   if call('HSETNX', key.meta, 'archive', args.id) == 1 then

@@ -9,6 +9,7 @@ local turns = require('turns')
 
 -- For the fork that it may be wanted for.
 local SHORTEST_STAY = 2000
+local ATTEMPT_TIME = 60000
 
 local scope = args.scope
 local stub = archive.scope_stub(scope)
@@ -68,7 +69,15 @@ if args.error then
   saving.save()
   return true
 end
-if args.about then return stub.missing == 0 and finish() end
+
+-- An attempt's calls are numbered, since a failover may lose earlier ones.
+local count = key.restoring .. scope .. ':' .. args.attempt
+if tonumber(call('GET', count) or 0) ~= args.number then return false end
+if args.about then
+  call('UNLINK', count)
+  return stub.missing == 0 and finish()
+end
+call('SET', count, args.number + 1, 'PX', ATTEMPT_TIME)
 
 if args.kind == 'entries' then
   if args.first + #args.values >= stub.missing then keep_entries(args.values) end

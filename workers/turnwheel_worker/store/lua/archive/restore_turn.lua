@@ -1,5 +1,5 @@
 -- Puts an archived turn back. The first call replies with a ticket, or false if the turn is here. Each later one
--- brings a part, which is kept out of sight until the last call, which brings their `count`.
+-- brings a part, which is kept out of sight until the last call, which names its `listed` calls.
 --
 -- All who are restoring the turn share the ticket, and the first to finish ends it. So nobody puts back a copy that
 -- was read before a later change.
@@ -22,7 +22,7 @@ if call('GET', ticket) ~= args.ticket then return false end
 
 local count = ticket .. ':' .. args.attempt
 local fields, events = count .. ':fields', count .. ':events'
-if tonumber(call('GET', count) or 0) ~= (args.count or args.number) then return false end
+if tonumber(call('GET', count) or 0) ~= args.number then return false end
 
 local function keep_part()
   local values = args.values
@@ -58,5 +58,5 @@ local function publish()
   end
 end
 
-if args.count then publish() else keep_part() end
+if args.listed then publish() else keep_part() end
 return true
