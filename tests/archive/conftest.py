@@ -1,4 +1,7 @@
-"""The archive is SQLite, or PostgreSQL with TEST_ARCHIVE=postgres, as `make test-postgres` sets."""
+"""The archive is SQLite, or PostgreSQL with TEST_ARCHIVE=postgres, as `make test-postgres` sets.
+
+Slow tests ask for `postgres` too, which keeps them out of `make test`.
+"""
 
 import os
 

@@ -5,7 +5,7 @@ from tests.support.gateways import APPROVER_TOKEN, Gateway
 from turnwheel_worker.testing import Call
 
 
-def test_its_pages_are_the_same_and_the_list_outlasts_the_workers(fleet):
+def test_its_pages_are_the_same_and_the_list_outlasts_the_workers(postgres, fleet):
     with Gateway(fleet) as gateway:
         worker, browser = fleet.start_worker(APP), gateway.stranger
         browser.post("/console/sign-in", data={"token": APPROVER_TOKEN})

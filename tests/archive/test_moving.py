@@ -121,3 +121,27 @@ def test_a_lost_workers_batch_is_taken_up_when_its_lease_is_over(office):
     link.command("ZADD", link.keys.archivable, "XX", "INCR", 30_000, subject)
     until(lambda: subject not in office.archive.waiting(), 10)
     assert turn.report().text == "ok"
+
+
+@pytest.mark.parametrize("lost", ["turn", "events", "transcript"])
+def test_a_good_copy_is_not_replaced_by_what_a_failover_has_left(office, lost):
+    turn, call = cut_off(office, session=(session := new_session()))
+    office.archive.settle()
+    link, before = (
+        office.archive.link,
+        (list(turn.events()), turn.receipt(call.id), office.client.transcript(session)),
+    )
+    stub = link.command("GET", link.keys.archived + turn.id)
+    office.archive.own.restorer.restore_turns([turn.id], None)
+    office.archive.own.restorer.restore_scope(turn.id)
+    link.command("HDEL", link.keys.resting + turn.id, "restored")  # So that all of it is copied again.
+
+    def lose(*kinds):
+        link.command("DEL", *(getattr(link.keys, kind) + turn.id for kind in kinds))
+
+    Archive(
+        office.archive.database, Interrupted(office.archive, "jobs", lambda: lose(lost)), 0
+    ).mover.move_some()
+    lose("turn", "events", "transcript", "resting")
+    link.command("SET", link.keys.archived + turn.id, stub)
+    assert (list(turn.events(timeout=5)), turn.receipt(call.id), office.client.transcript(session)) == before

@@ -104,7 +104,8 @@ def test_doctor_and_status(office, new_archive, monkeypatch):
         )
 
     url, empty = office.environ["TURNWHEEL_ARCHIVE_URL"], new_archive()
-    assert re.fullmatch(r"ok: The archive at .* It has turnwheel's tables\.", doctor(url))
+    assert re.search(r"ok: The archive at .* It has turnwheel's tables\.$", doctor(url))
+    assert ("has fsync off" in doctor(url)) == USES_POSTGRES
     assert re.match("problem: .* is not the archive that this fleet's history is in", doctor(empty))
     assert doctor("").startswith("skipped: The fleet's is at")
     assert doctor("", "no.such:module").startswith("warning: The fleet's is at")

@@ -9,7 +9,7 @@ from tests.admission.helpers import picture, text
 from tests.archive.scenes import ODD, Interrupted, cut_off, delegating, finished, holding, new_tenant
 from tests.support.features import cell, new_session, strings_in
 from tests.support.fleets import calls_of
-from turnwheel import ConflictError, NotFoundError
+from turnwheel import ConflictError, NotFoundError, UnavailableError
 from turnwheel.media import media_block
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.store.archive.archive import Archive
@@ -175,3 +175,26 @@ def test_a_history_is_not_taken_for_whole_when_a_failover_has_lost_a_part_of_it(
     archive.restorer.restore_scope(first.id)
     finished(office, script=[Reply(calls=[cell("return load('n') * 111")]), "ok"], session=session).result()
     assert "777" in office.model.requests[-1].results[0].text
+
+
+def test_a_turn_that_leaves_again_each_time_that_it_is_restored_is_not_said_to_be_missing(
+    office, monkeypatch
+):
+    root = finished(office, script=delegating(Call("lose_connection")), agent="manager")
+    [call], (stopped, _) = calls_of(root.children()[0]), cut_off(office)
+    office.archive.settle()
+
+    def answer(operation, **arguments):
+        reply = office.archive.own.answer(operation, **arguments)
+        office.archive.settle()
+        return reply
+
+    with monkeypatch.context() as patch:
+        patch.setattr(office.archive.link, "own_errands", {"archive": answer})
+        for change in (stopped.resume, lambda: root.reconcile(call.id, True)):
+            with pytest.raises(UnavailableError):
+                change()
+    for missing in (f"{root.id}-9-9", f"{call.turn_id}-9-9", f"{stopped.id}-1-1", f"turn_{'0' * 24}-1-1"):
+        with pytest.raises(NotFoundError, match="no receipt"):
+            root.reconcile(missing, True)
+    root.reconcile(call.id, True)

@@ -1,6 +1,6 @@
 """Asking for what has left Redis. Only workers talk to the archive, so for anyone else this is an errand."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 ERRAND = "archive"
 #: One can be overtaken by another, or by the turn's leaving again.
-_RESTORATIONS = 3
+_RESTORATIONS = 5
 
 
 def has_archive(link: Link) -> bool:
@@ -30,15 +30,24 @@ def ask_archive(link: Link, operation: str, **arguments: Any) -> Any:
     return decode_reply(Errands(link).run(kind=ERRAND, arguments={"operation": operation, **arguments}))
 
 
-def restoring(link: Link, turn_ids: Collection[str], tenant: str | None, change: Callable[[], T]) -> T:
-    """Make a change that needs these turns in Redis, and raises `NotFoundError` without them."""
+class AbsentError(Exception):
+    """Redis lacks a turn. The caller gets `otherwise` if the archive does too."""
+
+    def __init__(self, turn_id: str, otherwise: NotFoundError) -> None:
+        self.turn_id, self.otherwise = turn_id, otherwise
+
+
+def restoring(link: Link, tenant: str | None, change: Callable[[], T]) -> T:
+    """Make a change that raises `AbsentError` for each turn that it needs in Redis."""
     for _ in range(_RESTORATIONS):
         try:
             return change()
-        except NotFoundError:
-            if not ask_archive(link, "restore_turns", turns=list(turn_ids), tenant=tenant):
-                raise
-    return change()
+        except AbsentError as absent:
+            if not ask_archive(link, "restore_turns", turns=[absent.turn_id], tenant=tenant):
+                raise absent.otherwise from None
+    raise UnavailableError(
+        "The turn could not be brought back from the archive in time.", code="archive_unavailable"
+    )
 
 
 def erase_some(link: Link, tenant: str | None, session: str | None = None) -> bool:

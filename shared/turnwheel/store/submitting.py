@@ -10,13 +10,13 @@ from turnwheel.admission import Admitted
 from turnwheel.admission.agents import PUBLISHED_AS, PublishedAgent, unknown_agent
 from turnwheel.admission.first_release import fingerprint_then
 from turnwheel.catalog.names import KEY_VARIABLES
-from turnwheel.errors import AdmissionError, ConflictError, OverloadedError, TurnwheelError
+from turnwheel.errors import AdmissionError, ConflictError, OverloadedError
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 from turnwheel.request import TurnOptions
 from turnwheel.schemas.fields import brief
 from turnwheel.settings import Settings, milliseconds
 from turnwheel.spend import in_micros
-from turnwheel.store.archived import restoring
+from turnwheel.store.archived import AbsentError, restoring
 from turnwheel.store.link import Link
 from turnwheel.store.needs import Need
 from turnwheel.store.records import media_record
@@ -95,7 +95,6 @@ class Submissions:
         entry = entries.Resumption(turn_id)
         return restoring(
             self._link,
-            [stopped_id],
             self._tenant,
             lambda: self._store(_RESUME, entry, request, inbox=inbox, resumes=stopped_id),
         )
@@ -188,7 +187,7 @@ def _client_tool_names(options: TurnOptions) -> dict[str, str]:
     return {Need.TAKEN.of(tool.name): f"client_tools[{index}].name" for index, tool in tools}
 
 
-def _refusal(outcome: str, details: list[Any], paths: dict[str, str], stopped_id: str) -> TurnwheelError:
+def _refusal(outcome: str, details: list[Any], paths: dict[str, str], stopped_id: str) -> Exception:
     match outcome:
         case "request_conflict":
             message = f"this id was used for a different request, which became {details[0].decode()}"
@@ -213,7 +212,7 @@ def _refusal(outcome: str, details: list[Any], paths: dict[str, str], stopped_id
         case "tenant_being_deleted":
             return being_deleted()
         case "not_found":
-            return no_such_turn(stopped_id)
+            return AbsentError(stopped_id, no_such_turn(stopped_id))
         case "not_resumable":
             message = (
                 f"{stopped_id} is {details[0].decode()}. Only a root turn that stopped early can be resumed."

@@ -13,6 +13,7 @@ from turnwheel.report import Receipt, StoredMedia, TurnReport
 from turnwheel.schemas.arguments import Arguments, fingerprint
 from turnwheel.schemas.fields import brief
 from turnwheel.store.archived import (
+    AbsentError,
     ask_archive,
     erase_some,
     has_archive,
@@ -231,12 +232,14 @@ class TurnStore:
         def run() -> Any:
             reply = self._link.run(script, turn=turn_id, tenant=self._tenant, receipt=receipt_id, **arguments)
             if reply is None:
-                raise no_such_turn(turn_id)
+                raise AbsentError(turn_id, no_such_turn(turn_id))
+            if reply == [b"absent"]:
+                raise AbsentError(turn_of(receipt_id), _no_such_receipt(turn_id, receipt_id))
             if reply in ([], [b"not_found"]):
                 raise _no_such_receipt(turn_id, receipt_id)
             return reply
 
-        return restoring(self._link, {turn_id, turn_of(receipt_id)}, self._tenant, run)
+        return restoring(self._link, self._tenant, run)
 
     def media(self, turn_id: str, digest: str) -> StoredMedia:
         scope = loads(self._on_turn(_FOLLOW, turn_id)[0])["state"]["scope"]

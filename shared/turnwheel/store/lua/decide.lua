@@ -11,6 +11,7 @@ local tree = require('tree')
 local named = records.callers_turn(args.turn)
 if not named then return false end
 local turn, receipt = records.locate(args.receipt)
+if not turn then return {'absent'} end
 if not receipt or not tree.is_within(turn, named) then return {'not_found'} end
 
 -- `reason` is a JSON string, or nil. A client denies its own tool's call to report a failure.

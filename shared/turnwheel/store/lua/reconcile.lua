@@ -7,6 +7,7 @@ local updates = require('updates')
 local caller = records.callers_turn(args.turn)
 if not caller then return false end
 local turn, receipt = records.locate(args.receipt)
+if not turn then return {'absent'} end
 if not receipt or not tree.is_within(turn, caller) then return {'not_found'} end
 if receipt.kind == 'step' then return {'not_unknown', 'a model step'} end
 if receipt.status ~= 'unknown' then return {'not_unknown', receipt.status} end

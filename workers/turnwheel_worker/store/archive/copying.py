@@ -25,6 +25,13 @@ _BATCH = 100
 _UNWRITTEN_BYTES = 4 * 1024 * 1024
 
 
+class _TornError(Exception):
+    """Names a subject of which Redis gave more or less than it had when the copy began.
+
+    It may have been deleted. Or another server has taken over, which lacks it or scans in another order.
+    """
+
+
 class Mover:
     def __init__(self, database: Database, link: Link, partition: int) -> None:
         self._database = database
@@ -46,6 +53,10 @@ class Mover:
                 held = self._database.lock(connection, subjects)
                 batch = _Batch(self._database, connection, self._link, self._partition)
                 copied = batch.copy([each for each in subjects if each in held], stamp)
+        except _TornError as torn:
+            self._link.run(_RELEASE, stamp=stamp, leased=[str(torn).encode()], puts_off=True)
+            self._link.run(_RELEASE, stamp=stamp, leased=found)
+            return True
         except Exception as error:
             is_outage = isinstance(error, TurnwheelError)
             if found:
@@ -79,6 +90,9 @@ class _Batch:
         self._partition = partition
         self._jobs: deque[JsonObject] = deque()
         self._turns: dict[str, _Turn] = {}
+        #: By id and kind: how many items there are to be, and those that have been read.
+        self._expected: dict[tuple[str, str], int] = {}
+        self._read: defaultdict[tuple[str, str], set[Any]] = defaultdict(set)
         self._evictions: dict[str, JsonObject] = {}
         self._unwritten: defaultdict[sa.Table, list[JsonObject]] = defaultdict(list)
         self._unwritten_bytes = 0
@@ -125,6 +139,7 @@ class _Batch:
             place = stored["state"]["created"] * 1000 + stored["state"].get("micros", 0)
             session_place = int(float(about.get("session_place", 0)))
             self._unwritten[self._tables.facets] += turn.entries.of_turn(place, session_place)
+            self._expected |= {(id, kind): about[kind] for kind in parts.TURN_KINDS}
             self._jobs.append({"id": id, "kind": "fields", "from": "0", "number": 0})
         self._keep_toolsets(toolsets - {None})
 
@@ -156,7 +171,9 @@ class _Batch:
                 files -= self._drop_outdated_parts(id, first, is_whole)
             self._jobs.append({"id": id, "kind": "entries", "from": str(first), "stop": about["length"]})
             self._jobs += ({"id": id, "kind": "media", "from": digest} for digest in files)
-            if is_whole and about["has_stored"]:
+            self._expected[id, "entries"] = about["length"] - first
+            if is_whole and about["stored"]:
+                self._expected[id, "stored"] = about["stored"]
                 self._jobs.append({"id": id, "kind": "stored", "from": "0", "number": 0})
             self._evictions[f"scope {id}"] = {"subject": f"scope {id}"}
             self._unwritten[table].append(
@@ -180,6 +197,8 @@ class _Batch:
 
     def _take(self, job: JsonObject, values: list[bytes], following: bytes | None) -> None:
         id, kind = job["id"], job["kind"]
+        if kind != "media":
+            self._count(job, values, is_last=not following)
         if values:
             name: Any = job.get("number", job["from"])
             if kind == "events":
@@ -201,6 +220,16 @@ class _Batch:
             self._jobs.append({"id": id, "kind": "events", "from": "0-0"})
         elif kind == "events":
             self._finish_turn(id)
+
+    def _count(self, job: JsonObject, values: list[bytes], *, is_last: bool) -> None:
+        key = job["id"], job["kind"]
+        read = self._read[key]
+        if job["kind"] == "entries":
+            read.update(range(len(read), len(read) + len(values)))
+        else:
+            read.update(values[:: parts.VALUES_IN_AN_EVENT if job["kind"] == "events" else 2])
+        if is_last and len(self._read.pop(key)) != self._expected[key]:
+            raise _TornError(f"{'turn' if job['kind'] in parts.TURN_KINDS else 'scope'} {job['id']}")
 
     def _finish_turn(self, id: str) -> None:
         turn = self._turns.pop(id)

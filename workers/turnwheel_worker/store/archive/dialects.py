@@ -59,6 +59,8 @@ class Postgres:
         "SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0; "
         f"SET LOCAL idle_in_transaction_session_timeout = '{_PATIENCE}s'"
     )
+    #: No timeout ends a COPY whose worker's machine is lost, and its locks would stay for hours.
+    _PROBES = "SET LOCAL tcp_keepalives_idle = 10; SET LOCAL tcp_keepalives_interval = 2; "
     #: The types of the schema, as COPY names them.
     _TYPES = {"BIGINT": "int8", "TIMESTAMP": "timestamptz", "BOOLEAN": "bool"}  # noqa: RUF012
 
@@ -90,7 +92,8 @@ class Postgres:
             "writing": f"SELECT pg_advisory_xact_lock_shared({self._LOCK})",
             "alone": f"SELECT pg_advisory_xact_lock({self._LOCK})",
         }[access]
-        connection.exec_driver_sql(f"{self._SETTINGS}; {statement}")
+        probes = "" if access == "reading" else self._PROBES
+        connection.exec_driver_sql(f"{self._SETTINGS}; {probes}{statement}")
 
     def lock(self, connection: sa.Connection, names: Sequence[str]) -> set[str]:
         query = "SELECT n FROM unnest(%s::text[]) n WHERE pg_try_advisory_xact_lock(hashtextextended(n, 0))"

@@ -17,6 +17,8 @@ local function describe_turn(id)
   local names = {}
   for name in pairs(requests) do names[#names + 1] = name end
   local about = encode({
+    fields = call('HLEN', turn.key),
+    events = call('XLEN', key.events .. id),
     ancestors = state.parent and table.concat(ancestors, ' '),
     request_keys = #names > 0 and encode(names) or nil,
     session = root.session,
@@ -36,7 +38,7 @@ local function describe_scope(scope)
   local stub = archive.scope_stub(scope)
   about.missing, about.restored = stub and stub.missing, tonumber(restored)
   about.length = (about.missing or 0) + call('LLEN', key.transcript .. scope)
-  about.media, about.has_stored = call('HKEYS', key.media .. scope), call('EXISTS', key.stored .. scope) == 1
+  about.media, about.stored = call('HKEYS', key.media .. scope), call('HLEN', key.stored .. scope)
   budget.charge(2 + #about.media / 20)
   return {encode(about)}
 end

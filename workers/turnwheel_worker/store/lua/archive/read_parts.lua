@@ -50,7 +50,7 @@ end
 function READERS.entries(job)
   local missing = archive.missing_entries(job.id)
   for position = job.from, job.stop - 1 do
-    local entry = call('LINDEX', key.transcript .. job.id, position - missing)
+    local entry = position >= missing and call('LINDEX', key.transcript .. job.id, position - missing)
     if not entry then return false end
     if add(entry) and position + 1 < job.stop then return tostring(position + 1) end
   end

@@ -10,7 +10,7 @@ local saving = require('saving')
 
 local TICKET_TIME = 60000
 -- For the change that it is wanted for.
-local SHORTEST_STAY = 2000
+local SHORTEST_STAY = 15000
 
 local ticket = key.restoring .. args.turn
 if call('EXISTS', key.turn .. args.turn) == 1 then return false end
