@@ -6,6 +6,8 @@ import pytest
 
 from tests.archive.scenes import APP, Interrupted, cut_off, delegating, finished, new_tenant
 from turnwheel import ConflictError, NotFoundError
+from turnwheel.store.chores import do_batch
+from turnwheel_worker.core.settings import WorkerSettings
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.store.archive.archive import Archive
 from turnwheel_worker.store.scripts import worker_script
@@ -150,3 +152,24 @@ def test_a_new_archive_takes_in_the_past_and_outlasts_the_names_until_its_own_re
     assert list(fleet.client.turns()) == []
     fleet.archive.own.eraser.expire_some()
     until(lambda: not rows_of(fleet, old.id, lone.id, new.id))
+
+
+def test_a_change_of_retention_spares_a_request_id_that_is_another_turns_by_now(fleet):
+    archive, link = fleet.archive.own, fleet.archive.link
+
+    def keep_turns_for(milliseconds):
+        archive.join(
+            WorkerSettings(archive_url="-").policy(replacing=True)
+            | {"given": {"turn_retention": milliseconds}}
+        )
+        while do_batch(link):
+            pass
+
+    keep_turns_for(600_000)
+    old = fleet.submit("Old.", request_id="r").cancel()
+    fleet.archive.settle()
+    link.command("DEL", f"{link.keys.request}0::r")
+    new = fleet.submit("New.", request_id="r")
+    archive.restorer.restore_turns([old.id], None)
+    keep_turns_for(1)
+    assert fleet.submit("New.", request_id="r").id == new.id

@@ -198,3 +198,12 @@ def test_a_turn_that_leaves_again_each_time_that_it_is_restored_is_not_said_to_b
         with pytest.raises(NotFoundError, match="no receipt"):
             root.reconcile(missing, True)
     root.reconcile(call.id, True)
+
+
+def test_another_partitions_turn_is_not_restored_for_a_receipt_that_names_it(office):
+    turn, (other, call) = finished(office), cut_off(office)
+    office.archive.settle()
+    office.archive.sql("UPDATE turnwheel_turns SET partition_number = 1 WHERE id = :id", id=other.id)
+    with pytest.raises(NotFoundError, match="no receipt"):
+        turn.reconcile(call.id, True)
+    assert "turn" not in office.archive.keys_with(other.id)

@@ -31,7 +31,9 @@ class Restorer:
         lineage: list[str] = []
         for turn in turns:
             with self._reader.open_turn(turn, tenant) as found:
-                lineage += [*reversed(found.ancestors), turn] if found else []
+                # A caller may name a receipt of any turn, and partitions share the database.
+                if found and found.row.partition_number == self._link.keys.number:
+                    lineage += [*reversed(found.ancestors), turn]
         for id in dict.fromkeys(lineage):
             self._restore_one(id)
         return bool(lineage)

@@ -31,7 +31,7 @@ local function expire_turn(id, lifetime)
   local state = stored and cjson.decode(stored)
   budget.charge(1, stored and #stored or 0)
   if not state or not state.ended or records.is_deleted(state) then return end
-  expire_by(turns.own_keys({id = id, key = key.turn .. id, state = state}), state.ended, lifetime)
+  expire_by(turns.keys_still_owned({id = id, key = key.turn .. id, state = state}), state.ended, lifetime)
   -- Without a session, a history belongs to the last of the turns that resumed one another.
   local owns_history = not state.session and not state.resumed_by
   if is_archive_new then

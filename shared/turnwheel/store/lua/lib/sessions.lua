@@ -59,10 +59,7 @@ end
 local function erase(turn)
   drop_webhooks(turn)
   if turn.state.parent then call('UNLINK', unpack(turns.scope_keys(turn.state))) end
-  -- Its request ids were free from the moment of the deletion, and may be other turns' by now.
-  for _, name in ipairs(turns.own_keys(turn)) do
-    if name:sub(1, #key.request) ~= key.request or call('GET', name) == turn.id then call('UNLINK', name) end
-  end
+  for _, name in ipairs(turns.keys_still_owned(turn)) do call('UNLINK', name) end
   indexes.forget({turn.id})
 end
 

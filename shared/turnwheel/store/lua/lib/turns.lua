@@ -50,6 +50,15 @@ function turns.own_keys(turn)
   return keys
 end
 
+-- The same for a turn that ended a while ago, whose request ids may be other turns' by now.
+function turns.keys_still_owned(turn)
+  local keys = {}
+  for _, name in ipairs(turns.own_keys(turn)) do
+    if name:sub(1, #key.request) ~= key.request or call('GET', name) == turn.id then keys[#keys + 1] = name end
+  end
+  return keys
+end
+
 -- What it shares with the other turns of its scope.
 function turns.scope_keys(state)
   local scope = state.scope
