@@ -20,7 +20,8 @@ from turnwheel_worker.store.scripts import worker_script
 _ARE_KEPT = worker_script("archive/are_kept")
 _PUBLISH_TOOLSET = worker_script("publish_toolset")
 
-_MOST_EVENTS, _MOST_EVENT_BYTES = 200, 256 * 1024
+# Each page costs an errand, so it may have more events than one from Redis, in as many bytes.
+_MOST_EVENTS, _MOST_EVENT_BYTES = 1000, 256 * 1024
 _TOOLSET_TIME = 3_600_000
 _MOST_RECEIPTS, _MOST_BYTES = 500, 1024 * 1024
 
@@ -70,7 +71,7 @@ class Reader:
                 for event in events_in(values):
                     if len(events) == _MOST_EVENTS or size >= _MOST_EVENT_BYTES:
                         return [1, 1, events, 1]
-                    if name_of(event[0].decode()) > after:
+                    if events or name_of(event[0].decode()) > after:
                         events.append(event)
                         size += len(event[2])
             return [1, 1, events, 0]
@@ -85,7 +86,9 @@ class Reader:
         owner = turn_of(first or turn)
         with self.open_turn(owner, tenant) as found:
             if found and turn in (owner, *found.ancestors):
-                return _receipts(owner, found.parts, first, most or _MOST_RECEIPTS, is_brief)
+                # Each page reads all of the turn's records, so brief ones are bounded by their bytes alone.
+                most = most or (None if is_brief else _MOST_RECEIPTS)
+                return _receipts(owner, found.parts, first, most, is_brief)
         return self.follow(turn, tenant) and [None, []]
 
     def read_children(self, turn: str, tenant: str | None) -> Any:
@@ -145,7 +148,7 @@ class Reader:
             yield ArchivedTurn(kept[0], Parts(connection, tables.parts, id)) if kept else None
 
 
-def _receipts(turn: str, parts: Parts, first: str | None, most: int, is_brief: bool) -> list[Any]:
+def _receipts(turn: str, parts: Parts, first: str | None, most: int | None, is_brief: bool) -> list[Any]:
     fields, names = parts.hash("fields"), parts.names("events")
 
     @lru_cache(4)
@@ -153,7 +156,7 @@ def _receipts(turn: str, parts: Parts, first: str | None, most: int, is_brief: b
         return {cursor: data for cursor, _, data, _ in events_in(next(parts.unpacked("events", [name])))}
 
     def data_at(cursor: str | None) -> bytes | None:
-        if is_brief or not cursor:
+        if not cursor:
             return None
         return events_of(names[bisect_left(names, name_of(cursor))])[cursor.encode()]
 
@@ -163,7 +166,8 @@ def _receipts(turn: str, parts: Parts, first: str | None, most: int, is_brief: b
         if len(found) == most or size >= _MOST_BYTES:
             return [id, found]
         if found or first in (None, id.decode()):
-            events = (data_at(loads(stored).get(name)) for name in ("call_event", "result_event"))
+            record = {} if is_brief else loads(stored)
+            events = (data_at(record.get(name)) for name in ("call_event", "result_event"))
             found.append(
                 [
                     id,
