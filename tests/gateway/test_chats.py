@@ -7,6 +7,7 @@ import asyncio
 import json
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from threading import Event
 from types import SimpleNamespace
@@ -20,6 +21,8 @@ from tests.support.chats import chat_servers
 from tests.support.features import afresh, new_session, strings_in, waiting
 from tests.support.fleets import ROOT
 from tests.support.gateways import Gateway, problem_of
+from turnwheel import AsyncClient
+from turnwheel.chat import Chat
 from turnwheel_worker import Agent, Runtime
 from turnwheel_worker.testing import Call, Reply
 
@@ -146,24 +149,71 @@ def test_a_repeated_post_makes_no_second_turn(desk, browser):
         assert len(browser.turns) == count
 
 
-def test_a_message_that_is_still_queued_is_not_lost(desk, browser):
-    browser.client.submit("Hi.", agent="desk", session=browser.chat).result(30)
+@contextmanager
+def with_no_room_to_start(desk, browser):
     desk.client.set_quota("ours", max_running=1)
     hold = Event()
     desk.model.script = [Reply("Hello.", hold=hold)]
     busy = browser.client.submit("Hi.", agent="desk")
     try:
+        yield
+    finally:
+        hold.set()
+        busy.result(30)
+        desk.client.set_quota("ours")
+
+
+def test_a_message_that_is_still_queued_is_not_lost(desk, browser):
+    browser.client.submit("Hi.", agent="desk", session=browser.chat).result(30)
+    with with_no_room_to_start(desk, browser):
         browser.post_and_hang_up(browser.body(question := browser.said("Queued.")))
         assert browser.turns[-1].report().status == "queued"
         *_, answer, last = browser.call("GET", "messages").json()
         assert (answer["role"], last) == ("assistant", question)
         browser.call("POST", "stop")
-    finally:
-        hold.set()
-        busy.result(30)
-        desk.client.set_quota("ours")
     assert "Hello." in browser.post(browser.again(question, run="second")).text
     assert desk.model.requests[-1].prompts == ["Hi.", "Queued."]
+
+
+def test_what_was_stopped_in_the_queue_can_be_edited_and_asked_again(desk, browser):
+    def edit(text):
+        return browser.body(browser.said(text), messageId="m1")
+
+    with with_no_room_to_start(desk, browser):
+        browser.post_and_hang_up(browser.body(browser.said("First.")))
+        browser.call("POST", "stop")
+    assert "Hello." in browser.post(edit("Second.")).text
+    with with_no_room_to_start(desk, browser):
+        browser.post_and_hang_up(edit("Third."))
+        browser.call("POST", "stop")
+    assert (
+        "Hello."
+        in browser.post(browser.again(browser.said("Third."), run="m1" if browser.is_ai_sdk else "run")).text
+    )
+    assert desk.model.requests[-1].prompts == ["Third."]
+
+
+def test_a_repeat_joins_its_turn_though_the_options_have_changed(desk):
+    browser = Browser(desk.http, desk, desk.servers["backend"], "ai-sdk")
+
+    async def post(trace):
+        async with AsyncClient(desk.redis_url, prefix=desk.prefix) as client:
+            chat = Chat(client.for_tenant("ours"), browser.chat, agent="desk", metadata={"trace": trace})
+            stream = await chat.respond("ai-sdk", browser.body() | {"messages": [browser.said("Hi.")]})
+            return b"".join([chunk async for chunk in stream])
+
+    assert [b"Hello." in asyncio.run(post(trace)) for trace in "ab"] == [True, True]
+    assert len(browser.turns) == 1
+
+
+def test_a_file_that_the_history_only_named_is_kept(desk, browser):
+    data = b64encode(picture()).decode()
+    browser.post(browser.body(browser.attached(f"data:image/png;base64,{data}")))
+    named = browser.said("[image/png]")
+    browser.post(browser.body(named, messageId="m1"))
+    assert len(browser.turns) == 1
+    browser.post(browser.again(named, run="second"))
+    assert (len(browser.turns), data in strings_in(desk.model.requests[-1].body)) == (2, True)
 
 
 def test_only_an_approver_decides(desk, browser):
@@ -283,6 +333,15 @@ def test_a_backend_takes_no_form_from_another_site(desk):
         browser.url, content=json.dumps(browser.body(browser.said("Hi."))), headers=headers
     )
     assert problem_of(reply)[:2] == (415, "invalid_json")
+
+    desk.model.script = WIRE
+    browser.post(browser.body(browser.said("Pay.")))
+    for elsewhere in ({"Sec-Fetch-Site": "same-site"}, {"Origin": "http://other.example"}):
+        assert problem_of(browser.call("POST", "stop", headers | elsewhere))[:2] == (403, "forbidden")
+    assert browser.turns[0].report().status == "waiting"
+    # A browser sends this type to another site only if that site allows it.
+    browser.call("POST", "stop", headers | elsewhere | {"content-type": "application/json"})
+    assert browser.turns[0].report().status == "cancelled"
 
 
 def test_a_gateway_that_stops_tells_its_readers_to_connect_again(desk):

@@ -7,6 +7,7 @@ from turnwheel.chat.protocol import ProtocolName
 from turnwheel.chat.stream import ChatStream, Receive, Scope, Send
 from turnwheel.errors import ConfigurationError, TurnwheelError
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
+from turnwheel.plumbing.sites import is_cross_site
 from turnwheel.problems import MEDIA_TYPE, HttpError, described
 
 _LARGEST_BODY = 32 * 1024 * 1024
@@ -39,24 +40,28 @@ class ChatApp:
         path = scope["path"].removeprefix(scope.get("root_path", "")).removeprefix("/")
         # The server has decoded the path, so an id may have slashes.
         chat_id, _, action = path.rpartition("/")
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        # Another site's page can post any other type with the user's cookies, and no preflight.
+        is_json = headers.get("content-type", "").partition(";")[0].strip().lower() == "application/json"
         match scope["method"], bool(chat_id), action:
             case "POST", False, "":
-                ask = PROTOCOLS[self._protocol].read(await _body(scope, receive))
+                if not is_json:
+                    raise HttpError(415, "invalid_json", "The body must be sent as application/json.")
+                ask = PROTOCOLS[self._protocol].read(await _body(receive))
                 return await (await self._chat_for(scope, ask.chat_id)).answer(self._protocol, ask)
             case "GET", True, "messages":
                 return await (await self._chat_for(scope, chat_id)).history(self._protocol)
             case "GET", True, "stream":
                 return await (await self._chat_for(scope, chat_id)).reconnect(self._protocol)
             case "POST", True, "stop":
+                if not is_json and is_cross_site(headers):
+                    raise HttpError(403, "forbidden", "From another site, send this as application/json.")
                 await (await self._chat_for(scope, chat_id)).stop()
                 return ChatStream(204)
         raise HttpError(404, "route_not_found", "There is no such route.")
 
 
-async def _body(scope: Scope, receive: Receive) -> JsonObject:
-    # Another site's page can post any other type with the user's cookies, and no preflight.
-    if dict(scope["headers"]).get(b"content-type", b"").partition(b";")[0].strip() != b"application/json":
-        raise HttpError(415, "invalid_json", "The body must be sent as application/json.")
+async def _body(receive: Receive) -> JsonObject:
     body, has_more = bytearray(), True
     while has_more:
         message = await receive()

@@ -103,17 +103,17 @@ class Chat:
         if message.may_be_known:
             questions = (await History(self._source, self._session).outline(pending)).questions
             known = next((each for each in reversed(questions) if each.id == message.id), None)
-        if known is None:
-            turn = await self._submit(message, blocks, pending, [], None)
-            # One that was stopped while it was queued has not entered the history.
-            while message.wants_another_answer and _never_started(await turn.report()):
-                turn = await self._submit(message, blocks, pending, [turn.id], None)
-            return turn
+        if known:
+            blocks = await Files(self._source, self._session).restored(blocks, known.files)
         digest = digest_of_blocks(blocks)
-        if digest == known.digest and not self._is_due_again(message, known, pending):
+        if known and digest == known.digest and not self._is_due_again(message, known, pending):
             return await self._existing(known.turn_id)
-        version = [digest, message.request or known.turn_id]
-        return await self._submit(message, blocks, pending, version, known.origin)
+        version, rewind_to = (message.request or known.turn_id, known.origin) if known else ("", None)
+        turn = await self._submit(message, blocks, pending, [digest, version], rewind_to)
+        # One that was stopped while it was queued has not entered the history.
+        while message.wants_another_answer and _never_started(await turn.report()):
+            turn = await self._submit(message, blocks, pending, [digest, turn.id], rewind_to)
+        return turn
 
     @staticmethod
     def _is_due_again(message: Message, known: Question, pending: Sequence[AsyncTurn]) -> bool:
@@ -134,15 +134,21 @@ class Chat:
             report = await pending[0].report()
             if report.status == "running" and report.request_id != request_id:
                 await until_calls_settle(self._source, pending[0], _PATIENCE_SECONDS)
-        return await self._client.submit(
-            blocks,
-            **self._options,
-            session=self._session,
-            request_id=request_id,
-            if_busy="supersede",
-            message_id=message.id,
-            rewind_to=rewind_to,
-        )
+        try:
+            return await self._client.submit(
+                blocks,
+                **self._options,
+                session=self._session,
+                request_id=request_id,
+                if_busy="supersede",
+                message_id=message.id,
+                rewind_to=rewind_to,
+            )
+        except AdmissionError as error:
+            if error.code != "request_conflict":
+                raise
+        # The message is the same, so this is a repeat. Options may differ each time, as a trace's id does.
+        return await self._client.find(request_id)
 
     async def _find(self, turn_id: str | None = None) -> AsyncTurn | None:
         """The session's turn of this id, or else its present or latest one."""

@@ -9,7 +9,7 @@ from dataclasses import replace
 from turnwheel.admission.content import MAX_MEDIA_BLOCKS, decode_base64
 from turnwheel.blocks import DocumentBlock, ImageBlock, TextBlock
 from turnwheel.chat import pieces
-from turnwheel.chat.protocol import Attachment, Message
+from turnwheel.chat.protocol import Attachment, Message, file_note
 from turnwheel.chat.source import Source
 from turnwheel.errors import AdmissionError, NotFoundError
 from turnwheel.plumbing.jsontext import JsonObject, dumps
@@ -43,10 +43,11 @@ async def _block(file: Attachment, source: Source) -> TextBlock | ImageBlock | D
 
 def digest_of_blocks(blocks: Blocks) -> str:
     """As `digest_of_content` gives it, once they are stored."""
-    return _digest(
-        each.text if isinstance(each, TextBlock) else hashlib.sha256(b64decode(each.source.data)).hexdigest()
-        for each in blocks
-    )
+    return _digest(each.text if isinstance(each, TextBlock) else _digest_of_file(each) for each in blocks)
+
+
+def _digest_of_file(block: ImageBlock | DocumentBlock) -> str:
+    return hashlib.sha256(b64decode(block.source.data)).hexdigest()
 
 
 def digest_of_content(content: Sequence[JsonObject]) -> str:
@@ -78,3 +79,15 @@ class Files:
                         block, room = block | {"data": b64encode(data).decode()}, room - len(data)
             content.append(block)
         return replace(piece, content=content), room
+
+    async def restored(self, blocks: Blocks, stored: Sequence[JsonObject]) -> Blocks:
+        """A message that has come back, with its `stored` files in place of the notes that stood for them."""
+        sent = (
+            {_digest_of_file(each) for each in blocks if not isinstance(each, TextBlock)} if stored else set()
+        )
+        whole = list(blocks)
+        for file in stored:
+            if file["digest"] not in sent and (note := TextBlock(text=file_note(file))) in whole:
+                media = await self._source.media(self._session, file["digest"])
+                whole[whole.index(note)] = await self._source.block_for(media.data)
+        return whole

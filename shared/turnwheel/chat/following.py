@@ -118,7 +118,7 @@ class Following:
 
 
 async def until_calls_settle(source: Source, turn: AsyncTurn, seconds: float) -> None:
-    """Wait until the turn has no call open, or one begins to wait, or the time is up."""
+    """Wait until the turn has no call open, or one begins to wait, or it ends, or the time is up."""
     feed, translation, deadline = source.events(turn), Translation(), time.monotonic() + seconds
 
     async def read(timeout: float) -> list[Event]:
@@ -130,7 +130,7 @@ async def until_calls_settle(source: Source, turn: AsyncTurn, seconds: float) ->
     while await read(0):
         pass
     while translation.open_calls and (left := deadline - time.monotonic()) > 0:
-        if any(event.type == "turn.waiting" for event in await read(left)):
+        if any(event.type in ("turn.waiting", "turn.ended") for event in await read(left)):
             return
 
 

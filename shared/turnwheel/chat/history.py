@@ -32,6 +32,7 @@ class Question:
     position: int
     #: The position of its first version, if it has been edited or answered again.
     origin: int
+    files: Sequence[JsonObject]
 
 
 class Outline:
@@ -55,8 +56,9 @@ class Outline:
             if origin < position:
                 self._rewind(origin, position)
             digest = digest_of_content(entry["content"])
+            files = [block for block in entry["content"] if "digest" in block]
             self.questions.append(
-                Question(_id_of(entry, position), entry["turn_id"], digest, position, origin)
+                Question(_id_of(entry, position), entry["turn_id"], digest, position, origin, files)
             )
         self.shown[-1] = range(self.shown[-1].start, position + 1)
 

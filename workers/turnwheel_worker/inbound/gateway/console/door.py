@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import re
-from urllib.parse import urlsplit
 
 from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
@@ -12,6 +11,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from turnwheel.errors import TurnwheelError
+from turnwheel.plumbing.sites import is_cross_site
 from turnwheel_worker.inbound.gateway.access import admit
 from turnwheel_worker.inbound.gateway.bodies import form_in
 from turnwheel_worker.inbound.gateway.console import ROOT
@@ -66,7 +66,7 @@ class Door:
 
     async def _choose(self, request: Request) -> ASGIApp:
         path = request.scope["raw_path"].decode("ascii")
-        if request.method not in ("GET", "HEAD") and _is_cross_site(request):
+        if request.method not in ("GET", "HEAD") and is_cross_site(request.headers):
             raise HttpError(403, "forbidden", "This request came from another site, so nothing was done.")
         if file := STATIC.get(path):
             return Response(file.data, 200, {"Cache-Control": "max-age=31536000, immutable"}, file.media_type)
@@ -101,18 +101,6 @@ class Door:
             log.info("A sign-in to the console was refused.")
         values = {"next": destination, "name": name, "is_refused": is_refused, "is_local": self._is_local}
         return html(request, "sign_in.html", values, 401 if is_refused else 200)
-
-
-def _is_cross_site(request: Request) -> bool:
-    """Browsers say so themselves on HTTPS and on loopback. Elsewhere they name the origin."""
-    if site := request.headers.get("sec-fetch-site"):
-        return site != "same-origin"
-    origin = request.headers.get("origin")
-    hosts = (request.headers.get("host"), request.headers.get("x-forwarded-host"))
-    try:
-        return origin is not None and urlsplit(origin).netloc not in hosts
-    except ValueError:
-        return True
 
 
 async def _small_form(request: Request) -> dict[str, str]:
