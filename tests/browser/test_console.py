@@ -107,6 +107,26 @@ def test_an_edit_outlasts_the_updates_of_a_live_turn(desk, visit):
     )
 
 
+def test_an_edit_in_the_sheet_outlasts_a_slip_of_the_hand(desk, visit):
+    waiting(turn := submit(desk, [say("I will refund it.", REFUND), "Done."]))
+    page = visit("ours-approver")
+    page.goto(f"/console/turns/{turn.id}")
+    sheet, row = page.get_by_role("dialog"), page.locator(".row", has_text="refund")
+    row.click()
+    sheet.get_by_text("Edit", exact=True).click()
+    field = sheet.get_by_label("Input, as JSON")
+    field.fill(edited := field.input_value().replace("55.5", "20"))
+    field.hover()
+    page.mouse.down()
+    page.mouse.move(5, 300)
+    page.mouse.up()
+    assert sheet.is_visible()
+    page.mouse.click(5, 300)
+    expect(sheet).to_be_hidden()
+    row.click()
+    expect(field).to_have_value(edited)
+
+
 def test_reconciling_a_call(desk, visit):
     turn = submit(desk, [say("I will write.", EMAIL), "It may not have gone."])
     turn.result(timeout=30)

@@ -113,9 +113,11 @@ class _Scale:
 
 
 def _between(value: float, known: list[float], wanted: list[float]) -> float:
-    after = min(max(bisect_right(known, value), 1), len(known) - 1)
+    # After a failover to a clock that is behind, a receipt can be older than its turn.
+    value = max(value, known[0])
+    after = min(bisect_right(known, value), len(known) - 1)
     share = (value - known[after - 1]) / (known[after] - known[after - 1])
-    return wanted[after - 1] + min(max(share, 0), 1) * (wanted[after] - wanted[after - 1])
+    return wanted[after - 1] + min(share, 1) * (wanted[after] - wanted[after - 1])
 
 
 def timeline(report: TurnReport, tree: Sequence[tuple[Receipt, int]], shown: slice) -> Timeline:

@@ -3,7 +3,7 @@
 
 (() => {
   const sheet = document.getElementById("sheet");
-  let isGoing = false;
+  let isGoing = false, pressed = null, edited = null;
 
   async function act(form) {
     const mistake = form.querySelector(".mistake"), card = form.closest("[data-card]");
@@ -14,6 +14,7 @@
       const body = new URLSearchParams(new FormData(form));
       const outcome = await (await live.request(form.action, { method: "POST", body })).json();
       if (!outcome.message) return location.assign(outcome.location);
+      edited = null;
       if (card) settle(card, outcome.message);
       sheet.close();
       live.say(outcome.message);
@@ -36,8 +37,12 @@
 
   async function openSheet(link) {
     try {
-      const page = await live.fetchPage(link.href);
-      document.getElementById("sheet-content").replaceChildren(...page.getElementById("main").children);
+      const page = await live.fetchPage(link.href), card = page.querySelector("[data-card]");
+      // One that was closed with something typed in it opens as it was, if its call still needs the same.
+      if (!card || card.id !== edited?.id || card.dataset.card !== edited.dataset.card) {
+        document.getElementById("sheet-content").replaceChildren(...page.getElementById("main").children);
+        edited = null;
+      }
       sheet.showModal();
       sheet.scrollTop = 0;
     } catch (error) {
@@ -83,10 +88,14 @@
     if (event.target.matches(".filters select")) event.target.form.requestSubmit();
   });
 
+  sheet.addEventListener("input", (event) => { edited = event.target.closest("[data-card]"); });
+  document.addEventListener("pointerdown", (event) => { pressed = event.target; });
+
   document.addEventListener("click", (event) => {
     const link = event.target.closest("a[data-sheet]");
     closeMenus(event.target);
-    if (event.target === sheet) sheet.close();
+    // Selecting text, and letting go outside the sheet, is a click on it too.
+    if (event.target === sheet && pressed === sheet) sheet.close();
     if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
     openSheet(link);
