@@ -75,6 +75,8 @@ class TurnReport(Generic[Output]):
     model: str
     session: str | None
     request_id: str | None
+    #: The start of the input's text, on one line.
+    input_preview: str
     stop_reason: str | None
     #: The latest response that had any text.
     text: str

@@ -269,3 +269,43 @@ def test_a_long_turn_folds_its_conversation_and_keeps_every_row(gateway, visit):
     folded = sum(map(int, re.findall(r"(\d+) (?:more )?calls, in the timeline", page)))
     assert (page.count('class="call"'), folded) == (16 * 12, 18 * 14 - 16 * 12)
     assert page.count('id="row-') == 18 * 14 + 19
+
+
+def test_an_odd_search_finds_nothing_or_is_refused(visit):
+    browser = visit("theirs-approver")
+    for query in [
+        *({"before": time} for time in ("0001-01-01T00:00+23:00", "9999-12-31T23:59-23:00")),
+        *({"after": place} for place in ("9" * 13, "0.turn_0")),
+        *({"q": words} for words in ("\0", "=", "turn_", "\u202e%s {}")),
+        {"min_cost": "1e999999"},
+    ]:
+        assert "No turn matches" in browser.get("/console", params=query).text, query
+    assert browser.get("/console", params={"q": "x" * 300}).status_code == 422
+
+
+def test_a_row_shows_how_its_input_began(gateway, visit):
+    inputs = {"\n Where is\n<my> parcel?": "Where is <my> parcel?", "x" + "é" * 50: "x" + "é" * 39 + "…"}
+    for given, shown in inputs.items():
+        waiting(stopped := gateway.fleet.submit(given, WIRE, tenant="ours"))
+        stopped.cancel()
+        assert stopped.resume().report().input_preview == shown
+        assert visit("ours-approver").get("/console").text.count(html.escape(shown)) == 2
+    assert gateway.fleet.submit([block(picture())], ["ok"], tenant="ours").result(30).input_preview == ""
+
+
+def test_an_edit_takes_effect_as_it_was_typed_or_not_at_all(gateway, visit):
+    call, browser = waiting_call(gateway), visit(APPROVER_TOKEN)
+    for more in ('"n": 12345678901234567.89', '"n": 1e-400', '"n": 1e-99999999999999999999', '"key": "j"'):
+        refusal = browser.act(call, "approve", edit="1", input=f'{{"key": "k", {more}}}').json()
+        assert re.search("would become|more than once", refusal["detail"]), more
+    browser.act(call, "deny")
+
+    asked = waiting_call(gateway, [Reply(calls=[Call("ask")]), "ok"], client_tools=[{"name": "ask"}])
+    assert visit(API_TOKEN).act(asked, "answer", is_json="1", result=f"[19.90, 1E22, {2**70 + 1}]").is_success
+    assert now_of(gateway, asked).result == [19.9, 1e22, 2**70 + 1]
+
+
+def test_denying_an_approval_does_not_fail_a_call_that_now_needs_an_answer(gateway, visit):
+    call = waiting_call(gateway, [Reply(calls=[Call("ask")]), "ok"], client_tools=[{"name": "ask"}])
+    assert visit(APPROVER_TOKEN).act(call, "deny", waits_for="approval").status_code == 409
+    assert now_of(gateway, call).status == "waiting"

@@ -36,6 +36,7 @@ def report_from(stored: JsonObject) -> TurnReport:
         model=state["model"],
         session=state.get("session"),
         request_id=state.get("request_id"),
+        input_preview=state.get("preview", ""),
         stop_reason=state.get("stop_reason"),
         text=progress.get("text", ""),
         output=progress.get("output"),

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import os
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from turnwheel.admission import Admitted
@@ -30,6 +31,8 @@ _ADMIT = Script("admit", durable=True, admits=True), Script("admit", durable=Tru
 _RESUME = Script("resume", durable=True, admits=True), Script("resume", durable=True)
 _NAMES_SHOWN = 30
 _BYTES_PER_TOKEN = 4
+#: Short, since it is written again whenever the turn's state is. It is taken from so many characters.
+_PREVIEW_BYTES, _PREVIEW_SOURCE = 80, 1000
 #: A turn records the size of a larger one, which is then told from what the turn went on to store.
 _SMALL_REQUEST = 4096
 #: Every worker knows these. Any other field that a request sets is something that its worker must know.
@@ -50,12 +53,13 @@ def new_turn_id(partition: int = 0) -> str:
     return f"turn_{os.urandom(11).hex()}{partition:02x}"
 
 
-def initial_state(options: TurnOptions, text_size: int) -> JsonObject:
+def initial_state(options: TurnOptions, content: Sequence[JsonObject], text_size: int) -> JsonObject:
     """What scripts must know of a turn's options, which they never decode."""
     limits = options.limits
     return {
         "model": options.model,
         "agent": options.agent,
+        "preview": _preview(content) or None,
         "fallback_models": list(options.fallback_models) or None,
         "needs": list(_options_used(options)) or None,
         "max_calls": limits.max_tool_calls,
@@ -64,6 +68,12 @@ def initial_state(options: TurnOptions, text_size: int) -> JsonObject:
         "waiting_time": milliseconds(limits.waiting_timeout_seconds),
         "tokens": text_size // _BYTES_PER_TOKEN,
     }
+
+
+def _preview(content: Sequence[JsonObject]) -> str:
+    text = " ".join(" ".join(block.get("text", "").lstrip()[:_PREVIEW_SOURCE] for block in content).split())
+    start = text.encode()[:_PREVIEW_BYTES].decode(errors="ignore")
+    return text if start == text else f"{start.rstrip()}…"
 
 
 class Submissions:
@@ -115,7 +125,7 @@ class Submissions:
             "turn": first_entry.turn_id,
             "tenant": self._tenant,
             "state": {
-                **initial_state(options, text_size),
+                **initial_state(options, request.content, text_size),
                 "tenant": self._tenant,
                 "labels": options.labels or None,
                 "session": options.session,

@@ -56,7 +56,7 @@ local state = args.state
 local input, context, progress = unpack(call('HMGET', stopped.key, 'input', 'context', 'progress'))
 state.scope, state.tenant, state.has_output = before.scope, before.tenant, before.has_output
 state.resumes = (not input or before.resumes) and stopped.id or nil
-state.has_code, state.volume = before.has_code, before.volume
+state.has_code, state.volume, state.preview = before.has_code, before.volume, before.preview
 state.input_of = not state.resumes and (before.input_of or stopped.id) or nil
 state.unchecked = not is_checked or nil
 state.waiters = args.inbox and {[args.inbox] = true}

@@ -30,9 +30,9 @@ def plan_child(toolset: Toolset, parent: TurnOptions, partition: int, name: str,
     fields = {**agent.options, "model": agent.model, "agent": name, "metadata": parent.metadata}
     options = TurnOptions.model_validate(fields)
     options_json = options.model_dump_json(exclude_defaults=True).encode()
-    entry = entries.encode(entries.Input(turn_id, text_content(task)))
+    entry = entries.encode(entries.Input(turn_id, content := text_content(task)))
 
-    state = initial_state(options, len(entry) + len(options_json))
+    state = initial_state(options, content, len(entry) + len(options_json))
     for limit, field in _INHERITED.items():
         if agent.options.get("limits", {}).get(limit) is None:
             del state[field]
