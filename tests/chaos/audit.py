@@ -82,7 +82,7 @@ class Audit:
         for record in everything:
             yield from tenants.check_record(plan.tenant, record)
         for root in roots:
-            yield from spend.check_tree(root, bills, charged)
+            yield from spend.check_tree(root, bills, charged, everything)
 
         logged, entered = self.effects.take(calls)
         yield from effects.check_effects(calls, logged)

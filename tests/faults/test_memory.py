@@ -48,7 +48,7 @@ def test_admission_keeps_room_for_what_turns_have_been_storing(fleet, server):
     for turn in [fleet.submit("Go.", script) for _ in range(12)]:
         turn.result(timeout=30)
     meta = Keys.under(fleet.prefix, 0).meta
-    until(lambda: int(server.hget(meta, "turn_bytes") or 0) > 400_000)
+    until(lambda: int(server.hget(meta, "turn_bytes") or 0) > 450_000)
 
     go.clear()
     batch = submit_until_refused(fleet, script)

@@ -172,7 +172,7 @@ class Core:
         if turn_id := self.store.turn_with_request_id(reference):
             return self.turn(turn_id)
         hint = "It may have expired" + ("." if self.tenant else ", or be a tenant's `request_id`.")
-        raise NotFoundError(f"No turn is known by {brief(reference)}. {hint}", code="turn_not_found")
+        raise NotFoundError(f"There is no turn {brief(reference)}. {hint}", code="turn_not_found")
 
     def pending(self, session: str) -> list["TurnHandle"]:
         return [TurnHandle(self, turn_id) for turn_id in self.store.pending(session)]

@@ -23,11 +23,15 @@ def price(model, usage):
     return (uncached * rates["input"] + cached + usage.output_tokens * rates["output"]) / 1_000_000
 
 
-def check_tree(record, bills, charged):
-    """Moves the bills that this turn and its children account for from `bills` to `charged`."""
+def check_tree(record, bills, charged, kin=None):
+    """Moves the bills that this turn and its children account for from `bills` to `charged`.
+
+    `kin` are all the turns that share these bills. Two of their responses may open with the same count.
+    """
+    kin = kin or record.tree()
     report, first = record.report, len(charged)
     for child in record.children:
-        yield from check_tree(child, bills, charged)
+        yield from check_tree(child, bills, charged, kin)
     said = [(data["receipt_id"], data["text"]) for data in record.data_of("assistant.message")]
     committed = []
     for step in record.steps:
@@ -43,7 +47,9 @@ def check_tree(record, bills, charged):
         yield f"{report.id} said {said}, and is charged for {committed}"
 
     billed = total(bill.usage for bill in charged[first:]) + report.interrupted_usage
-    if (broken := _broken_off(record, bills, billed)) is None:
+    taken = [(step.name, step.usage) for each in kin for step in each.steps if step.status == "completed"]
+    uncommitted = [bill for bill in bills if (bill.model, bill.usage) not in taken]
+    if (broken := _broken_off(record, uncommitted, billed)) is None:
         yield f"{report.id} used {report.usage}, and with its estimates was billed {billed}"
         return
     for bill in broken:

@@ -66,12 +66,13 @@ def dev(target: str, port: int, console_port: int, no_reload: bool, log_level: s
         workers = DevWorkers([target, "--log-level", log_level, "--log-format", "text"])
         stack.callback(workers.stop)
         with suppress(KeyboardInterrupt):
-            workers.start(environ | redis_environ)
             if console.is_installed():
                 link = stack.enter_context(console.open_console(environ | redis_environ, console_port))
                 print_note(f"Open the console, signed in:\n  {link}")
             else:
                 print_note(f"The console {console.HOW_TO_INSTALL}")
+            # Last, so that a worker that cannot start has the last word.
+            workers.start(environ | redis_environ)
             _reload_on(saves, workers, redis_environ)
 
 

@@ -77,8 +77,6 @@ class _Gateway(Server):
 def serve(host: str, port: int, *, access_log: bool) -> None:
     """Run until SIGTERM or SIGINT. Raises `ConfigurationError` if the gateway must not start."""
     settings = GatewaySettings.from_environ()
-    if min(map(len, holders_of(settings))) < _SHORTEST_SAFE_TOKEN:
-        log.warning("A token is short enough to guess. `openssl rand -hex 32` makes a safe one.")
     _allow_many_connections()
     backend = Backend(settings)
     server = _Gateway(create_app(settings, backend), backend, access_log=access_log)
@@ -86,6 +84,8 @@ def serve(host: str, port: int, *, access_log: bool) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: setattr(server, "should_exit", True))
     with listen(host, port) as listener:
+        if min(map(len, holders_of(settings))) < _SHORTEST_SAFE_TOKEN:
+            log.warning("A token is short enough to guess. `openssl rand -hex 32` makes a safe one.")
         server.run([listener])
 
 
