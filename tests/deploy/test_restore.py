@@ -125,7 +125,9 @@ def test_an_archive_that_is_newer_than_redis_keeps_later_turns_readable(archived
     assert (later.report().text, later.request()["input"]) == ("ok", None)
     with pytest.raises(NotFoundError):
         later.model_request(f"{later.id}-1")
-    assert (caught.report().status, fleet.effects.keys("wire")) == ("cancelled", ["rent"])
+    # The archive's record of what ran outlasts the cancelled copy from the backup.
+    assert (caught.report().text, fleet.effects.keys("wire")) == ("Paid.", ["rent"])
+    assert fleet.archive.sql("SELECT id, status FROM turnwheel_calls") == [(call.id, "completed")]
 
 
 def test_an_archive_that_is_older_than_redis_continues_no_session_without_its_history(archived, server):

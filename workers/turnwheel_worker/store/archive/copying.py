@@ -120,12 +120,7 @@ class _Batch:
         return list(self._evictions.values())
 
     def _begin_turns(self, turns: dict[str, list[bytes]]) -> None:
-        ids = self._tables.turns.c.id
-        delete_turns(
-            self._connection,
-            self._tables,
-            self._connection.scalars(sa.select(ids).where(ids.in_(turns))).all(),
-        )
+        turns = self._make_way_for(turns)
         toolsets = set()
         # A turn leaves after its children, and a scope after its turns.
         described = [(id, loads(about), report) for id, (about, report) in turns.items()]
@@ -142,6 +137,24 @@ class _Batch:
             self._expected |= {(id, kind): about[kind] for kind in parts.TURN_KINDS}
             self._jobs.append({"id": id, "kind": "fields", "from": "0", "number": 0})
         self._keep_toolsets(toolsets - {None})
+
+    def _make_way_for(self, turns: dict[str, list[bytes]]) -> dict[str, list[bytes]]:
+        """Deletes earlier copies, and gives the turns that are to be copied.
+
+        A turn ends a second time when it is cancelled in a Redis that was restored from a backup. The
+        archive's copy then says what really ran, so that is the one to keep.
+        """
+        table, outdated = self._tables.turns, []
+        for id, ended_place in self._connection.execute(
+            sa.select(table.c.id, table.c.ended_place).where(table.c.id.in_(turns))
+        ).all():
+            state = loads(turns[id][1])["state"]
+            if state["status"] == "cancelled" and state["ended"] * 1000 != ended_place:
+                self._evictions[id] = {"subject": f"turn {id}", "webhooks": []}
+            else:
+                outdated.append(id)
+        delete_turns(self._connection, self._tables, outdated)
+        return {id: found for id, found in turns.items() if id not in self._evictions}
 
     def _keep_toolsets(self, digests: set[str]) -> None:
         """Each is stored once, by whichever writer first has its lock."""
