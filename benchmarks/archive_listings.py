@@ -113,6 +113,8 @@ def _multiply(fleet: Archived, copies: int) -> None:
                 f"FROM generate_series({copy}::bigint, {max(copy - 99, 1)}, -1) copy, originals "
                 f"JOIN {table} ON {id} = original ORDER BY copy DESC"
             )
+    # A vacuum passes over rows whose commit has not reached the disk. The workers' own commits always have.
+    fleet.sql("CHECKPOINT")
     fleet.sql("VACUUM ANALYZE")
     fleet.sql("CHECKPOINT")
 

@@ -113,8 +113,8 @@ def test_nothing_is_exposed_by_default(helm):
 def test_every_process_is_told_of_a_cluster_and_its_partitions(helm):
     url = "rediss+cluster://a:6380,b:6380"
     chart = helm.render({"redis": {"external": {"url": url, "partitions": 12}}})
-    assert chart.workloads
-    for workload in chart.workloads:
+    assert chart.all("Deployment")
+    for workload in chart.all("Deployment"):
         [container] = workload["spec"]["template"]["spec"]["containers"]
         variables = {each["name"]: each.get("value") for each in container["env"]}
         assert (variables["TURNWHEEL_REDIS_URL"], variables["TURNWHEEL_PARTITIONS"]) == (url, "12")
