@@ -92,7 +92,6 @@ async def _run_originals(fleet: Archived) -> None:
 
 def _multiply(fleet: Archived, copies: int) -> None:
     """Of the rows that listings read. A copy has its own id and times, and its original's report."""
-    fleet.sql("SET synchronous_commit = off")
     fleet.sql(
         "CREATE TEMP TABLE originals AS SELECT id AS original FROM turnwheel_turns WHERE tenant <> 'rare'"
     )
@@ -113,8 +112,6 @@ def _multiply(fleet: Archived, copies: int) -> None:
                 f"FROM generate_series({copy}::bigint, {max(copy - 99, 1)}, -1) copy, originals "
                 f"JOIN {table} ON {id} = original ORDER BY copy DESC"
             )
-    # A vacuum passes over rows whose commit has not reached the disk. The workers' own commits always have.
-    fleet.sql("CHECKPOINT")
     fleet.sql("VACUUM ANALYZE")
     fleet.sql("CHECKPOINT")
 
