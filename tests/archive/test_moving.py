@@ -1,13 +1,16 @@
 """What stays in Redis although it is due."""
 
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 
-from tests.archive.scenes import Interrupted, cut_off, delegating, finished
+from tests.archive.scenes import APP, Interrupted, cut_off, delegating, finished
 from tests.support.features import new_session, waiting
+from turnwheel import UnavailableError
+from turnwheel.settings import Settings
 from turnwheel.store.chores import do_batch
+from turnwheel.store.partition import Partition
 from turnwheel_worker.core.settings import WorkerSettings
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.store.archive import rows
@@ -145,3 +148,16 @@ def test_a_good_copy_is_not_replaced_by_what_a_failover_has_left(office, lost):
     lose("turn", "events", "transcript", "resting")
     link.command("SET", link.keys.archived + turn.id, stub)
     assert (list(turn.events(timeout=5)), turn.receipt(call.id), office.client.transcript(session)) == before
+
+
+def test_nothing_is_copied_from_a_primary_whose_replicas_have_left_it(fleet, redis_server):
+    worker = fleet.start_worker(APP)
+    fleet.submit("Hello.", ["Hello."]).result(timeout=30)
+    worker.stop()
+    fleet.archive.make_due()
+    settings = Settings(redis_url=redis_server.url, prefix=fleet.prefix, redis_replicas=1)
+    with closing(Partition(settings).link("deposed")) as link, pytest.raises(UnavailableError):
+        Archive(fleet.archive.database, link, 0).mover.move_some()
+    assert fleet.archive.count("turns") == 0
+    fleet.archive.settle()
+    assert fleet.archive.count("turns") == 1

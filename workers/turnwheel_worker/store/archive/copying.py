@@ -17,7 +17,7 @@ from turnwheel_worker.store.scripts import worker_script
 
 _LEASE = worker_script("archive/lease", reads_info=True)
 _RELEASE = worker_script("archive/release")
-_BEGIN_COPIES = worker_script("archive/begin_copies")
+_BEGIN_COPIES = worker_script("archive/begin_copies", durable=True)
 _READ_PARTS = worker_script("archive/read_parts")
 _EVICT = worker_script("archive/evict")
 

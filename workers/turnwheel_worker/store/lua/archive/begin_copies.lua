@@ -4,6 +4,7 @@ local archive = require('archive')
 local budget = require('budget')
 local leases = require('leases')
 local records = require('records')
+local replicas = require('replicas')
 local reports = require('reports')
 local tree = require('tree')
 local turns = require('turns')
@@ -52,4 +53,6 @@ for _, subject in ipairs(args.subjects) do
   found[#found + 1] = described or false
   if budget.is_spent() then break end
 end
+-- A primary that has been replaced may hold an ending that never took effect. The caller's WAIT fails there.
+replicas.cover_original()
 return found
