@@ -103,6 +103,17 @@ def test_fields_that_come_only_with_the_whole_response_are_kept(converse):
     assert (message.native[1]["encrypted_content"], message.calls[0].input) == ("c2VhbGVk", {"x": 1})
 
 
+@pytest.mark.parametrize("indexes", [(0, 1), (1, 2), (0, 0), (1, 1)])
+def test_each_call_is_made_once_however_a_proxy_numbers_the_items(converse, indexes):
+    calls = function_call("one", '{"x":1}'), function_call("two", '{"x":2}')
+    streamed = [
+        {"type": "response.output_item.done", "output_index": index, "item": call}
+        for index, call in zip(indexes, calls, strict=True)
+    ]
+    message = converse("openai").step([*streamed, responses(reasoning_item(), *calls)[-1]]).message
+    assert [call.input for call in message.calls] == [{"x": 1}, {"x": 2}]
+
+
 @pytest.mark.parametrize("figure", [10.0, "10"])
 def test_a_count_may_be_written_another_way(converse, figure):
     assert converse("openai").step(

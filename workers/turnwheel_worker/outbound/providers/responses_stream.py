@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from operator import itemgetter
 
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.usage import Usage
@@ -53,7 +54,9 @@ class ResponsesReader(StreamReader):
 
     def __init__(self, provider: str, requested_model: str) -> None:
         super().__init__(provider, requested_model)
-        self._items: dict[int, JsonObject] = {}
+        #: By index and id, since a proxy may give several the same index.
+        self._streamed: dict[tuple[int, str | None], JsonObject] = {}
+        self._items: list[JsonObject] = []
         self._stop = Stop.END
         self._has_spoken = False
         self._failure: ProviderError | None = None
@@ -69,7 +72,7 @@ class ResponsesReader(StreamReader):
             case "response.output_item.done":
                 if item := event.get("item"):
                     index = event.get("output_index")
-                    self._items[len(self._items) if index is None else index] = item
+                    self._streamed[len(self._streamed) if index is None else index, item.get("id")] = item
             case "response.completed" | "response.incomplete" | "response.failed":
                 response = event.get("response") or {}
                 self._end(response)
@@ -97,14 +100,14 @@ class ResponsesReader(StreamReader):
     def _end(self, response: JsonObject) -> None:
         self.ended = True
         self._note_model(response.get("model"))
-        # An item that was cut short may appear only here, and so may some of an item's fields.
+        streamed = [self._streamed[key] for key in sorted(self._streamed, key=itemgetter(0))]
         output = [item for item in response.get("output") or () if item]
-        if len(output) > len(self._items):
-            self._items = dict(enumerate(output)) | self._items
-        finals = {item.get("id"): item for item in output if item.get("id")}
-        for item in self._items.values():
-            if (final := finals.get(item.get("id"))) != item:
-                _fill(item, final)
+        # An item or a field may be in only one of the two, so items are matched by id and never by place.
+        self._items, others = (output, streamed) if len(output) > len(streamed) else (streamed, output)
+        twins = {item.get("id"): item for item in others if item.get("id")}
+        for item in self._items:
+            if (twin := twins.get(item.get("id"))) != item:
+                _fill(item, twin)
         usage = response.get("usage") or {}
         self.usage = Usage(
             input_tokens=count(usage, "input_tokens"),
@@ -113,7 +116,7 @@ class ResponsesReader(StreamReader):
             cache_write_tokens=count(usage.get("input_tokens_details"), "cache_write_tokens"),
             reasoning_tokens=count(usage.get("output_tokens_details"), "reasoning_tokens"),
             web_searches=count(usage.get("server_side_tool_usage_details"), "web_search_calls")
-            or sum(map(_is_search, self._items.values())),
+            or sum(map(_is_search, self._items)),
         )
 
     def _response(self) -> ModelResponse:
@@ -121,7 +124,7 @@ class ResponsesReader(StreamReader):
             raise cut_short()
         if self._failure:
             raise self._failure
-        items = storable([_completed(self._items[index]) for index in sorted(self._items)])
+        items = storable(list(map(_completed, self._items)))
         kinds = [as_text(item["type"]) for item in items]
         messages = [item for item in items if item["type"] == "message"]
         text = "".join(map(text_of, messages))
