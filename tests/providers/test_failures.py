@@ -25,6 +25,10 @@ def quota_failure(quota_id):
     [
         ("openai", 429, {"code": "insufficient_quota"}),
         ("openai", 429, {"code": "project_spend_limit_exceeded"}),
+        ("openai", 429, {"code": "billing_not_active"}),
+        ("chat", 429, {"type": "budget_exceeded"}),
+        ("chat", 400, {"type": "budget_exceeded"}),
+        ("chat", 429, {"type": "exceeded_current_quota_error"}),
         ("anthropic", 402, {"type": "billing_error"}),
         ("anthropic", 400, {"message": "Your credit balance is too low to access the API."}),
         ("anthropic", 429, {"details": {"error_code": "enforced_spend_limit_reached"}}),
@@ -61,7 +65,10 @@ def test_a_spent_quota_is_not_retried_as_a_rate_limit(converse, provider, status
         ("anthropic", 413, {"type": "request_too_large"}, Fault.CONTEXT),
         ("anthropic", 403, {"type": "permission_error"}, Fault.AUTHENTICATION),
         ("anthropic", 400, {"message": "Could not process image", "details": 7}, Fault.REJECTED),
-        ("anthropic", 404, None, Fault.NOT_CONFIGURED),
+        ("anthropic", 400, {"message": "This organization has been disabled."}, Fault.AUTHENTICATION),
+        ("google", 400, {"message": "User location is not supported for the API use."}, Fault.AUTHENTICATION),
+        ("openai", 404, {"message": "Item with id 'rs_68a' not found."}, Fault.REJECTED),
+        ("chat", 404, {"message": "No endpoints found that support image input"}, Fault.REJECTED),
     ],
 )
 def test_http_errors_are_classified(converse, provider, status, error, fault):
@@ -165,6 +172,23 @@ def test_only_providers_with_a_key_are_configured():
     assert providers.configured == ("anthropic", "google")
     assert providers.default_image_model == "google/gemini-3.1-flash-image"
     assert Providers({"ANTHROPIC_API_KEY": KEY}, stall_timeout=1).default_image_model is None
+
+
+@pytest.mark.parametrize(
+    ("status", "body"),
+    [
+        (404, {}),
+        (404, {"detail": "Not Found"}),
+        (405, {"detail": "Method Not Allowed"}),
+        (404, {"error": {"type": "not_found_error", "message": "File Not Found"}}),
+        (404, {"error": {"code": "404", "message": "Resource not found"}}),
+        (404, {"error": {"message": "Invalid URL (POST /v1/models/chat/completions)"}}),
+        (404, {"error": {"message": "Unknown request URL: POST /chat/completions. Please check the URL."}}),
+    ],
+)
+def test_a_wrong_path_is_not_blamed_on_the_history(converse, status, body):
+    error = converse("chat").failure(json_reply(body, status))
+    assert (error.fault, "check its base_url" in error.message) == (Fault.NOT_CONFIGURED, True)
 
 
 def test_a_redirect_is_not_followed(converse, server):

@@ -20,12 +20,17 @@ _TRANSIENT = {Fault.RATE_LIMITED, Fault.OVERLOADED, Fault.UNAVAILABLE}
 _TELLING_CHARACTERS = 1000
 
 _QUOTA_CODE = re.compile(
-    r"insufficient_quota|credit_balance_exhausted|billing_(error|hard_limit)|spend_limit|usage_limit|PerDay"
+    r"insufficient_quota|credit_balance_exhausted|billing_(error|hard_limit|not_active)|spend_limit|PerDay"
+    r"|usage_limit|\bbudget_exceeded|exceeded_current_quota"
 )
 _QUOTA_MESSAGE = re.compile(
     r"credit balance|api usage limits|spend(ing)? limit|(available|any) credits|credits are depleted", re.I
 )
 _BAD_KEY_CODE = re.compile(r"authentication_error|invalid_api_key|API_KEY_INVALID")
+#: Anthropic and Google give these as a 400, though they refuse every request of the account.
+_BARRED = re.compile(r"organization has been disabled|location is not supported for the API", re.I)
+#: A 404 or a 405 that says no more than this is about the URL. Others may be about the history.
+_NO_SUCH_PATH = re.compile(r"((\w+ )?not (found|allowed)\W*)?$|(invalid|unknown request) URL", re.I)
 #: No wait lets this request through, since it alone is over the account's rate.
 _OVER_THE_RATE = re.compile(r"request too large.*tokens per", re.I)
 _NO_MODEL_MESSAGE = re.compile(
@@ -139,15 +144,15 @@ def _fault(status: int, codes: str, message: str) -> Fault:
         return Fault.UNAVAILABLE
     if _NO_MODEL_CODE.search(codes) or _NO_MODEL_MESSAGE.search(message):
         return Fault.MODEL_NOT_FOUND
+    if status in (404, 405) and _NO_SUCH_PATH.match(message):
+        return Fault.NOT_CONFIGURED
     if status == 404 and "model" in message.lower():
         return Fault.MODEL_NOT_FOUND
-    if status == 403:
+    if status == 403 or _BARRED.search(message):
         return Fault.AUTHENTICATION
     if complaints.is_about_size(codes, message):
         return Fault.CONTEXT
-    if status < 400 or (status in (404, 405) and not message):
-        return Fault.NOT_CONFIGURED
-    return Fault.REJECTED
+    return Fault.NOT_CONFIGURED if status < 400 else Fault.REJECTED
 
 
 def _codes(error: JsonObject) -> Iterator[str]:
