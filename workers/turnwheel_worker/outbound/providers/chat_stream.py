@@ -17,6 +17,7 @@ from turnwheel_worker.outbound.providers.reader import (
     cut_short,
     distinct,
     make_call,
+    parse,
     spells_an_object,
     storable,
     without_nulls,
@@ -48,13 +49,16 @@ class _Call:
         """Some servers give every call the same index, or none. Others repeat the name in each fragment."""
         if not (name and self.name):
             return False
-        return id != self.id if id and self.id else spells_an_object("".join(self.arguments))
+        if id and self.id:
+            return id != self.id
+        return name != self.name or spells_an_object("".join(self.arguments))
 
 
 class ChatReader(StreamReader):
-    """Usage follows the finish reason, so the stream is read to its end."""
+    """Usage follows the finish reason, so the stream is read up to `[DONE]`, or else to its end."""
 
     event_names = frozenset({b"error"})
+    last_data = b"[DONE]"
 
     def __init__(self, provider: str, requested_model: str) -> None:
         super().__init__(provider, requested_model)
@@ -85,6 +89,9 @@ class ChatReader(StreamReader):
             if reason == "error":
                 raise stream_failure(choice)
             self._finish_reason = as_text(reason)
+
+    def _take_late(self, data: bytes) -> None:
+        self._take(parse(data), "")
 
     def _say(self, text: str) -> None:
         self._text.append(text)

@@ -34,6 +34,8 @@ class StreamReader(ABC):
 
     #: Events with any other name are skipped unparsed.
     event_names: ClassVar[frozenset[bytes]] = frozenset()
+    #: The data of the terminal event, where that is no JSON.
+    last_data: ClassVar[bytes | None] = None
 
     def __init__(self, provider: str, requested_model: str) -> None:
         self.provider = provider
@@ -66,6 +68,8 @@ class StreamReader(ABC):
                     else:
                         event = parse(data)
                         self._take(event, event.get("type") or name.decode())
+                elif data == self.last_data:
+                    self.ended = True
             self._after_events()
         except MISSHAPEN as error:
             raise misshapen(error) from None
