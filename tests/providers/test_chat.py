@@ -8,7 +8,7 @@ import pytest
 from tests.providers.conversation import ADD
 from tests.providers.synthetic import calling, chat, fragment, json_reply, saying
 from tests.support.recordings import CHAT, needs_recordings
-from tests.support.replay import Reply
+from tests.support.replay import Reply, sse
 from turnwheel.request import Reasoning, ToolChoice
 from turnwheel.usage import Usage
 from turnwheel_worker import Provider
@@ -123,10 +123,10 @@ def test_reasoning_goes_back_as_it_came_and_only_to_its_model(converse, deltas, 
         {"x_groq": {"usage": {"prompt_tokens": 9, "completion_tokens": 5, "prompt_cache_hit_tokens": 4}}},
     ],
 )
-def test_usage_is_found_wherever_it_is(converse, last):
-    assert converse("chat").step([*chat({"content": "Hi"})[:-1], last]).usage == Usage(
-        9, 5, cache_read_tokens=4
-    )
+@pytest.mark.parametrize("before", [b"", b"data: [DONE]\n\n"])
+def test_usage_is_found_wherever_it_is(converse, last, before):
+    reply = Reply(sse(chat({"content": "Hi"})[:-1]) + before + sse([last]))
+    assert converse("chat").step(reply).usage == Usage(9, 5, cache_read_tokens=4)
 
 
 @pytest.mark.parametrize(
@@ -270,6 +270,30 @@ def test_a_quirk_behind_a_gateway_is_learned_once_for_each_model(named, server):
     assert conversation.failure(error(400, "Roles must alternate.")).fault is Fault.REJECTED
     conversation.use("litellm", "another")
     assert history(conversation)[4]["role"] == "user"
+
+
+def test_a_refusal_that_only_quotes_a_field_teaches_nothing(converse, server):
+    conversation, quoting = converse("chat"), error(400, "Bad body: {'stream_options': {}, 'messages': []}")
+    server.replies.append(quoting)
+    conversation.failure(quoting)
+    assert conversation.next_request()["stream_options"] == {"include_usage": True}
+
+
+def test_only_the_quirk_that_a_refusal_is_about_is_learned(converse, server):
+    server.replies.append(error(400, "Roles must alternate in {'stream_options': {}, 'messages': []}"))
+    assert converse("chat").next_request()["stream_options"] == {"include_usage": True}
+
+
+@pytest.mark.parametrize("then", ["hang", "cut"])
+def test_a_stream_is_over_once_it_says_so(converse, then):
+    reply = Reply(sse(saying("chat", "Hi.")) + b"data: [DONE]\n\n", then=then)
+    response = converse("chat", stall_timeout=5).step(reply)
+    assert (response.message.text, response.usage) == ("Hi.", Usage(10, 5))
+
+
+def test_a_call_without_arguments_does_not_take_the_next_ones(converse):
+    response = converse("chat").step(chat(fragment(0, None, "list", ""), fragment(0, None, "add", X1)))
+    assert [(call.name, call.input) for call in response.message.calls] == [("list", {}), ("add", {"x": 1})]
 
 
 @needs_recordings

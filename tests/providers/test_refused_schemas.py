@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.providers.synthetic import json_reply, saying
+from tests.providers.synthetic import json_reply, saying, stream
 from turnwheel.schemas.arguments import Arguments
 from turnwheel_worker.outbound.providers import Fault, ToolDefinition
 from turnwheel_worker.outbound.providers.tool_schemas import SchemaRules, barest, translated
@@ -55,6 +55,21 @@ def test_refusals_that_go_on_end_soon_and_change_no_later_request(converse, serv
     assert chat.failure(tools=tools).fault is Fault.REJECTED
     chat.next_request(tools=tools)
     assert [len(in_words(request)) for request in server.requests] == [0, 1, 2, 3, 50, 0]
+
+
+def test_a_schema_that_is_in_words_already_is_not_put_in_words_again(converse, server):
+    chat, tools = converse("xai"), some_tools(2)
+    for offered in (tools[:1], tools):
+        server.replies.append(refusal("Invalid function schema."))
+        sent = chat.next_request(tools=offered)["tools"]
+    assert sent[0]["parameters"] == sent[1]["parameters"]
+
+
+def test_a_response_that_has_begun_is_not_asked_for_again(converse, server):
+    refused = {"error": {"type": "invalid_request_error", "message": "The call does not fit its schema."}}
+    server.replies.append(stream([saying("chat", "Adding.")[0], refused]))
+    server.replies.append(stream(saying("chat", "Adding.")))
+    assert converse("chat").failure(tools=some_tools()).has_begun
 
 
 def test_another_refusal_is_not_sent_again(converse, server):

@@ -12,13 +12,7 @@ from typing import TypeAlias
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.plumbing.jsontext import JsonObject, dumps
 from turnwheel_worker.outbound.providers import complaints
-from turnwheel_worker.outbound.providers.exchange import (
-    Fault,
-    ModelResponse,
-    Prompt,
-    ProviderError,
-    ToolDefinition,
-)
+from turnwheel_worker.outbound.providers.exchange import Fault, ModelResponse, Prompt, ProviderError
 from turnwheel_worker.outbound.providers.messages import (
     AssistantMessage,
     Call,
@@ -87,45 +81,63 @@ class Adapter(ABC):
     def request(self, prompt: Prompt, history: Sequence[bytes]) -> Request: ...
 
     def respond(self, prompt: Prompt, history: Sequence[bytes], send: Send) -> ModelResponse:
-        """Have `send` make the request, and give its answer in the prompt's terms."""
-        try:
-            return send(self._traceable(prompt, history))
-        except ProviderError as error:
-            if error.fault is Fault.MODEL_NOT_FOUND and (retirement := prompt.model.retirement):
-                raise ProviderError(error.fault, f"{error.message} (the model {retirement})") from None
-            if not _refuses_a_schema(error, prompt):
-                raise
-            return self._respond_with_bare_schemas(prompt, history, send, error)
+        """Have `send` make the request, and again in another form if this server refuses the usual one.
 
-    def _traceable(self, prompt: Prompt, history: Sequence[bytes]) -> Request:
-        request = self.request(prompt, history)
-        return Request(request.path, request.body, request.headers, prompt)
-
-    def _respond_with_bare_schemas(
-        self, prompt: Prompt, history: Sequence[bytes], send: Send, refusal: ProviderError
-    ) -> ModelResponse:
-        """No list of what providers refuse is complete, and one tool's schema must not stop every turn."""
-        rules, names = self.schema_rules, [tool.name for tool in prompt.tools]
-        bared: dict[int, ToolDefinition] = {}
-        for attempt in count():
-            named = complaints.tools_named(refusal.message, names) - bared.keys()
-            suspects = named if named and attempt < _REFUSALS_ONE_BY_ONE else range(len(names))
-            bared |= {index: prompt.tools[index].bared(rules) for index in suspects}
-            tools = [bared.get(index, tool) for index, tool in enumerate(prompt.tools)]
+        An error may only be quoting the request, so a form is kept for later ones only once it is answered.
+        """
+        first = asked = prompt = self._prepared(prompt)
+        for refusals in count():
+            request = self.request(asked, history)
             try:
-                response = send(self._traceable(replace(prompt, tools=tools), history))
+                response = send(Request(request.path, request.body, request.headers, asked))
                 break
             except ProviderError as error:
-                if len(bared) == len(names) or not _refuses_a_schema(error, prompt):
+                if error.fault is Fault.MODEL_NOT_FOUND and (retirement := prompt.model.retirement):
+                    raise error.reworded(f"{error.message} (the model {retirement})") from None
+                if error.has_begun:
                     raise
-                refusal = error
+                if barer := self._with_barer_schemas(asked, error, refusals):
+                    asked, complaint = barer, error.message
+                elif amended := self._amended(prompt, error):
+                    asked = prompt = amended
+                else:
+                    raise
+        if prompt is not first:
+            self._remember(prompt)
+        if asked is not prompt:
+            self._keep_bare(prompt, asked, complaint)
+        return response
+
+    def _prepared(self, prompt: Prompt) -> Prompt:
+        """As this server is known to take it."""
+        return prompt
+
+    def _amended(self, prompt: Prompt, refusal: ProviderError) -> Prompt | None:
+        """With one more change that the refusal calls for, if there is one."""
+        return None
+
+    def _remember(self, amended: Prompt) -> None:  # noqa: B027
+        """This one was answered."""
+
+    def _with_barer_schemas(self, prompt: Prompt, refusal: ProviderError, refusals: int) -> Prompt | None:
+        """No list of what providers refuse is complete, and one tool's schema must not stop every turn."""
+        if refusal.fault is not Fault.REJECTED or not complaints.is_about_a_schema(refusal.message):
+            return None
+        rules, names = self.schema_rules, [tool.name for tool in prompt.tools]
+        whole = {index for index, tool in enumerate(prompt.tools) if rules not in tool.bare_for}
+        named = complaints.tools_named(refusal.message, names) & whole
+        suspects = named if named and refusals < _REFUSALS_ONE_BY_ONE else whole
+        tools = [tool.bared(rules) if index in suspects else tool for index, tool in enumerate(prompt.tools)]
+        return replace(prompt, tools=tools) if suspects else None
+
+    def _keep_bare(self, prompt: Prompt, answered: Prompt, complaint: str) -> None:
+        bared = [tool for tool, sent in zip(prompt.tools, answered.tools, strict=True) if sent is not tool]
+        for tool in bared:
+            tool.make_bare(self.schema_rules)
         logger.warning(
             "%s refused a tool's schema, so those of %s are now sent as descriptions. %s",
-            *(self.name, ", ".join(names[index] for index in bared), refusal.message),
+            *(self.name, ", ".join(tool.name for tool in bared), complaint),
         )
-        for index, tool in bared.items():
-            prompt.tools[index].send_as(tool, rules)
-        return response
 
     def render(self, model: ModelDescriptor, message: Message) -> list[JsonObject]:
         match message:
@@ -166,12 +178,6 @@ class Adapter(ABC):
                 content.append(f"{ATTACHMENTS}{self._call_id(message, result.call)}:")
                 content += presentable(model, result.media)
         return self._user(content) if content else []
-
-
-def _refuses_a_schema(error: ProviderError, prompt: Prompt) -> bool:
-    return (
-        bool(prompt.tools) and error.fault is Fault.REJECTED and complaints.is_about_a_schema(error.message)
-    )
 
 
 def presentable(model: ModelDescriptor, content: Iterable[str | Media]) -> list[str | Media]:

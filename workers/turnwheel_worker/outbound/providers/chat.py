@@ -13,7 +13,6 @@ from turnwheel.transcript import prose
 from turnwheel_worker.outbound.providers.adapter import (
     Adapter,
     Request,
-    Send,
     data_url,
     marked,
     portable_name,
@@ -23,7 +22,7 @@ from turnwheel_worker.outbound.providers.adapter import (
 )
 from turnwheel_worker.outbound.providers.chat_quirks import Quirks, taught_by
 from turnwheel_worker.outbound.providers.chat_stream import ChatReader
-from turnwheel_worker.outbound.providers.exchange import ModelResponse, Prompt, ProviderError
+from turnwheel_worker.outbound.providers.exchange import Prompt, ProviderError
 from turnwheel_worker.outbound.providers.messages import AssistantMessage, Call, Media, ResultsMessage
 from turnwheel_worker.outbound.providers.reader import spells_an_object
 from turnwheel_worker.outbound.providers.tool_schemas import SchemaRules
@@ -41,7 +40,8 @@ class Chat(Adapter):
     def __init__(self, name: str, quirks: Quirks | None = None) -> None:
         super().__init__(name)
         self._quirks = quirks or Quirks()
-        self._learned: dict[str, Quirks] = {}
+        #: As `Prompt.quirks`, by the model's id.
+        self._learned: dict[str, JsonObject | None] = {}
 
     def narrowed(self, model: ModelDescriptor) -> ModelDescriptor:
         choice = model.controls.tool_choice
@@ -50,22 +50,24 @@ class Chat(Adapter):
             web_search=None, tool_choice=choice.model_copy(update={"modes": modes})
         )
 
-    def respond(self, prompt: Prompt, history: Sequence[bytes], send: Send) -> ModelResponse:
-        model = prompt.model.id
-        while True:
-            quirks = self._learned.get(model, self._quirks)
-            learned = dict(vars(quirks).items() - vars(self._quirks).items())
-            try:
-                return super().respond(replace(prompt, quirks=learned) if learned else prompt, history, send)
-            except ProviderError as error:
-                if error.has_begun or taught_by(error.message, quirks) == quirks:
-                    raise
-                if len(self._learned) >= _MOST_MODELS_REMEMBERED:
-                    self._learned.clear()
-                self._learned[model] = taught_by(error.message, self._learned.get(model, quirks))
+    def _prepared(self, prompt: Prompt) -> Prompt:
+        learned = self._learned.get(prompt.model.id)
+        return replace(prompt, quirks=learned) if learned else prompt
+
+    def _amended(self, prompt: Prompt, refusal: ProviderError) -> Prompt | None:
+        lesson = taught_by(refusal.message, self._quirks_for(prompt))
+        return replace(prompt, quirks=(prompt.quirks or {}) | lesson) if lesson else None
+
+    def _remember(self, amended: Prompt) -> None:
+        if len(self._learned) >= _MOST_MODELS_REMEMBERED:
+            self._learned.clear()
+        self._learned[amended.model.id] = amended.quirks
+
+    def _quirks_for(self, prompt: Prompt) -> Quirks:
+        return replace(self._quirks, **prompt.quirks) if prompt.quirks else self._quirks
 
     def request(self, prompt: Prompt, history: Sequence[bytes]) -> Request:
-        quirks = replace(self._quirks, **prompt.quirks) if prompt.quirks else self._quirks
+        quirks = self._quirks_for(prompt)
         effort = prompt.reasoning and prompt.reasoning.effort
         tools = [
             {

@@ -72,8 +72,7 @@ def quirks_of(name: str, address: str) -> Quirks:
     return _SERVERS.get(next(by_address, None) or next(by_name, ""), Quirks())
 
 
-def taught_by(refusal: str, quirks: Quirks) -> Quirks:
-    for words, changes in _LESSONS:
-        if re.search(words, refusal, re.I):
-            quirks = replace(quirks, **changes)
-    return quirks
+def taught_by(refusal: str, quirks: Quirks) -> dict[str, Any] | None:
+    """The first change to these quirks that the words call for."""
+    new = (lesson for lesson in _LESSONS if replace(quirks, **lesson[1]) != quirks)
+    return next((changes for words, changes in new if re.search(words, refusal, re.I)), None)

@@ -50,13 +50,11 @@ class ToolDefinition:
     def bared(self, rules: SchemaRules) -> "ToolDefinition":
         """A copy whose schema, for this dialect, is in its barest form."""
         copy = replace(self)
-        copy._translations[rules] = barest(self.parameters_for(rules))
-        copy.bare_for.add(rules)
+        copy.make_bare(rules)
         return copy
 
-    def send_as(self, other: "ToolDefinition", rules: SchemaRules) -> None:
-        """From now on, give this dialect the schema that it took from `other`."""
-        self._translations[rules] = other.parameters_for(rules)
+    def make_bare(self, rules: SchemaRules) -> None:
+        self._translations[rules] = barest(translated(self.parameters, rules))
         self.bare_for.add(rules)
 
 

@@ -10,7 +10,6 @@ from turnwheel.plumbing.jsontext import JsonObject, dumps
 from turnwheel_worker.outbound.providers.adapter import (
     Adapter,
     Request,
-    Send,
     data_url,
     marked,
     portable_name,
@@ -19,7 +18,7 @@ from turnwheel_worker.outbound.providers.adapter import (
     with_history,
     without_budget,
 )
-from turnwheel_worker.outbound.providers.exchange import ModelResponse, Prompt, ProviderError
+from turnwheel_worker.outbound.providers.exchange import Prompt, ProviderError
 from turnwheel_worker.outbound.providers.messages import (
     AssistantMessage,
     Call,
@@ -112,15 +111,14 @@ class Responses(Adapter):
 
 
 class OpenAI(Responses):
-    def respond(self, prompt: Prompt, history: Sequence[bytes], send: Send) -> ModelResponse:
-        if prompt.max_output_tokens and prompt.max_output_tokens < _LEAST_OUTPUT_TOKENS:
-            prompt = replace(prompt, max_output_tokens=_LEAST_OUTPUT_TOKENS)
-        try:
-            return super().respond(prompt, history, send)
-        except ProviderError as error:
-            if error.blames != "settings" or not _NO_SUMMARIES.search(error.message):
-                raise
-        return super().respond(replace(prompt, summaries=False), history, send)
+    def _prepared(self, prompt: Prompt) -> Prompt:
+        is_too_low = prompt.max_output_tokens and prompt.max_output_tokens < _LEAST_OUTPUT_TOKENS
+        return replace(prompt, max_output_tokens=_LEAST_OUTPUT_TOKENS) if is_too_low else prompt
+
+    def _amended(self, prompt: Prompt, refusal: ProviderError) -> Prompt | None:
+        if prompt.summaries and refusal.blames == "settings" and _NO_SUMMARIES.search(refusal.message):
+            return replace(prompt, summaries=False)
+        return None
 
     def _reasoning(self, effort: str, summaries: bool) -> JsonObject:
         # OpenAI streams no reasoning text unless a summary is asked for.
