@@ -2,10 +2,12 @@
 
 import hashlib
 import hmac
+import io
 import json
 import os
 import re
 import time
+from base64 import b64decode
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
@@ -19,6 +21,7 @@ from azure.core.exceptions import ClientAuthenticationError, ServiceRequestError
 from botocore.credentials import Credentials
 from google import genai
 from google.oauth2.credentials import Credentials as GoogleCredentials
+from PIL import Image
 
 from tests.providers.conversation import ADD
 from tests.providers.synthetic import calling, json_reply, saying, stream
@@ -128,6 +131,20 @@ def test_bedrock_with_a_key(converse, server):
     with bedrock_sdk(server, api_key="k") as sdk:
         ours, _ = compare(server, "anthropic", lambda body: sdk.messages.create(**body), "authorization")
     assert len(ours.raw) < 1000
+
+
+@pytest.mark.parametrize("cloud", ["bedrock", "vertex"])
+def test_an_image_too_large_for_a_cloud_is_made_smaller(converse, server, cloud):
+    place = {"region": "eu-west-1"} if cloud == "bedrock" else {"project": "shop", "api": "messages"}
+    provider = getattr(Provider, cloud)(**place, base_url=server.url, key_env="KEY")
+    conversation = converse(cloud, providers=[provider], environ={"KEY": "k"}, input_media=("image/png",))
+    Image.frombytes("RGB", (1200, 1100), os.urandom(3_960_000)).save(noise := io.BytesIO(), "PNG")
+    conversation.say(Media("image/png", noise.getvalue()))
+    conversation.step(saying("anthropic", "Hi."))
+    source = server.requests[0].body["messages"][1]["content"][0]["source"]
+    sent = Image.open(io.BytesIO(b64decode(source["data"])))
+    assert (sent.size, sent.get_format_mimetype()) == ((1200, 1100), source["media_type"])
+    assert len(source["data"]) < 5_000_000
 
 
 def google_account():

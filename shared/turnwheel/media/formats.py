@@ -73,12 +73,14 @@ def media_type_of(data: bytes, path: str) -> MediaType:
     raise AdmissionError("invalid_media", path, f"{cause}; GIF, JPEG, PNG, WebP and PDF are accepted")
 
 
-def made_to_fit(data: bytes, path: str = "", *, tiff_as_pdf: bool = False) -> bytes:
+def made_to_fit(
+    data: bytes, path: str = "", *, tiff_as_pdf: bool = False, most_bytes: int = MAX_IMAGE_BYTES
+) -> bytes:
     """Convert or scale down a picture that would be refused for its format or size. Leave any other file."""
     format = _matching(_CONVERTED_SIGNATURES, data)
     if format is None:
         media_type = media_type_of(data, path)
-        if media_type == "application/pdf" or not _too_large(data, media_type):
+        if media_type == "application/pdf" or (len(data) <= most_bytes and _sides_fit(data, media_type)):
             return data
         format = media_type.removeprefix("image/").upper()
     if len(data) > MAX_SOURCE_BYTES:
@@ -92,16 +94,14 @@ def made_to_fit(data: bytes, path: str = "", *, tiff_as_pdf: bool = False) -> by
         raise AdmissionError(error.code, path, str(error)) from None
 
 
-def _too_large(data: bytes, media_type: str) -> bool:
+def _sides_fit(data: bytes, media_type: str) -> bool:
     from turnwheel.media.images import image_size
 
-    if len(data) > MAX_IMAGE_BYTES:
-        return True
     try:
         image_size(data, media_type)
     except Unusable as error:
-        return error.code == "limit_exceeded"
-    return False
+        return error.code != "limit_exceeded"
+    return True
 
 
 def _matching(signatures: Mapping[Name, bytes], data: bytes) -> Name | None:

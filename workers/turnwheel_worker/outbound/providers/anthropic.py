@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from turnwheel.catalog import ModelDescriptor
+from turnwheel.errors import AdmissionError
+from turnwheel.media.formats import MAX_IMAGE_BYTES, made_to_fit, media_type_of
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.request import ToolChoice
 from turnwheel_worker.outbound.providers.adapter import (
@@ -36,7 +38,7 @@ class Anthropic(Adapter):
     reader = AnthropicReader
     schema_rules = SchemaRules(refuses_odd_names=True)
     headers = (("anthropic-version", "2023-06-01"),)
-    most_image_bytes = 5 * 1024 * 1024
+    most_image_bytes = MAX_IMAGE_BYTES
 
     def key_headers(self, key: str) -> Headers:
         return (("x-api-key", key),)
@@ -145,10 +147,14 @@ def _is_replayable(block: JsonObject) -> bool:
     return block["type"] != "thinking" or bool(block.get("signature"))
 
 
-def _within(image_bytes: int, part: str | Media) -> str | Media:
-    if isinstance(part, Media) and part.media_type.startswith("image/") and len(part.data) > image_bytes:
+def _within(most_bytes: int, part: str | Media) -> str | Media:
+    if isinstance(part, str) or not part.media_type.startswith("image/") or len(part.data) <= most_bytes:
+        return part
+    try:
+        data = made_to_fit(part.data, most_bytes=most_bytes)
+    except AdmissionError:  # It cannot be decoded.
         return placeholder(part)
-    return part
+    return replace(part, media_type=media_type_of(data, ""), data=data)
 
 
 def _block(part: str | Media) -> JsonObject:
