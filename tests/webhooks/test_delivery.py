@@ -1,5 +1,6 @@
 """Signed deliveries, at least once."""
 
+import sys
 import time
 from datetime import datetime
 
@@ -59,6 +60,18 @@ def test_failures_are_retried_with_the_same_id_and_body_and_no_redirect_is_follo
     assert last - limited >= 2
     Webhook(SECRET).verify(requests[-1].body, requests[-1].headers)
     assert "attempt 1: HTTP 307" in worker.output
+    assert "s3cret" not in worker.output
+
+
+def test_a_stock_worker_sends_the_urls_secrets_and_logs_none(fleet, receiver):
+    url = receiver.environ["TURNWHEEL_WEBHOOK_URL"].replace("//", "//ann:p%40ss@")
+    celery = (sys.executable, "-m", "celery", "-A", SHOP.partition(":")[0], "worker", "-P", "threads")
+    worker = fleet.spawn(*celery, "-l", "info", environ=receiver.environ | {"TURNWHEEL_WEBHOOK_URL": url})
+    receiver.answer_in_order([500], [204])
+    fleet.submit("Go.", ["ok"])
+    request = receiver.wait_for(2)[1]
+    assert (request.path, request.headers["authorization"]) == ("/hook?key=s3cret", "Basic YW5uOnBAc3M=")
+    assert "failed on attempt 1" in worker.output
     assert "s3cret" not in worker.output
 
 

@@ -32,14 +32,10 @@ class Endpoint:
             tls, proxy = network.tls_for(url), network.proxy_for(url)
         except ConfigurationError as error:
             raise ConfigurationError(f"Webhooks cannot be sent: {error}.") from None
-        self._client = httpx.AsyncClient(
-            transport=httpx.AsyncHTTPTransport(verify=tls, proxy=proxy),
-            headers={"user-agent": f"turnwheel/{version('turnwheel')}"},
-            follow_redirects=False,
-            trust_env=False,
-            # httpx's timeouts bound each read, which a reply that trickles in never exceeds.
-            timeout=None,
-        )
+        # Not a client, which would log the URL and keep cookies.
+        self._transport = httpx.AsyncHTTPTransport(verify=tls, proxy=proxy)
+        self._auth = httpx.BasicAuth(url.username, url.password) if url.userinfo else httpx.Auth()
+        self._headers = {"accept": "*/*", "user-agent": f"turnwheel/{version('turnwheel')}"}
 
     async def attempt(self, delivery: Delivery) -> Attempt:
         timeout = self._settings.webhook_timeout_seconds
@@ -59,13 +55,13 @@ class Endpoint:
         return self._failure(delivery, f"HTTP {response.status_code}", _retry_after(response))
 
     async def close(self) -> None:
-        await self._client.aclose()
+        await self._transport.aclose()
 
     async def _post(self, delivery: Delivery) -> httpx.Response:
         body = body_of(delivery)
-        headers = signed_headers(delivery.id, body, self._settings.webhook_secret)
-        request = self._client.build_request("POST", self._url, content=body, headers=headers)
-        return await self._client.send(request, stream=True)
+        headers = self._headers | signed_headers(delivery.id, body, self._settings.webhook_secret)
+        request = httpx.Request("POST", self._url, content=body, headers=headers)
+        return await self._transport.handle_async_request(next(self._auth.auth_flow(request)))
 
     def _failure(self, delivery: Delivery, error: str, at_least: float = 0) -> Attempt:
         delays, retry_in = self._settings.webhook_retry_seconds, None
