@@ -128,8 +128,9 @@ def test_keys_and_addresses_from_a_dotenv_file_are_not_used(turnwheel, tmp_path,
     loads_dotenv = "import os\nos.environ.update(ANTHROPIC_API_KEY='theirs', TURNWHEEL_PREFIX='theirs')\n"
     # A worker that saw a webhook's URL without its secret would refuse to start.
     webhook = "os.environ['TURNWHEEL_WEBHOOK_URL'] = os.environ['OPENAI_BASE_URL']\n"
+    proxy = "os.environ['http_proxy'] = 'socks5://127.0.0.1'\n"
     app = "from turnwheel_worker import Runtime\nruntime = Runtime()"
-    (tmp_path / "app.py").write_text(loads_dotenv + webhook + app)
+    (tmp_path / "app.py").write_text(loads_dotenv + webhook + proxy + app)
     monkeypatch.syspath_prepend(tmp_path)
     exec(loads_dotenv)
     turnwheel.start(Runtime() if in_process else "app:runtime")

@@ -1,6 +1,7 @@
 """Real worker processes, a client and a scripted model, under a key prefix of their own."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -15,18 +16,14 @@ from turnwheel_worker.testing.scripted import Script, ScriptedProvider
 
 DEFAULT_MODEL = "anthropic/claude-sonnet-5"
 
-#: Variables that only the fleet may set. Inherited ones would lead to a real provider or another fleet.
-OWN_PREFIXES = (
-    "TURNWHEEL_",
-    "ANTHROPIC_",
-    "OPENAI_",
-    "XAI_",
-    "GEMINI_",
-    "GOOGLE_GEMINI_",
-    "SCRIPTED_",
-    "OTEL_",
+_OWN = re.compile(
+    r"(TURNWHEEL|ANTHROPIC|OPENAI|XAI|(GOOGLE_)?GEMINI|SCRIPTED|OTEL)_|(?i:https?_proxy|all_proxy)$"
 )
-_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY")
+
+
+def is_the_fleets(variable: str) -> bool:
+    """Whether only the fleet may set it. An inherited one would lead to a real provider or another fleet."""
+    return bool(_OWN.match(variable))
 
 
 class Fleet:
@@ -39,11 +36,7 @@ class Fleet:
         self.model = ScriptedProvider().start()
         self.workers: list[Child] = []
         self._resources = ExitStack()
-        inherited = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith(OWN_PREFIXES) and name.upper() not in _PROXIES
-        }
+        inherited = {name: value for name, value in os.environ.items() if not is_the_fleets(name)}
         #: The variables that lead to this fleet's model and Redis.
         self.addresses = {
             **self.model.environ,

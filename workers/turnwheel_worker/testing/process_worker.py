@@ -12,7 +12,7 @@ from turnwheel_worker.loading import load_runtime
 from turnwheel_worker.plumbing import logs
 from turnwheel_worker.runtime import Runtime
 from turnwheel_worker.testing.crashes import Crashes
-from turnwheel_worker.testing.fleet import OWN_PREFIXES
+from turnwheel_worker.testing.fleet import is_the_fleets
 from turnwheel_worker.testing.redirecting import redirected
 from turnwheel_worker.tools import ToolContext
 
@@ -25,7 +25,7 @@ def _die(ctx: ToolContext) -> None:
 
 
 def _own_variables() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name.startswith(OWN_PREFIXES)}
+    return {name: value for name, value in os.environ.items() if is_the_fleets(name)}
 
 
 def _load(target: str, crashes: str, given: dict[str, str]) -> Runtime:
