@@ -6,6 +6,7 @@ import pytest
 
 from tests.providers.synthetic import json_reply, saying
 from turnwheel import ConfigurationError
+from turnwheel.catalog import Catalog
 from turnwheel_worker import Provider, Runtime
 from turnwheel_worker.outbound.providers import ProviderSetup, identities
 
@@ -112,3 +113,10 @@ def test_a_catalog_file_prices_and_adds_to_what_a_cloud_borrows(tmp_path):
     )
     assert find("azure/prod").controls == find("openai/gpt-5.5").controls
     assert {find(name).pricing.status for name in ("azure/prod", "azure/gpt-5.5")} == {"unpriced"}
+
+
+def test_a_built_in_provider_advertises_only_what_it_can_send(tmp_path):
+    budget = {"controls": {"reasoning": {"budget_tokens": {"minimum": 1, "maximum": 9}}}}
+    (overrides := tmp_path / "catalog.json").write_text(json.dumps({"openai/tuned": budget}))
+    *bundled, tuned = ProviderSetup().catalog(overrides).list_models()
+    assert (bundled, tuned.controls.reasoning.budget_tokens) == (Catalog.load().list_models(), None)

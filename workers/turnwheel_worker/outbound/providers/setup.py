@@ -35,14 +35,10 @@ class ProviderSetup:
     def catalog(self, overrides: Path | None) -> Catalog:
         """No descriptor in it advertises a control that its route cannot send."""
         declared = {name: route for name, route in self.routes.items() if not route.is_built_in}
-        if not declared:
-            return Catalog.load(overrides)
+        if not (declared or overrides):
+            return Catalog.load()
         models = read_models(overrides, {name: partial(_borrow, route) for name, route in declared.items()})
-        narrowed = (
-            declared[each.provider].adapter.narrowed(each) if each.provider in declared else each
-            for each in models
-        )
-        return Catalog(narrowed, declared)
+        return Catalog((self.routes[each.provider].adapter.narrowed(each) for each in models), declared)
 
     def missing_keys(self, environ: Mapping[str, str]) -> Iterator[str]:
         """No error, since in a mixed fleet other workers may have them."""
