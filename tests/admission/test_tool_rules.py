@@ -7,13 +7,14 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from tests.admission.helpers import admitted, holding
-from turnwheel.schemas.tool_rules import RESERVED_NAMES, check_input_schema, check_tool_name, input_checker
+from turnwheel.schemas.arguments import Arguments
+from turnwheel.schemas.tool_rules import RESERVED_NAMES, check_input_schema, check_tool_name
 
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 
 
 def test_a_pattern_that_backtracks_without_end_is_given_up():
-    check = input_checker(holding({"type": "string", "pattern": r"^(?=.)(a|aa)+$"}))
+    check = Arguments(holding({"type": "string", "pattern": r"^(?=.)(a|aa)+$"})).mistake_in
     assert check({"field": "aaaa"}) is None
     assert "too long" in check({"field": "a" * 200 + "!"})
 
@@ -31,7 +32,7 @@ CATASTROPHIC = {"patternProperties": {"^(a+)+$": {"type": "integer"}}}
 )
 def test_a_client_tools_pattern_properties_run_in_linear_time(rules):
     admitted(client_tools=[{"name": "ask", "parameters": holding(rules)}])
-    check = input_checker(holding(rules))
+    check = Arguments(holding(rules)).mistake_in
     assert check({"field": {"aaa": 1}}) is None
     assert "field.aaa: '1' is not of type 'integer'" in check({"field": {"aaa": "1"}})
     assert "not allowed" in check({"field": {"a" * 5_000 + "!": 1}})
@@ -42,7 +43,7 @@ def test_references_that_branch_without_end_are_given_up(monkeypatch):
     levels = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(40)}
     schema = {**holding({"$ref": "#/$defs/0"}), "$defs": {**levels, "40": {}}}
     check_input_schema(schema)
-    check = input_checker(schema)
+    check = Arguments(schema).mistake_in
     assert "too long" in check({"field": 1})
     monkeypatch.undo()
     assert check({}) is None
@@ -74,7 +75,7 @@ OBJECT_RULES = st.recursive(
 @given(OBJECT_RULES, LEAVES)
 def test_our_property_keywords_agree_with_the_stock_ones(rules, others):
     schema = holding({**rules, "unevaluatedProperties": others}) | {"$defs": {"b": {"properties": {"b": {}}}}}
-    check, stock = input_checker(schema), Draft202012Validator(schema)
+    check, stock = Arguments(schema).mistake_in, Draft202012Validator(schema)
     for value in ({}, {"a": 1}, {"a": ""}, {"b": 1}, {"ab": ""}, {"a": 1, "b": ""}, {"a": 1, "ab": 1}):
         assert (check({"field": value}) is None) == stock.is_valid({"field": value}), value
 
@@ -125,7 +126,7 @@ def test_a_bad_schema_is_refused_with_the_reason(schema, words):
 )
 def test_the_checker_gives_a_short_reason(schema, good, bad, reason):
     check_input_schema(schema)
-    check = input_checker(schema)
+    check = Arguments(schema).mistake_in
     assert check({"field": good}) is None
     assert reason in check({"field": bad})
     assert len(check({"field": bad})) < 400
@@ -135,11 +136,11 @@ def test_the_checker_never_follows_a_reference(tmp_path):
     target = tmp_path / "anything.json"
     target.write_text(json.dumps({}))
     with pytest.raises(ValueError, match="not local"):
-        input_checker(holding({"$ref": target.as_uri()}))
+        Arguments(holding({"$ref": target.as_uri()}))
 
 
 def test_a_reference_to_itself_is_a_message_and_not_a_crash():
-    assert "without end" in input_checker({"type": "object", "$ref": "#"})({})
+    assert "without end" in Arguments({"type": "object", "$ref": "#"}).mistake_in({})
 
 
 KEYS = st.sampled_from(["$ref", "$id", "$schema", "$anchor", "$defs", "items", "not", "pattern", "type", "a"])
@@ -156,6 +157,6 @@ def test_any_schema_is_refused_or_usable(node, value):
     check = None
     with contextlib.suppress(ValueError):
         check_input_schema(holding(node))
-        check = input_checker(holding(node))
+        check = Arguments(holding(node)).mistake_in
     if check:
         assert isinstance(check({"field": value}), str | None)

@@ -3,7 +3,8 @@
 import pytest
 
 from tests.admission.helpers import holding
-from turnwheel.schemas.tool_rules import check_input_schema, input_checker
+from turnwheel.schemas.arguments import Arguments
+from turnwheel.schemas.tool_rules import check_input_schema
 
 NUMBER = {"type": "integer"}
 
@@ -32,6 +33,6 @@ NUMBER = {"type": "integer"}
 )
 def test_a_schema_is_read_as_its_author_meant(schema, good, bad):
     check_input_schema(schema)
-    check = input_checker(schema)
+    check = Arguments(schema).mistake_in
     assert check({"field": good}) is None
     assert check({"field": bad}).startswith("field")

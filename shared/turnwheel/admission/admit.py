@@ -18,7 +18,7 @@ from turnwheel.catalog.lookup import Finder
 from turnwheel.errors import AdmissionError
 from turnwheel.plumbing.jsontext import JsonObject, dumps, loads
 from turnwheel.request import Limits, ResumeRequest, TurnOptions, TurnRequest
-from turnwheel.schemas.explain import explain
+from turnwheel.schemas.explain import explain, validated
 from turnwheel.schemas.fields import MAX_TEXT_BYTES
 
 #: Gives the agent of this name, or raises `AdmissionError`.
@@ -108,10 +108,7 @@ def readmit(
     stored_options: bytes, changes: Mapping[str, Any], catalog: Finder, find_agent: FindAgent = _no_agents
 ) -> Admitted:
     """Check the resumption of a turn that has these options. `changes` are a `ResumeRequest`."""
-    try:
-        changed = ResumeRequest.model_validate(changes)
-    except ValidationError as error:
-        raise explain(error, ResumeRequest) from None
+    changed = validated(ResumeRequest, changes)
     fields = loads(stored_options) | {"request_id": None, "if_busy": None}
     if changed.limits:
         fields["limits"] = fields.get("limits", {}) | changed.limits.model_dump(exclude_unset=True)

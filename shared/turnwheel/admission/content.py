@@ -5,14 +5,12 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pydantic import ValidationError
-
 from turnwheel.blocks import MAX_BLOCKS, DocumentBlock, ImageBlock, TextBlock
 from turnwheel.catalog import ModelDescriptor
 from turnwheel.errors import AdmissionError
 from turnwheel.media.formats import MIB, check_size, inspect_media, media_type_of
 from turnwheel.plumbing.jsontext import JsonObject
-from turnwheel.schemas.explain import explain
+from turnwheel.schemas.explain import validated
 from turnwheel.schemas.fields import clean_text
 
 MAX_MEDIA_BLOCKS = 8
@@ -110,10 +108,7 @@ def _block(raw: Any, index: int) -> _Part:
         code = "missing_field" if raw.get("type") is None else "invalid_value"
         raise AdmissionError(code, f"input[{index}].type", f"must be one of {', '.join(_BLOCKS)}")
     else:
-        try:
-            block = _BLOCKS[raw["type"]].model_validate(raw)
-        except ValidationError as error:
-            raise explain(error, _BLOCKS[raw["type"]], ("input", index)) from None
+        block = validated(_BLOCKS[raw["type"]], raw, ("input", index))
     return _text(block.text, f"input[{index}].text") if isinstance(block, TextBlock) else block
 
 

@@ -19,11 +19,11 @@ _REASONS = {
 }
 
 
-def validated(model: type[Model], fields: Any) -> Model:
+def validated(model: type[Model], fields: Any, at: Location = ()) -> Model:
     try:
         return model.model_validate(fields)
     except ValidationError as error:
-        raise explain(error, model) from None
+        raise explain(error, model, at) from None
 
 
 def explain(error: ValidationError, root: type[BaseModel], at: Location = ()) -> AdmissionError:

@@ -177,7 +177,6 @@ Ordered = BeforeValidator(_ordered)
 Text: TypeAlias = Annotated[StrictStr, AfterValidator(clean_text)]
 
 
-# The length check encodes the string, which refuses lone surrogates: repairing them would merge two ids.
 def _moment(value: Any) -> datetime:
     with suppress(ValueError, OverflowError):
         moment = datetime.fromisoformat(value) if isinstance(value, str) else value
@@ -187,6 +186,7 @@ def _moment(value: Any) -> datetime:
 
 
 Moment: TypeAlias = Annotated[datetime, BeforeValidator(_moment)]
+# The length check encodes the string, which refuses lone surrogates: repairing them would merge two ids.
 Identifier: TypeAlias = Annotated[StrictStr, Field(min_length=1, max_length=256)]
 Count: TypeAlias = Annotated[int, Field(strict=True, ge=1, le=MAX_COUNT)]
 Number: TypeAlias = Annotated[float, Field(strict=True, allow_inf_nan=False)]

@@ -1,10 +1,8 @@
-"""What a tool's name and input schema must be, and the check of an input against one."""
+"""What a tool's name and input schema must be."""
 
 import re
-from collections.abc import Callable
 
 from turnwheel.plumbing.jsontext import JsonObject
-from turnwheel.schemas.arguments import Arguments
 from turnwheel.schemas.drafts import modernized
 from turnwheel.schemas.fields import brief
 from turnwheel.schemas.patterns import full_matcher
@@ -50,11 +48,6 @@ def check_json_schema(schema: JsonObject) -> None:
         raise ValueError(f"not a valid JSON Schema: {describe(error)}") from None
     except (RecursionError, OverflowError):
         raise ValueError("the schema, or a pattern in it, is too large or too deeply nested") from None
-
-
-def input_checker(schema: JsonObject) -> Callable[[JsonObject], str | None]:
-    """Compile a checked schema. The result tells the model what is wrong with an input, or gives `None`."""
-    return Arguments(schema).mistake_in
 
 
 def _describes_an_object(schema: JsonObject) -> bool:

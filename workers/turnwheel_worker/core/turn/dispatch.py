@@ -10,6 +10,7 @@ from turnwheel.request import TurnOptions
 from turnwheel.schemas.arguments import Arguments, fingerprint
 from turnwheel.schemas.fields import brief
 from turnwheel.store.keys import TOOLS_QUEUE
+from turnwheel.transcript import prose
 from turnwheel_worker.core.turn.children import plan_child
 from turnwheel_worker.core.turn.toolset import EXEC, TOOL_SEARCH, Toolset
 from turnwheel_worker.store.grants import PlannedCall
@@ -65,19 +66,20 @@ class Dispatcher:
         return PlannedCall({"kind": "call", "name": name, **rules}, dumps(input), schema=schema)
 
     def _call_agent(self, spec: ToolSpec, input: JsonObject) -> PlannedCall:
-        if problem := spec.arguments.mistake_in(input):
-            raise _RefusedError(f"Invalid arguments: {problem}")
+        _check(spec, input)
         try:
             child = self._plan_child(spec.name, input["task"])
         except AdmissionError as error:
-            raise _RefusedError(f"Invalid arguments: task: {error.message.partition(': ')[2]}") from None
+            raise _RefusedError(
+                prose.INVALID_ARGUMENTS % f"task: {error.message.partition(': ')[2]}"
+            ) from None
         return PlannedCall({"kind": "agent", "name": spec.name, "parallel": True}, dumps(input), child=child)
 
     def _rules(self, spec: ToolSpec, input: JsonObject) -> JsonObject:
         waits_for = "answer" if spec.name in self._client_tools else "approval" if spec.approval else None
         # Nobody should be asked about a call that could not run.
-        if (waits_for or spec.screened) and (problem := (spec.check or spec.arguments.mistake_in)(input)):
-            raise _RefusedError(f"Invalid arguments: {problem}")
+        if waits_for or spec.screened:
+            _check(spec, input)
         if waits_for == "answer":
             return {"parallel": True, "waits_for": waits_for}
         return {
@@ -108,6 +110,11 @@ class Dispatcher:
 
 class _RefusedError(Exception):
     pass
+
+
+def _check(spec: ToolSpec, input: JsonObject) -> None:
+    if problem := (spec.check or spec.arguments.mistake_in)(input):
+        raise _RefusedError(prose.INVALID_ARGUMENTS % problem)
 
 
 def _cell_rules(input: JsonObject) -> JsonObject:

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from turnwheel.plumbing.jsontext import JsonObject
+from turnwheel.schemas.drafts import find_target
 from turnwheel_worker.tools.spec import ToolSpec
 
 _MAX_DEPTH = 24
@@ -99,18 +100,15 @@ class _Schema:
         return f"{item}[]" if _IDENTIFIER.fullmatch(item) else f"Array<{item}>"
 
     def _reference(self, reference: Any) -> str:
-        if not isinstance(reference, str) or not (reference == "#" or reference.startswith("#/")):
+        if not isinstance(reference, str):
             return "unknown"
         if reference not in self._names:
-            steps = [unquote(step).replace("~1", "/").replace("~0", "~") for step in reference.split("/")[1:]]
-            target = self._root
-            for step in steps:
-                if isinstance(target, list):
-                    target = {str(position): item for position, item in enumerate(target)}
-                if not isinstance(target, dict) or step not in target:
-                    return "unknown"
-                target = target[step]
-            self._names[reference] = self._reserve(steps[-1] if steps else "Input")
+            try:
+                target, _ = find_target(reference, self._root)
+            except ValueError:
+                return "unknown"
+            name = re.sub(r".*[/#]|~[01]", "", unquote(reference))
+            self._names[reference] = self._reserve(name or "Input")
             self._unwritten.append((self._names[reference], target))
         return self._names[reference]
 

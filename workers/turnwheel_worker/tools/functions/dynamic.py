@@ -5,7 +5,7 @@ from typing import Any, TypeAlias, Unpack
 
 from turnwheel.errors import ConfigurationError
 from turnwheel.plumbing.jsontext import JsonObject
-from turnwheel.schemas.tool_rules import input_checker
+from turnwheel.transcript import prose
 from turnwheel_worker.tools.base import Tool, ToolContext, ToolError, ToolSource
 from turnwheel_worker.tools.options import DeclaredTool, GroupOptions, ToolOptions, is_async, unusable
 from turnwheel_worker.tools.results import as_result
@@ -34,11 +34,10 @@ class FunctionTool(DeclaredTool):
         super().__init__(name, description, schema, options)
         self._handler = handler
         self.is_async = is_async(handler)
-        self._mistake_in = input_checker(self.spec.parameters)
 
     def invoke(self, input: JsonObject, ctx: ToolContext) -> Any:
-        if mistake := self._mistake_in(input):
-            raise ToolError(f"Invalid arguments: {mistake}")
+        if mistake := self.spec.arguments.mistake_in(input):
+            raise ToolError(prose.INVALID_ARGUMENTS % mistake)
         return as_result(self._handler(self.spec.name, input, ctx))
 
 

@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails, SchemaError
 from typing_extensions import TypedDict  # Pydantic refuses the one in `typing` before Python 3.12.
 
 from turnwheel.plumbing.jsontext import JsonObject, dumps
+from turnwheel.transcript import prose
 from turnwheel_worker.tools.base import ToolContext, ToolError
 from turnwheel_worker.tools.functions.descriptions import documented_parameters
 from turnwheel_worker.tools.functions.hints import Hints, admit_typed_dicts, signature_of
@@ -80,7 +81,7 @@ class Signature:
         try:
             return self._parameters.passed(self._validate(input), ctx)
         except _Mistake as mistake:
-            raise ToolError(f"Invalid arguments: {mistake}") from None
+            raise ToolError(prose.INVALID_ARGUMENTS % mistake) from None
 
     def mistake_in(self, input: JsonObject) -> str | None:
         try:
