@@ -12,6 +12,8 @@ from tests.support.fleets import calls_of, make_fleet
 from tests.support.hasty import HOOKED, ask, has_ended, outcome
 from turnwheel_worker.plumbing.local.process import until
 
+HOLDING = "tests.support.apps.holding:runtime"
+
 
 @pytest.fixture(scope="module")
 def running(redis_server, tmp_path_factory):
@@ -77,6 +79,24 @@ def test_the_loss_of_an_idle_child_or_of_the_fork_server_costs_no_call(one):
         until(lambda pid=pid: has_ended(pid))
         assert outcome(ask(one, "apart", do="nothing")).result["pid"] != child
         assert has_ended(child)
+
+
+def test_children_do_not_share_a_connection_that_their_module_opened(fleet):
+    fleet.start_worker(HOLDING, environ={"TEST_HOLDS": "connection"})
+    child, client = outcome(ask(fleet, "identify")).result
+    os.kill(child, signal.SIGKILL)
+    until(lambda: not psutil.pid_exists(child))
+    assert outcome(ask(fleet, "identify")).result[1] != client
+
+
+def test_a_child_has_the_threads_that_its_module_started(fleet):
+    fleet.start_worker(HOLDING, environ={"TEST_HOLDS": "thread"})
+    assert outcome(ask(fleet, "has_helper")).result is True
+
+
+def test_children_of_a_plain_module_are_spared_its_import(one):
+    child = psutil.Process(outcome(ask(one, "apart", do="nothing")).result["pid"])
+    assert outcome(ask(one, "apart", do="name the importer")).result == child.ppid()
 
 
 @pytest.mark.parametrize("name", ["backtrack", "apart_blocking"])

@@ -20,6 +20,7 @@ from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.tools.base import Payment
 
 effects = Effects.of_this_worker()
+importer = os.getpid()
 hooked_in = ContextVar("hooked_in", default=None)
 
 
@@ -127,6 +128,8 @@ def apart(ctx: ToolContext, do: str = "nothing", key: str = ""):
             for alone in (False, True):
                 effects.note("spawned", subprocess.Popen(["sleep", "60"], start_new_session=alone).pid)
             re.match("(a+)+b", "a" * 100)
+        case "name the importer":
+            return importer
         case "hold":
             _hold("apart")
     return {"pid": os.getpid(), "deps": ctx.deps, "hook": hooked_in.get(), "metadata": ctx.metadata}

@@ -1,6 +1,9 @@
 """The process that forks a worker's children, and kills them.
 
 It has imported the operator's module and runs nothing, so a fork is quick and inherits no thread's lock.
+But children would share a connection that the import opened, and lack a thread that it started. So if it
+did either, the server starts afresh, and each child imports the module for itself.
+
 For each child the worker sends it two sockets: the child's connection, and a leash. When the worker lets go
 of the leash, or dies, the child is killed with all that it started. Its exit code comes back on the leash.
 """
@@ -8,10 +11,12 @@ of the leash, or dies, the child is killed with all that it started. Its exit co
 import gc
 import logging
 import os
+import pickle
 import selectors
 import signal
 import socket
 import sys
+from base64 import b64decode, b64encode
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -25,6 +30,9 @@ from turnwheel_worker.plumbing import logs
 
 log = logging.getLogger("turnwheel.worker")
 
+COMMAND = (sys.executable, "-P", "-m", "turnwheel_worker.core.engine.isolation.forkserver")
+
+_BRIEFING = "_TURNWHEEL_BRIEFING"
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
@@ -61,8 +69,8 @@ def run_and_exit(life: Callable[[], object]) -> NoReturn:
 
 
 class ForkServer:
-    def __init__(self, code: Code, control: socket.socket) -> None:
-        self._code = code
+    def __init__(self, load: Callable[[], Code], control: socket.socket) -> None:
+        self._load = load
         self._control = control
         self._leashes: dict[int, socket.socket] = {}
         self._selector = selectors.DefaultSelector()
@@ -123,7 +131,7 @@ class ForkServer:
         self._selector.close()
         for each in (self._control, self._alarm, self._bell, *self._leashes.values()):
             each.close()
-        serve_calls(self._code, Connection(connection))
+        serve_calls(self._load(), Connection(connection))
 
     def _reap(self) -> None:
         for pid in list(self._leashes):
@@ -144,16 +152,34 @@ def _obey_signals() -> None:
         signal.signal(number, signal.SIG_DFL)
 
 
+def environment(load: Callable[[], Code], *, preloads: bool = True) -> dict[str, str]:
+    """For `COMMAND`. The loader is pickled apart, since reading it may need the import path."""
+    briefing = sys.path, sys.argv, logs.configuration(), pickle.dumps(load), preloads
+    return {**os.environ, _BRIEFING: b64encode(pickle.dumps(briefing)).decode()}
+
+
+def _unforkable() -> int:
+    process = psutil.Process()
+    return int(process.num_fds() + process.num_threads())
+
+
 def main() -> None:
-    """The worker's socket is stdin, and first brings what is needed to load the code."""
+    """The worker's socket is stdin."""
     control = socket.socket(fileno=os.dup(0))
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
-    with Connection(os.dup(control.fileno())) as briefing:
-        sys.path[:], sys.argv[:], logging_options = briefing.recv()
-        logs.configure(*logging_options)
-        load = briefing.recv()
-    ForkServer(load(), control).run()
+    sys.path[:], sys.argv[:], logging_options, loader, preloads = pickle.loads(
+        b64decode(os.environ.pop(_BRIEFING))
+    )
+    logs.configure(*logging_options)
+    load = pickle.loads(loader)
+    if preloads:
+        afresh, before = environment(load, preloads=False), _unforkable()
+        code = load()
+        if _unforkable() > before:
+            os.dup2(control.fileno(), 0)
+            os.execve(sys.executable, COMMAND, afresh)
+    ForkServer((lambda: code) if preloads else load, control).run()
 
 
 if __name__ == "__main__":

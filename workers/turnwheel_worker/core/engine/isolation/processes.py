@@ -14,7 +14,6 @@ from typing import Any
 from turnwheel.plumbing.forks import reset_after_fork
 from turnwheel_worker.core.engine.isolation import forkserver
 from turnwheel_worker.core.engine.isolation.source import Source
-from turnwheel_worker.plumbing import logs
 
 _EXIT_SECONDS = 1.0
 
@@ -85,17 +84,18 @@ class Server:
         with theirs:
             if loader := source.find_loader():
                 # A new interpreter shares no connection or lock with the worker.
-                command = [sys.executable, "-P", "-m", forkserver.__name__]
-                process = subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True)
+                process = subprocess.Popen(
+                    forkserver.COMMAND,
+                    stdin=theirs.fileno(),
+                    env=forkserver.environment(loader),
+                    start_new_session=True,
+                )
                 self._pid, self._wait = process.pid, process.wait
-                with Connection(os.dup(self._control.fileno())) as briefing:
-                    briefing.send((sys.path, sys.argv, logs.configuration()))
-                    briefing.send(loader)
             else:
                 sys.stdout.flush()
                 self._pid = os.fork()
                 if self._pid == 0:
-                    forkserver.run_and_exit(lambda: forkserver.ForkServer(source.code, theirs).run())
+                    forkserver.run_and_exit(lambda: forkserver.ForkServer(lambda: source.code, theirs).run())
                 self._wait = lambda: os.waitpid(self._pid, 0)
 
     def has_gone(self, timeout: float = 0) -> bool:
