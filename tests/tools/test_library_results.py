@@ -8,6 +8,7 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
+from pydantic import BaseModel, Field
 
 from turnwheel.plumbing.jsontext import dumps
 from turnwheel_worker.tools.results import as_result
@@ -129,6 +130,26 @@ def test_a_whole_object_keeps_its_secrets():
     user = type("User", (orm.declarative_base(),), {"__tablename__": "users", **columns})
     expected = dict.fromkeys(shown, "x") | dict.fromkeys(hidden, "[redacted]")
     assert_read((user(**dict.fromkeys(columns, "x")), expected))
+
+
+def test_a_pydantic_model_that_is_mapped_keeps_its_secrets_too():
+    orm = pytest.importorskip("sqlalchemy.orm")
+
+    class Row(orm.declarative_base()):
+        __tablename__ = "users"
+        name: orm.Mapped[str] = orm.mapped_column(primary_key=True)
+
+    class User(BaseModel):
+        """As SQLModel makes one."""
+
+        __mapper__ = Row.__mapper__
+        name: str
+        hashed_password: str
+        salary: int = Field(exclude=True)
+
+    assert_read(
+        (User(name="a", hashed_password="x", salary=1), {"name": "a", "hashed_password": "[redacted]"})
+    )
 
 
 def test_django():

@@ -127,6 +127,16 @@ def _without_secrets(columns: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def mapped(read_model: Reader) -> Reader:
+    """For a Pydantic model that is a SQLAlchemy object too, as SQLModel's are."""
+
+    def read(instance: Any) -> Any:
+        _sqlalchemy_object(instance)  # After a commit it is empty, until its columns are asked for.
+        return _without_secrets(read_model(instance))
+
+    return read
+
+
 def _sqlalchemy_object(instance: Any) -> Any:
     # Columns only: following relationships could load the whole database.
     columns = list(instance.__mapper__.column_attrs.keys())

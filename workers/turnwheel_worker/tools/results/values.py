@@ -14,7 +14,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from turnwheel.blocks import TextBlock
 from turnwheel.media.formats import is_media
 from turnwheel.plumbing.jsontext import dumps, well_formed
-from turnwheel_worker.tools.results.libraries import Reader, known_reader, named, shaped_reader
+from turnwheel_worker.tools.results.libraries import Reader, known_reader, mapped, named, shaped_reader
 
 # Enough for an id, a digest or a key. A model can do nothing with more.
 _MAX_BINARY_BYTES = 1024
@@ -125,7 +125,7 @@ def _reader(kind: type) -> Reader:
     if issubclass(kind, Enum):
         return lambda member: member.value
     if issubclass(kind, BaseModel) or hasattr(kind, "__pydantic_serializer__"):
-        return _model
+        return mapped(_model) if hasattr(kind, "__mapper__") else _model
     for bases, reader in _BUILT_IN:
         if issubclass(kind, bases):
             return reader
