@@ -7,6 +7,7 @@ from typing import TypeAlias
 from urllib.parse import urlsplit
 
 from turnwheel.errors import ConfigurationError
+from turnwheel_worker.plumbing.credentials import REDACTED, redacted
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
@@ -42,7 +43,7 @@ class StdioEndpoint:
         self.cwd = None if cwd is None else os.path.abspath(cwd)
 
     def redact(self, text: str) -> str:
-        return _without(text, (value for name, value in self.env.items() if _SECRET_VARIABLE.search(name)))
+        return _without(text, (value for name, value in self.env.items() if _is_secret(name, value)))
 
 
 class HttpEndpoint:
@@ -71,10 +72,8 @@ class HttpEndpoint:
         return {**self._headers, "Authorization": f"Bearer {self._token}"}
 
     def redact(self, text: str) -> str:
-        # A server may quote a key without the scheme before it. A short value is no key, and hiding it
-        # would garble the message.
-        values = [part for value in self._headers.values() for part in (value, value.rpartition(" ")[2])]
-        keys = [value for value in values if len(value) >= _SHORTEST_KEY]
+        # A server may quote a key without the scheme before it.
+        keys = [part for value in self._headers.values() for part in (value, value.rpartition(" ")[2])]
         return _without(text, [self._token, urlsplit(self.url).query, *keys])
 
     @property
@@ -106,7 +105,13 @@ def _is_argument(value: object) -> bool:
     return isinstance(value, str | os.PathLike) and "\0" not in os.fsdecode(value)
 
 
+def _is_secret(name: str, value: str) -> bool:
+    setting = f"{name}={value}"
+    return bool(_SECRET_VARIABLE.search(name)) or redacted(setting) != setting
+
+
 def _without(text: str, secrets: Iterable[str]) -> str:
-    for secret in filter(None, secrets):
-        text = text.replace(secret, "[redacted]")
+    for secret in secrets:
+        if len(secret) >= _SHORTEST_KEY:  # A short value is no key, and hiding it would garble the message.
+            text = text.replace(secret, REDACTED)
     return text
