@@ -253,6 +253,13 @@ def test_a_cap_is_never_blind_to_a_child(turnwheel):
     assert {request.provider for request in turnwheel.model.requests} == {"anthropic"}
 
 
+def test_a_resumption_cannot_add_a_cap_that_is_blind_to_a_child(turnwheel):
+    turnwheel.start(Runtime(agents=[agent("boss", agent("helper", model="openai/unheard-of"))]))
+    run = turnwheel.run("Go.", [Reply(calls=ask("helper"))], agent="boss", limits={"max_iterations": 1})
+    with pytest.raises(AdmissionError, match="a sub-agent's model"):
+        run.turn.resume(limits={"max_estimated_cost_usd": 1})
+
+
 def test_payments_count_against_the_root(turnwheel):
     @tool
     def buy(ctx: ToolContext) -> None:

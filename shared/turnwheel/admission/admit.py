@@ -73,14 +73,13 @@ def admit(arguments: Mapping[str, Any], catalog: Finder, find_agent: FindAgent =
     if agent:
         options, options_json = _options(agent.applied_to(_given(fields)))
         agent.check_tools(options)
-    unpriced_below = agent and _unpriced_below(options, agent, catalog)
     _check_text_size(text_bytes(blocks), options)
     if output_type is None:
         check_full_schema(said[0])
     model = check_models(options, media_types(blocks), catalog)
     content, media = decode_media(blocks, model)
     fingerprint = _fingerprint(*said, content)
-    unpriced = _unpriced(options, catalog) or ("agent" if unpriced_below else None)
+    unpriced = _unpriced(options, agent, catalog)
     return Admitted(options, options_json, content, media, fingerprint, output_type, unpriced, agent=agent)
 
 
@@ -110,10 +109,11 @@ def readmit(
     """Check the resumption of a turn that has these options. `changes` are a `ResumeRequest`."""
     changed = validated(ResumeRequest, changes)
     fields = loads(stored_options) | {"request_id": None, "if_busy": None}
+    agent = find_agent(fields["agent"]) if changed.limits and "agent" in fields else None
     if changed.limits:
         fields["limits"] = fields.get("limits", {}) | changed.limits.model_dump(exclude_unset=True)
-        if "agent" in fields:
-            fields["limits"] = lowest(find_agent(fields["agent"]).options.get("limits"), fields["limits"])
+    if agent:
+        fields["limits"] = lowest(agent.options.get("limits"), fields["limits"])
     if changed.model:
         others = [model for model in fields.get("fallback_models", ()) if model != changed.model]
         fields |= {"model": changed.model, "fallback_models": others}
@@ -126,7 +126,7 @@ def readmit(
         media={},
         fingerprint="",
         output_type=None,
-        unpriced=_unpriced(options, catalog),
+        unpriced=_unpriced(options, agent, catalog),
     )
 
 
@@ -138,15 +138,6 @@ def _given(fields: Mapping[str, Any]) -> JsonObject:
     if isinstance(limits := given.get("limits"), Mapping):
         given["limits"] = {name: value for name, value in limits.items() if value is not None}
     return given
-
-
-def _unpriced_below(options: TurnOptions, agent: PublishedAgent, catalog: Finder) -> bool:
-    """Whether a sub-agent's model has no price. With a cost cap, that is refused."""
-    unpriced = [name for name in agent.models_below if catalog.find(name).pricing.status != "priced"]
-    if unpriced and options.limits.max_estimated_cost_usd is not None:
-        reason = f"{unpriced[0]}, a sub-agent's model, has no known prices; omit the cap, or catalog them"
-        raise AdmissionError("pricing_unavailable", "limits.max_estimated_cost_usd", reason)
-    return bool(unpriced)
 
 
 def _options(fields: Mapping[str, Any]) -> tuple[TurnOptions, bytes]:
@@ -173,10 +164,17 @@ def check_models(options: TurnOptions, media: Sequence[str], catalog: Finder) ->
     return model
 
 
-def _unpriced(options: TurnOptions, catalog: Finder) -> str | None:
+def _unpriced(options: TurnOptions, agent: PublishedAgent | None, catalog: Finder) -> str | None:
+    """`check_models` has refused a cost cap for its own models. Here it is refused for its sub-agents'."""
     for index, name in enumerate((options.model, *options.fallback_models)):
         if catalog.find(name).pricing.status != "priced":
             return f"fallback_models[{index - 1}]" if index else "model"
+    for name in agent.models_below if agent else ():
+        if catalog.find(name).pricing.status != "priced":
+            if options.limits.max_estimated_cost_usd is None:
+                return "agent"
+            reason = f"{name}, a sub-agent's model, has no known prices; omit the cap, or catalog them"
+            raise AdmissionError("pricing_unavailable", "limits.max_estimated_cost_usd", reason)
     return None
 
 
