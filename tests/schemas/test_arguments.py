@@ -1,7 +1,7 @@
 """Arguments are read as they were meant, where the schema leaves one reading."""
 
 import json
-from datetime import datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -51,6 +51,8 @@ def taking(annotation):
         (Tree, {"size": 1, "parts": '[{"size": "2"}]'}, {"size": 1, "parts": [{"size": 2}]}),
         (int, " 12345678901234567890123 ", 12345678901234567890123),
         (int, 10.0, 10),
+        (int, 1e23, 10**23),
+        (list[int], "[3.0, 9007199254740993.0]", [3, 9007199254740993]),
         (float, "-2.5", -2.5),
         (bool, "False", False),
         (bool, 1, True),
@@ -116,6 +118,11 @@ def test_anything_else_is_left_and_its_mistake_named(annotation, sent, reason):
     assert reason in arguments.mistake_in({"x": sent})
 
 
+def test_a_fraction_inside_a_string_is_not_made_into_other_text():
+    arguments = taking(list[str])
+    assert "3.0 is not of type 'string'" in arguments.mistake_in(arguments.read({"x": "[3.0]"}))
+
+
 def test_an_envelope_is_taken_off_unless_it_is_a_parameter():
     assert taking(int).read({"arguments": {"x": "1"}}) == {"x": 1}
     assert taking(int).read({"input": '{"x": 1}'}) == {"x": 1}
@@ -132,6 +139,13 @@ def test_a_deep_value_of_a_recursive_union_is_read_level_by_level():
     assert arguments.essence(arguments.read(value)) == value
 
 
+@pytest.mark.parametrize("place", [{"allOf": [{"$ref": "#"}]}, {"properties": {"x": {"$ref": "#/$defs/x"}}}])
+def test_a_schema_that_refers_to_itself_without_end_costs_only_the_call(place):
+    arguments = Arguments({**place, "$defs": {"x": {"anyOf": [{"$ref": "#/$defs/x"}, {"type": "string"}]}}})
+    assert arguments.essence(arguments.read({"x": "a"})) == {"x": "a"}
+    assert "without end" in arguments.mistake_in({"x": "a"})
+
+
 def test_a_tool_is_never_given_a_null_that_the_model_left_out():
     assert taking(float | None).read({}) == {}
 
@@ -143,6 +157,12 @@ def test_a_tool_is_never_given_a_null_that_the_model_left_out():
         (Decimal, "5.00", 5, "5.000000000000000001"),
         (Address, {"zip_code": "1"}, {"zip_code": "1", "floor": 0}, {"zip_code": "1", "floor": 1}),
         (datetime, "2027-01-02T03:00:00Z", "2027-01-02T04:00:00+01:00", "2027-01-02T03:00:00"),
+        (Decimal, "0.1000000000000000010", " .100000000000000001", "0.1000000000000000011"),
+        (Decimal, 1e23, "1e23", "1e22"),
+        (datetime, "2027-01-02", "2027-01-02T00:00:00", "2027-01-02T00:00:00Z"),
+        (date, "2027-01-02", "2027-01-02T00:00:00", "2027-01-03"),
+        (time, "10:00", "10:00:00", "10:00:01"),
+        (timedelta, "PT1H", "PT60M", "PT61M"),
         (UUID, AN_ID, AN_ID.upper(), AN_ID.replace("1", "2")),
         (str, "5", "5", "5.0"),
     ],

@@ -239,3 +239,16 @@ def test_imports_under_type_checking_are_made_only_where_a_parameter_needs_them(
     assert (module.due.spec.returns, hasattr(module, "Day")) == (None, False)
     with pytest.raises(ConfigurationError, match="need Frame, which cannot be imported: No module named"):
         tool(module.load)
+
+
+def test_a_call_is_the_same_with_an_empty_default_spelled_out():
+    class Order(BaseModel):
+        id: int
+        notes: dict[str, str] = Field(default_factory=dict)
+
+    @tool
+    def refund(order: Order, *tags: str) -> None: ...
+
+    essence = refund.spec.arguments.essence
+    assert essence({"order": {"id": 1, "notes": {}}, "tags": []}) == essence({"order": {"id": 1}})
+    assert essence({"order": {"id": 1}, "tags": ["late"]}) != essence({"order": {"id": 1}})

@@ -5,15 +5,15 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from decimal import Context, Decimal
 from functools import cached_property
 from typing import Any
 
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.schemas.drafts import modernized
 from turnwheel.schemas.fields import plain_json
-from turnwheel.schemas.formats import FORMATS
-from turnwheel.schemas.jsonvalues import identity
+from turnwheel.schemas.formats import usual_spelling
+from turnwheel.schemas.jsonvalues import identity, integer_of
 from turnwheel.schemas.shapes import Shape, Shapes
 from turnwheel.schemas.spellings import exact_number, other_readings
 
@@ -68,9 +68,9 @@ class Arguments:
 
     def read(self, value: Any) -> Any:
         """The value as it was meant, which may still be invalid. A valid one keeps its meaning."""
-        if self._is_plain(value):
-            return value
         try:
+            if self._is_plain(value):
+                return value
             meant = self._value(_unwrapped(value, self._shapes), self._shapes)
             if meant is value or identity(meant) == identity(value):
                 return meant
@@ -102,7 +102,7 @@ class Arguments:
             items = [self._value(item, _items(fitting, index)) for index, item in enumerate(value)]
             return value if all(new is old for new, old in zip(items, value, strict=True)) else items
         if isinstance(value, float) and not any(shape.takes(0.5) for shape in fitting) and value.is_integer():
-            return int(value)
+            return integer_of(value)
         return value
 
     def _members(self, value: JsonObject, shapes: Sequence[Shape]) -> JsonObject:
@@ -202,7 +202,7 @@ def _essence(value: Any, shapes: Sequence[Shape]) -> Any:
         return [_essence(item, _items(fitting, index)) for index, item in enumerate(value)]
     if isinstance(value, str):
         return _plainest(value, fitting, shapes)
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return integer_of(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _is_default(member: Any, shapes: Sequence[Shape]) -> bool:
@@ -215,13 +215,12 @@ def _is_default(member: Any, shapes: Sequence[Shape]) -> bool:
 
 
 def _plainest(text: str, fitting: Sequence[Shape], shapes: Sequence[Shape]) -> Any:
-    with suppress(ValueError, OverflowError):
-        for name in (shape.get("format", "") for shape in fitting):
-            if name in ("date-time", "uuid"):
-                meant = FORMATS[name](text)
-                if not isinstance(meant, datetime):
-                    return str(meant)
-                return (meant.astimezone(UTC) if meant.tzinfo else meant).isoformat().replace("+00:00", "Z")
-        if any(shape.types and "number" in shape.types for shape in shapes):
-            return exact_number(text)  # A decimal, which may come either way.
+    for format in filter(None, (shape.get("format") for shape in fitting)):
+        with suppress(ValueError, OverflowError):
+            return usual_spelling(format, text)
+    if any(shape.types and "number" in shape.types for shape in shapes):
+        with suppress(ValueError, ArithmeticError):
+            # A decimal, which may come either way. One that is too long for a float stays text.
+            text = str(Decimal(text).normalize(Context(prec=len(text))))
+            return exact_number(text)
     return text

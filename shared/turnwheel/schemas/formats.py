@@ -3,17 +3,41 @@
 import ipaddress
 import re
 from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any
 
-from pydantic_core import CoreSchema, SchemaValidator, core_schema
+from pydantic_core import SchemaValidator, core_schema, to_jsonable_python
 
 from turnwheel.plumbing.jsontext import dumps
 
 _UUIDS: tuple[Any, ...] = (1, 3, 4, 5, 6, 7, 8)
 
 
-def _read_as(schema: CoreSchema) -> Callable[[str], object]:
-    validator = SchemaValidator(schema)
+_VALIDATORS = {
+    name: SchemaValidator(schema)
+    for name, schema in {
+        "date": core_schema.date_schema(),
+        "time": core_schema.time_schema(),
+        "date-time": core_schema.datetime_schema(),
+        "duration": core_schema.timedelta_schema(),
+        "uri": core_schema.url_schema(),
+        "uuid": core_schema.uuid_schema(),
+        **{f"uuid{version}": core_schema.uuid_schema(version=version) for version in _UUIDS},
+    }.items()
+}
+
+
+def usual_spelling(format: str, text: str) -> str:
+    """The same for all the texts that Pydantic reads as one value. Raises `ValueError` if it reads none."""
+    if format not in _VALIDATORS or format == "uri":  # A tool may tell apart URLs that Pydantic does not.
+        raise ValueError(format)
+    meant = _VALIDATORS[format].validate_json(dumps(text))
+    return str(
+        to_jsonable_python(meant.astimezone(UTC) if isinstance(meant, datetime) and meant.tzinfo else meant)
+    )
+
+
+def _strictly(validator: SchemaValidator) -> Callable[[str], object]:
     return lambda text: validator.validate_json(dumps(text), strict=True)
 
 
@@ -25,13 +49,7 @@ def _email(text: str) -> str:
 
 #: Each gives the value that a text stands for, or raises `ValueError`.
 FORMATS: dict[str, Callable[[str], object]] = {
-    "date": _read_as(core_schema.date_schema()),
-    "time": _read_as(core_schema.time_schema()),
-    "date-time": _read_as(core_schema.datetime_schema()),
-    "duration": _read_as(core_schema.timedelta_schema()),
-    "uri": _read_as(core_schema.url_schema()),
-    "uuid": _read_as(core_schema.uuid_schema()),
-    **{f"uuid{version}": _read_as(core_schema.uuid_schema(version=version)) for version in _UUIDS},
+    **{name: _strictly(validator) for name, validator in _VALIDATORS.items()},
     "email": _email,
     "ipv4": ipaddress.IPv4Address,
     "ipv6": ipaddress.IPv6Address,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from decimal import Decimal
 from types import NoneType
 from typing import Any
 
@@ -12,6 +13,12 @@ def is_integer(value: Any) -> bool:
 
 def is_number(value: Any) -> bool:
     return type(value) is int or (type(value) is float and math.isfinite(value))
+
+
+def integer_of(whole: float) -> int:
+    """A round one is as it was written, where `int(1e23)` is 99999999999999991611392."""
+    written = f"{whole:.15g}"
+    return int(Decimal(written) if float(written) == whole else whole)
 
 
 _TYPE_NAMES = {
@@ -44,6 +51,8 @@ def identity(value: Any) -> Hashable:
         return frozenset((name, identity(member)) for name, member in value.items())
     if isinstance(value, list):
         return tuple(map(identity, value))
+    if isinstance(value, float) and value.is_integer():
+        return integer_of(value)
     key: Hashable = (bool, value) if isinstance(value, bool) else value
     return key
 

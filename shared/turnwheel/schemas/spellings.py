@@ -84,9 +84,11 @@ def _is_plain_python(text: str) -> bool:
 
 def _number_or_digits(literal: str) -> float | str:
     try:
-        return exact_number(literal)
+        number = exact_number(literal)
     except ValueError:
         return literal
+    # As an integer, the version 3.0 would be read as the text "3".
+    return float(number) if abs(number) < 2**53 else number
 
 
 def _is_a_lone_item(value: Any, shape: Shape) -> bool:

@@ -21,6 +21,13 @@ class TidySchema(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def get_default_value(self, schema: Any) -> Any:
+        """With an empty one in the schema, a call that spells it out is known for the same call."""
+        factory = schema.get("default_factory")
+        return (
+            factory() if factory in (list, dict, set, frozenset, tuple) else super().get_default_value(schema)
+        )
+
     def encode_default(self, dft: Any) -> Any:
         default = super().encode_default(dft)
         try:
