@@ -1,10 +1,10 @@
 """Awkward schemas and arguments, through real turns on each provider's strict stand-in."""
 
-from tests.support.fleets import MODELS
+from tests.support.fleets import MODELS, calls_of
 from tests.support.mcp_servers import published_commands
 from turnwheel_worker import Exposure, FunctionTool, McpServer, Runtime, Tools, tool
 from turnwheel_worker.plumbing.local.process import until
-from turnwheel_worker.testing import Call, Reply
+from turnwheel_worker.testing import Call, Failure, Reply
 from turnwheel_worker.tools import OutcomeUnknownError
 
 ODD_NAMES = {"$top": {"type": "integer"}, "Invoice Number": {"type": "string"}, "größe": {"type": "number"}}
@@ -69,6 +69,17 @@ def test_an_unknown_call_is_not_repeated_under_another_spelling(turnwheel):
     turnwheel.run("Go.", [Reply(calls=[Call("refund", {"order_id": 7})]), Reply(calls=again), "Unsure."])
     assert ran == [7]
     assert ["identical call" in each.text for each in turnwheel.model.requests[-1].results[1:]] == [True] * 3
+
+
+def test_an_unknown_call_is_not_repeated_after_a_deploy_has_changed_its_schema(fleet):
+    script = [Reply(calls=[Call("refund", {"euros": 5.0, "notify": True})]), Failure("quota")]
+    for release in ("old", "new"):
+        worker = fleet.start_worker(f"tests.support.apps.redeployed:{release}")
+        turn = fleet.submit("Go.", script, session="chat")
+        assert turn.wait(timeout=30).status == "failed"
+        worker.stop()
+    assert len(fleet.effects.rows("refund")) == 1
+    assert "identical call" in calls_of(turn)[0].result
 
 
 def test_tools_past_a_providers_limit_are_found_by_search_and_called_from_a_cell(turnwheel):

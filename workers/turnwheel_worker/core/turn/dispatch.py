@@ -21,6 +21,7 @@ _LONGEST_NAME = 128
 _NAMES_SHOWN = 40
 SEARCH_ARGUMENTS = Arguments(SEARCH_DEFINITION.parameters)
 _EXEC_ARGUMENTS = Arguments({"properties": {"code": {"type": "string"}}, "required": ["code"]})
+_ANY_ARGUMENTS = Arguments({})
 
 
 def closed_call(name: str, input: Any, status: str, result: Any) -> PlannedCall:
@@ -56,10 +57,10 @@ class Dispatcher:
                 rules = {"queue": TOOLS_QUEUE, "parallel": True, "idempotent": True}
             else:
                 spec = self._reachable(name, nested)
-                input = spec.arguments.read(input)
+                written, input = input, spec.arguments.read(input)
                 if spec.is_agent:
                     return self._call_agent(spec, input)
-                rules = self._rules(spec, input)
+                rules = self._rules(spec, input, written)
                 schema = dumps(spec.parameters) if spec.approval or spec.screened else None
         except _RefusedError as refusal:
             return closed_call(name, input, "failed", str(refusal))
@@ -75,7 +76,7 @@ class Dispatcher:
             ) from None
         return PlannedCall({"kind": "agent", "name": spec.name, "parallel": True}, dumps(input), child=child)
 
-    def _rules(self, spec: ToolSpec, input: JsonObject) -> JsonObject:
+    def _rules(self, spec: ToolSpec, input: JsonObject, written: JsonObject) -> JsonObject:
         waits_for = "answer" if spec.name in self._client_tools else "approval" if spec.approval else None
         # Nobody should be asked about a call that could not run.
         if waits_for or spec.screened:
@@ -87,7 +88,7 @@ class Dispatcher:
             "version": spec.version,
             "parallel": spec.parallel or None,
             "idempotent": spec.idempotent or None,
-            "fingerprint": None if spec.idempotent else fingerprint(spec.name, spec.arguments.essence(input)),
+            **({} if spec.idempotent else _fingerprints(spec, input, written)),
             "screened": spec.screened or None,
             "uses_volume": spec.uses_volume or None,
             "waits_for": waits_for,
@@ -115,6 +116,16 @@ class _RefusedError(Exception):
 def _check(spec: ToolSpec, input: JsonObject) -> None:
     if problem := (spec.check or spec.arguments.mistake_in)(input):
         raise _RefusedError(prose.INVALID_ARGUMENTS % problem)
+
+
+def _fingerprints(spec: ToolSpec, input: JsonObject, written: JsonObject) -> JsonObject:
+    """The guard on unknown calls knows a call by two. An approver's edit takes the place of the second."""
+    essence = spec.arguments.essence(input)
+    found = {"fingerprint": fingerprint(spec.name, essence)}
+    if essence != written:
+        # An essence depends on the schema, which a deploy may change between a call and its repeat.
+        found["edited_fingerprint"] = fingerprint(spec.name, _ANY_ARGUMENTS.essence(written))
+    return found
 
 
 def _cell_rules(input: JsonObject) -> JsonObject:
