@@ -181,7 +181,11 @@ def test_each_token_has_its_own_rights(gateway, visit):
     assert f'href="/console/turns/{call.turn_id}"' in api.get(resumed).text
 
 
-@pytest.mark.parametrize("text", ["", "null", "[]", "{", '{"key": []}'])
+@pytest.mark.parametrize(
+    "text",
+    ["", "null", "[]", "{", '{"key": []}', *(f'{{"key": {"[" * n}{"]" * n}}}' for n in (600, 5000))],
+    ids=len,
+)
 def test_a_bad_edit_approves_nothing(gateway, visit, text):
     call = waiting_call(gateway)
     assert visit(APPROVER_TOKEN).act(call, "approve", edit="1", input=text).json()["path"] == "input"

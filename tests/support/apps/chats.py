@@ -27,6 +27,11 @@ def export(ctx: ToolContext) -> Deferred:
     return Deferred(timeout=60)
 
 
+@tool(approval=True)
+def ship() -> Deferred:
+    return Deferred(timeout=60)
+
+
 @tool
 def photograph() -> ImageBlock:
     return image_block(picture())
@@ -37,7 +42,7 @@ desk = Agent(
     "desk",
     model=MODEL,
     instructions="You are the desk.",
-    tools=[shop.echo, shop.refund, shop.hold, shop.wire, close, export, photograph, banker],
+    tools=[shop.echo, shop.refund, shop.hold, shop.wire, close, export, ship, photograph, banker],
     client_tools=[{"name": "locate"}],
     limits={"max_iterations": 5},
 )

@@ -40,7 +40,7 @@ def approve(
 ) -> None:
     """Let a call that waits for approval run."""
     with _deciding(receipt_id, "approved", tenant, as_json, redis_url) as turn:
-        edited = None if input is None else parse_json(input, "--input")
+        edited = None if input is None else parse_json(input, "--input", exact=True)
         if input is not None and not isinstance(edited, dict):
             raise TurnwheelError("--input must be a JSON object.", code="invalid_json")
         turn.approve(receipt_id, input=edited, by=by)
@@ -131,7 +131,7 @@ def _deciding(
             raise TurnwheelError(_waiting_calls(turn), code="invalid_value")
         yield turn
         if as_json:
-            print_json(next(receipt for receipt in turn.receipts() if receipt.id == receipt_id))
+            print_json(turn.receipt(receipt_id))
         else:
             print_line(f"{receipt_id} {verdict}")
 

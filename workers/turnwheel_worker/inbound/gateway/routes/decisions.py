@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request, Response
 from pydantic import Field, StrictBool, StrictStr
 
-from turnwheel import AsyncTurn
+from turnwheel import AsyncTurn, ConflictError
 from turnwheel.client.core import LONGEST_NOTE
 from turnwheel.request import EditedInput
 from turnwheel.schemas.fields import Frozen, Text
@@ -51,7 +51,7 @@ class Finding(Signed):
 BODIES = (Approval, Denial, Answer, Finding)
 
 
-@router.post("/approve", status_code=204, **operation(404, 409, 503, role=ROLE_TO["approve"], body=Approval))
+@router.post("/approve", status_code=204, **operation(404, 409, role=ROLE_TO["approve"], body=Approval))
 async def approve_call(
     turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend
 ) -> Response:
@@ -61,18 +61,18 @@ async def approve_call(
     return _settled(receipt_id, "approved")
 
 
-@router.post("/deny", status_code=204, **operation(403, 404, 409, 503, body=Denial))
+@router.post("/deny", status_code=204, **operation(404, 409, body=Denial))
 async def deny_call(
     turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend
 ) -> Response:
-    """Fail a waiting call. An API token may fail only a call to one of the request's `client_tools`."""
+    """Fail a waiting call. An API token may fail only one that waits for an answer."""
     denial = await read_model(request, Denial, LARGEST_DECISION)
-    await require_right_to_deny(request, backend.handle(turn_id), receipt_id)
+    await check_denial(request, backend.handle(turn_id), receipt_id)
     await backend.handle(turn_id).deny(receipt_id, denial.reason, by=denial.by)
     return _settled(receipt_id, "denied")
 
 
-@router.post("/answer", status_code=204, **operation(404, 409, 503, role=ROLE_TO["answer"], body=Answer))
+@router.post("/answer", status_code=204, **operation(404, 409, role=ROLE_TO["answer"], body=Answer))
 async def answer_call(
     turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend
 ) -> Response:
@@ -82,9 +82,7 @@ async def answer_call(
     return _settled(receipt_id, "answered")
 
 
-@router.post(
-    "/reconcile", status_code=204, **operation(404, 409, 503, role=ROLE_TO["reconcile"], body=Finding)
-)
+@router.post("/reconcile", status_code=204, **operation(404, 409, role=ROLE_TO["reconcile"], body=Finding))
 async def reconcile_call(
     turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend
 ) -> Response:
@@ -94,10 +92,17 @@ async def reconcile_call(
     return _settled(receipt_id, "reconciled")
 
 
-async def require_right_to_deny(request: Request, turn: AsyncTurn, receipt_id: str) -> None:
-    if not (may_deny(request, None) or may_deny(request, (await turn.receipt(receipt_id)).waits_for)):
-        message = f"This is not a client tool's call, so denying it takes one of {Role.APPROVER.variable}."
+async def check_denial(request: Request, turn: AsyncTurn, receipt_id: str, seen: str | None = None) -> None:
+    """`seen` is what the call waited for when the caller was shown it, if that is known."""
+    call = await turn.receipt(receipt_id)
+    if not may_deny(request, call.waits_for):
+        message = f"This call waits for no answer, so denying it takes one of {Role.APPROVER.variable}."
         raise HttpError(403, "forbidden", message)
+    if Role.APPROVER.is_held_by(request) and call.decision and call.decision.verdict == "approved":
+        seen = seen or "approval"
+    # The tool has started a job, and the model would be told that it had failed while it ran on.
+    if seen == "approval" and call.waits_for == "answer":
+        raise ConflictError("This call has been approved meanwhile, and has started.", code="already_decided")
 
 
 def _settled(receipt_id: str, verdict: str) -> Response:

@@ -1,19 +1,13 @@
 """What forms do. Each takes the same role as its route in the API."""
 
-import json
 import logging
-from collections import Counter
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, TypeAlias
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
-from turnwheel import AdmissionError, ConflictError
-from turnwheel.plumbing.jsontext import loads
-from turnwheel.schemas.fields import brief
+from turnwheel import AdmissionError
 from turnwheel_worker.inbound.gateway.access import ROLE_TO
 from turnwheel_worker.inbound.gateway.backend import UsesBackend
 from turnwheel_worker.inbound.gateway.bodies import read_form
@@ -24,7 +18,8 @@ from turnwheel_worker.inbound.gateway.console.rendering import is_scripted, url
 from turnwheel_worker.inbound.gateway.paths import Segment
 from turnwheel_worker.inbound.gateway.problems import HttpError
 from turnwheel_worker.inbound.gateway.replies import json_reply
-from turnwheel_worker.inbound.gateway.routes.decisions import require_right_to_deny
+from turnwheel_worker.inbound.gateway.routes.decisions import check_denial
+from turnwheel_worker.plumbing.strictjson import StrictDecoder
 
 log = logging.getLogger("turnwheel.gateway")
 
@@ -90,10 +85,7 @@ async def deny(
     turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend, form: _Form
 ) -> Response:
     turn = backend.handle(turn_id)
-    await require_right_to_deny(request, turn, receipt_id)
-    # Since the page was drawn, someone may have approved the call, and its tool have started a job.
-    if form.get("waits_for") == "approval" and (await turn.receipt(receipt_id)).waits_for == "answer":
-        raise ConflictError("This call has been approved meanwhile, and has started.", code="already_decided")
+    await check_denial(request, turn, receipt_id, form.get("waits_for"))
     await turn.deny(receipt_id, form.get("reason"), by=visitor_of(request).name)
     return _settled(request, turn_id, receipt_id, "denied")
 
@@ -120,24 +112,9 @@ async def reconcile(
 
 def _json_in(form: dict[str, str], name: str) -> Any:
     try:
-        value = loads(text := form.get(name, ""))
+        return StrictDecoder(exact=True).decode(form.get(name, ""))
     except ValueError as error:
-        raise AdmissionError("invalid_value", name, f"is not JSON: {error}") from None
-
-    # What takes effect must be what was typed, so nothing may be rounded or dropped.
-    def check_fraction(typed: str) -> None:
-        with suppress(InvalidOperation):
-            if Decimal(typed) == Decimal(repr(float(typed))):
-                return
-        reason = f"has the number {brief(typed)}, which would become {float(typed)!r}"
-        raise AdmissionError("invalid_value", name, reason)
-
-    def check_keys(pairs: list[tuple[str, Any]]) -> None:
-        if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
-            raise AdmissionError("invalid_value", name, f"has the key {brief(repeated[0])} more than once")
-
-    json.loads(text, parse_float=check_fraction, parse_int=str, object_pairs_hook=check_keys)
-    return value
+        raise AdmissionError("invalid_value", name, f"is not valid JSON: {error}") from None
 
 
 def _settled(request: Request, turn_id: str, receipt_id: str, verdict: str) -> Response:
