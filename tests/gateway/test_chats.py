@@ -24,6 +24,7 @@ from tests.support.gateways import Gateway, problem_of
 from turnwheel import AsyncClient
 from turnwheel.chat import Chat
 from turnwheel_worker import Agent, Runtime
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
 
 WIRE = [Reply(calls=[Call("wire", {"key": "k"})]), "Done."]
@@ -241,6 +242,21 @@ def test_no_browser_speaks_for_a_job(desk, browser):
     assert turn.receipt(call.id).status == "waiting"
 
 
+def test_an_approver_who_denies_too_late_does_not_fail_the_job(desk):
+    server = desk.servers["gateway"]
+    turn = desk.submit("Ship.", [Reply(calls=[Call("ship")]), "Done."], agent="desk", tenant="ours")
+    [call] = waiting(turn)
+    turn.approve(call.id)
+    until(lambda: turn.receipt(call.id).waits_for == "answer")
+
+    deny = f"{server.url}/v1/turns/{turn.id}/receipts/{call.id}/deny"
+    assert problem_of(desk.http.post(deny, headers=server.approver)) == (409, "already_decided", None)
+    assert turn.receipt(call.id).status == "waiting"
+    # The service that runs the job may still report its failure.
+    assert desk.http.post(deny, headers=server.user).status_code == 204
+    assert (turn.result(30).text, turn.receipt(call.id).status) == ("Done.", "failed")
+
+
 def test_another_tenant_or_chat_reaches_nothing(desk, browser):
     desk.model.script = WIRE
     browser.post(browser.body(browser.said("Pay.")))
@@ -286,8 +302,20 @@ def test_a_bad_body_is_refused_and_stores_nothing(browser):
 
 @pytest.mark.parametrize(
     ("media_type", "file", "read"),
-    [("image/jpeg", picture(), b64encode(picture()).decode()), ("text/csv", b"a,\xc3\xa9", "a,é")],
-    ids=["a mislabelled picture", "a text file"],
+    [
+        ("image/jpeg", picture(), b64encode(picture()).decode()),
+        ("application/octet-stream", picture(), b64encode(picture()).decode()),
+        ("text/csv", b"a,\xc3\xa9", "a,é"),
+        ("application/vnd.ms-excel", b"a,\xc3\xa9", "a,é"),
+        ("application/octet-stream", b"# Notes", "# Notes"),
+    ],
+    ids=[
+        "a mislabelled picture",
+        "an unlabelled one",
+        "a text file",
+        "a CSV file on Windows",
+        "unlabelled text",
+    ],
 )
 def test_a_file_reaches_the_model(desk, browser, media_type, file, read):
     browser.post(browser.body(browser.attached(f"data:{media_type};base64,{b64encode(file).decode()}")))

@@ -32,13 +32,19 @@ async def blocks_of(message: Message, source: Source) -> Blocks:
 async def _block(file: Attachment, source: Source) -> TextBlock | ImageBlock | DocumentBlock:
     data = decode_base64(file.base64, file.path)
     try:
-        if file.media_type.startswith(_TEXT_TYPES):
+        if _is_text(file.media_type, data):
             return TextBlock(text=data.decode("utf-8-sig"))
         return await source.block_for(data)
     except UnicodeDecodeError:
         raise AdmissionError("invalid_media", file.path, "is a text file, but not in UTF-8") from None
     except AdmissionError as error:
         raise AdmissionError(error.code, file.path, error.message.removeprefix(f"{error.path}: ")) from None
+
+
+def _is_text(media_type: str, data: bytes) -> bool:
+    """A browser guesses the type from the name. A log may get none, and a CSV file Excel's."""
+    is_media = media_type.startswith(("image/", "application/pdf")) or data.startswith(b"%PDF-")
+    return media_type.startswith(_TEXT_TYPES) or not (is_media or b"\0" in data)
 
 
 def digest_of_blocks(blocks: Blocks) -> str:
