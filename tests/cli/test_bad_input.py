@@ -3,11 +3,13 @@
 import os
 import re
 import subprocess
+from datetime import UTC, datetime
 
 import pytest
 
 from tests.cli.command import MODEL, TURNWHEEL, refusal, run, run_json, turn_id_in
 from tests.support.fleets import SHOP
+from turnwheel_worker.inbound.cli.inspecting import moment_in
 
 UNKNOWN_TURN = "turn_" + "0" * 24
 
@@ -77,6 +79,26 @@ def test_mistakes_in_arguments_are_json_too(environ, dead_url, tmp_path, monkeyp
     (tmp_path / "request.json").touch()
     error = run_json(environ, "submit", *arguments, "--redis-url", dead_url, exit_code=2)["error"]
     assert cause in error["message"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("resume", "--code", "cancelled", "--since", "2027"), "write an age"),
+        (("spend", "acme", "--since", "0001-01-01T00:00+23:00"), "write an age"),
+        (("resume", UNKNOWN_TURN, "--limits", "caf\udce9"), "--limits is not valid JSON"),
+        (
+            ("resume", UNKNOWN_TURN, "--limits", '{"max_iterations": 1, "max_iterations": 9}'),
+            "more than once",
+        ),
+    ],
+)
+def test_an_unclear_time_or_limit_is_refused(environ, dead_url, arguments, cause):
+    assert cause in run_json(environ, *arguments, "--redis-url", dead_url, exit_code=2)["error"]["message"]
+
+
+def test_a_date_without_hyphens_is_not_a_number_of_seconds():
+    assert moment_in("20270131") == datetime(2027, 1, 31, tzinfo=UTC)
 
 
 def test_a_closed_pipe_is_quiet(environ):

@@ -143,3 +143,18 @@ def test_a_failed_turns_last_words_are_not_printed_as_its_answer(shop):
     )
     assert run_json(shop.environ, "model-request", turn.id) == shop.model.requests[-1].body
     assert run(shop.environ, "show", turn.id, "--follow").stdout == ""
+
+
+def test_an_empty_id_resumes_nothing(shop):
+    turn, _ = waiting(shop, Call("wire", {"key": "k"}), tenant=(tenant := new_session()))
+    turn.cancel()
+    assert "There is no turn" in refusal(run(shop.environ, "resume", "", "--tenant", tenant), 5)
+    assert [each.id for each in shop.client.for_tenant(tenant).turns()] == [turn.id]
+
+
+def test_an_edit_takes_effect_as_it_was_typed_or_not_at_all(shop):
+    turn, receipt_id = waiting(shop, Call("wire", {"key": "k"}))
+    done = run(shop.environ, "approve", receipt_id, "--input", '{"key": "k", "sum": 12345678901234567.89}')
+    assert "would become 1.2345678901234568e+16" in refusal(done, 2)
+    assert calls_of(turn)[0].status == "waiting"
+    turn.cancel()

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 
 from turnwheel.plumbing.jsontext import JsonObject
-from turnwheel.settings import DAY, Settings
+from turnwheel.settings import DAY
 from turnwheel.store.listing import ListedTurn
-from turnwheel.store.partition import Links, Partitions
 from turnwheel_worker.inbound.cli.common import one_line, print_table
 from turnwheel_worker.inbound.cli.wording import dollars
 
@@ -17,10 +15,6 @@ UNITS = {"d": DAY, "h": 3600, "m": 60, "s": 1}
 _WIDEST = 40
 _NOT_SUMMARIZED = ("text", "output", "citations")
 _SHOWN_IF_USED = ("TENANT", "LABELS")
-
-
-def connected(redis_url: str | None) -> closing[Links]:
-    return closing(Links(Partitions(Settings.from_environ(redis_url=redis_url)), "cli"))
 
 
 def age(seconds: float) -> str:
@@ -36,13 +30,14 @@ def seconds_in(text: str) -> float:
 
 def moment_in(text: str) -> datetime:
     """An age, or a time, which is in UTC unless it says otherwise."""
-    with suppress(ValueError, OverflowError):
-        return datetime.now(UTC) - timedelta(seconds=seconds_in(text))
     try:
+        # An age needs its unit here, or a year or a date such as 20270131 would be taken for seconds.
+        if text.endswith(tuple(UNITS)):
+            return datetime.now(UTC) - timedelta(seconds=seconds_in(text))
         moment = datetime.fromisoformat(text)
-    except ValueError:
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
         raise ValueError("write an age such as 15m or 2h, or a time such as 2027-01-31T09:30.") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC)
 
 
 def summary(turn: ListedTurn) -> JsonObject:

@@ -8,7 +8,7 @@ import click
 
 from turnwheel import AdmissionError, ConflictError, NotFoundError, OverloadedError, Turn, TurnStatus
 from turnwheel.client.core import Core
-from turnwheel.plumbing.jsontext import JsonObject, loads
+from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.store.listing import Filter, Listing
 from turnwheel_worker.inbound.cli.common import (
     ExitCode,
@@ -22,6 +22,7 @@ from turnwheel_worker.inbound.cli.common import (
     tenant_option,
 )
 from turnwheel_worker.inbound.cli.inspecting import moment_in
+from turnwheel_worker.inbound.cli.reading import parse_json
 
 _STOPPED = (TurnStatus.FAILED, TurnStatus.INCOMPLETE, TurnStatus.CANCELLED)
 _PAGE = 1_000
@@ -32,7 +33,7 @@ _PAGE = 1_000
 @click.option("--code", help="Resume every turn that stopped with this error code or stop reason.")
 @click.option("--since", type=moment_in, metavar="AGE|TIME", help="With --code: such as 2h, or a time (UTC).")
 @click.option("--model", metavar="PROVIDER/ID", help="Go on with another model.")
-@click.option("--limits", type=loads, metavar="JSON", help="Such as '{\"max_iterations\": 100}'.")
+@click.option("--limits", "limits_json", metavar="JSON", help="Such as '{\"max_iterations\": 100}'.")
 @click.option("--dry-run", is_flag=True, help="With --code: only list the turns.")
 @tenant_option
 @json_option
@@ -44,17 +45,18 @@ def resume(
     code: str | None,
     since: datetime | None,
     model: str | None,
-    limits: Any,
+    limits_json: str | None,
     dry_run: bool,
     tenant: str | None,
     as_json: bool,
     redis_url: str | None,
 ) -> None:
     """Go on with a turn that stopped, as a new turn that repeats no call. Asking again changes nothing."""
-    if (turn_id is None) == (code is None) or (code is None) != (since is None) or (dry_run and turn_id):
+    if (turn_id is None) == (code is None) or (code is None) != (since is None) or (dry_run and code is None):
         raise click.UsageError("Give either a turn's id, or both --code and --since.")
+    limits = None if limits_json is None else parse_json(limits_json, "--limits")
     with acting_for(tenant, redis_url) as core:
-        if turn_id:
+        if turn_id is not None:
             resumed = Turn(core.turn(turn_id)).resume(model, limits)
             print_json(resumed.report()) if as_json else print_line(resumed.id)
             return

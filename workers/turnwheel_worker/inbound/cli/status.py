@@ -4,8 +4,8 @@ import time
 
 import click
 
-from turnwheel.store.listing import Listing
 from turnwheel_worker.inbound.cli.common import (
+    acting_for,
     json_option,
     one_line,
     print_json,
@@ -13,7 +13,7 @@ from turnwheel_worker.inbound.cli.common import (
     print_table,
     redis_option,
 )
-from turnwheel_worker.inbound.cli.inspecting import age, connected, print_turns, summary
+from turnwheel_worker.inbound.cli.inspecting import age, print_turns, summary
 from turnwheel_worker.store.overview import Overview, Policy, Snapshot
 
 _OLDEST_SHOWN = 5
@@ -33,8 +33,8 @@ _BLOCKED_BY = {
 @json_option
 def status(redis_url: str | None, as_json: bool) -> None:
     """Show the workers, the queues and the oldest unfinished turns."""
-    with connected(redis_url) as links:
-        fleet, oldest = Overview(*links.all()).snapshot(), Listing(links).oldest(_OLDEST_SHOWN)
+    with acting_for(None, redis_url) as core:
+        fleet, oldest = Overview(*core.links.all()).snapshot(), core.listing.oldest(_OLDEST_SHOWN)
     if as_json:
         print_json({**vars(fleet), "oldest_turns": list(map(summary, oldest))})
         return

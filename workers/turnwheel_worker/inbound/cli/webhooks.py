@@ -4,6 +4,7 @@ import click
 
 from turnwheel.store.partition import Links
 from turnwheel_worker.inbound.cli.common import (
+    acting_for,
     json_option,
     print_json,
     print_line,
@@ -11,7 +12,6 @@ from turnwheel_worker.inbound.cli.common import (
     print_table,
     redis_option,
 )
-from turnwheel_worker.inbound.cli.inspecting import connected
 from turnwheel_worker.store.outbox import FailedDelivery, Outbox
 
 
@@ -21,11 +21,11 @@ from turnwheel_worker.store.outbox import FailedDelivery, Outbox
 @redis_option
 def webhooks(retry: str | None, as_json: bool, redis_url: str | None) -> None:
     """List the webhooks that have failed, or send them again."""
-    with connected(redis_url) as links:
+    with acting_for(None, redis_url) as core:
         if retry is None:
-            _list(links, as_json)
+            _list(core.links, as_json)
         else:
-            _retry(links, retry, as_json)
+            _retry(core.links, retry, as_json)
 
 
 def _failures(links: Links) -> list[FailedDelivery]:
