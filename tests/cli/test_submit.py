@@ -1,11 +1,14 @@
 import json
 import signal
+import sys
 import threading
 
 import pytest
 from PIL import Image
 
 from tests.cli.command import MODEL, on_terminal, refusal, run, run_json, turn_id_in
+from turnwheel import Event
+from turnwheel_worker.inbound.cli.watching import Watcher
 from turnwheel_worker.testing import Call, Failure, Reply
 
 HOLD = [Reply(calls=[Call("hold", {"key": "k"})]), "Done."]
@@ -53,6 +56,20 @@ def test_a_terminal_is_told_to_disregard_an_abandoned_attempt(shop):
         abandoned, notice, kept = terminal.text.splitlines()
     assert (abandoned, kept) == ("Abandoned", "Kept.")
     assert "Disregard" in notice
+
+
+@pytest.mark.parametrize(
+    ("delta", "shown", "is_withdrawn"), [("Olá", "Olá mundo\n", False), ("Adeus", "Adeus\nOlá mundo\n", True)]
+)
+def test_a_terminal_gets_the_committed_text_when_a_failover_has_lost_deltas(
+    capsys, monkeypatch, delta, shown, is_withdrawn
+):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    watcher = Watcher(None, None, as_json=False)
+    watcher._show(Event("", "assistant.delta", {"text": delta}))
+    watcher._show(Event("", "assistant.message", {"text": "Olá mundo"}))
+    out, err = capsys.readouterr()
+    assert (out, "Disregard" in err) == (shown, is_withdrawn)
 
 
 def test_a_prompt_from_stdin_continues_a_session_once(shop, tmp_path):

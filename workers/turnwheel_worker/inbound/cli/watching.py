@@ -42,7 +42,8 @@ class Watcher:
         self._as_json = as_json
         self._quiet = quiet
         self._streams = sys.stdout.isatty() and not as_json
-        self._streamed = False
+        #: What the terminal has of the present attempt.
+        self._streamed = ""
         self._mid_line = False
         #: Text that is progress if calls follow it, and may be the answer otherwise.
         self._held: str | None = None
@@ -90,12 +91,12 @@ class Watcher:
         match event.type:
             case EventType.ASSISTANT_DELTA if self._streams:
                 self._write(event.data["text"])
-                self._streamed = True
+                self._streamed += event.data["text"]
             case EventType.ASSISTANT_MESSAGE:
                 self._commit(event.data["text"])
             case EventType.MODEL_RETRYING:
                 dropped = " Disregard its text above." if self._streamed else ""
-                self._streamed = False
+                self._streamed = ""
                 cause = one_line(event.data["message"]).rstrip(".")
                 tell = self._warn if dropped else self._progress
                 tell(f"Attempt {event.data['attempt']} failed: {cause}.{dropped} Retrying.")
@@ -122,9 +123,12 @@ class Watcher:
         if not self._streams:
             self._release_held()
             self._held = text
-        elif not self._streamed:
-            self._write(text)
-        self._streamed = False
+        else:
+            # A failover can lose deltas, or have the response made again.
+            if not text.startswith(self._streamed):
+                self._warn("Disregard the text above. This replaces it.")
+            self._write(text.removeprefix(self._streamed))
+        self._streamed = ""
         self._end_line()
 
     def _release_held(self) -> None:
