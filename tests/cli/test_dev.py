@@ -12,6 +12,7 @@ from tests.cli.command import MODEL, TURNWHEEL, refusal, run
 from turnwheel import Client
 from turnwheel_worker.plumbing.local.envfile import environ_with_file
 from turnwheel_worker.plumbing.local.process import Child, free_port, is_free, until
+from turnwheel_worker.plumbing.local.redis import LocalRedis
 from turnwheel_worker.testing import Call, Reply, ScriptedProvider
 
 MODULE = '''
@@ -77,6 +78,15 @@ def test_its_link_opens_the_console_with_every_right(dev, environ):
     assert report.id in page.text
     assert "cancel, resume, answer, approve, deny and reconcile" in page.text
     stop(child, signal.SIGINT)
+
+
+def test_the_console_reaches_redis_with_the_password_in_the_env_file(real_redis, dev, environ, tmp_path):
+    with LocalRedis(tmp_path / "redis", options=("--requirepass", "hunter2")) as server:
+        (tmp_path / ".env").write_text(f"TURNWHEEL_REDIS_URL={server.url}\nTURNWHEEL_REDIS_PASSWORD=hunter2")
+        child = dev(environ, free_port())
+        link = re.search(r"http://\S+/console/\S+", child.output)[0]
+        assert "No turns yet" in httpx.get(link, trust_env=False, follow_redirects=True).text
+        child.stop()
 
 
 def test_turns_outlive_a_restart(real_redis, dev, environ, tmp_path):

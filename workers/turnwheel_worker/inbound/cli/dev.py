@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -49,7 +49,10 @@ def dev(target: str, port: int, console_port: int, no_reload: bool, log_level: s
     """
     interrupt_on_termination()
     logs.configure(log_level, "text")
-    environ, redis_environ = environ_with_file(), {}
+    shell = dict(os.environ)
+    environ, redis_environ = environ_with_file(shell), {}
+    # The console's client reads its settings here, such as Redis's password.
+    os.environ.update({name: value for name, value in environ.items() if name.startswith("TURNWHEEL_")})
     with ExitStack() as stack:
         if environ.get("TURNWHEEL_REDIS_URL", "").strip():
             print_note("Using the Redis that TURNWHEEL_REDIS_URL names.")
@@ -73,10 +76,12 @@ def dev(target: str, port: int, console_port: int, no_reload: bool, log_level: s
                 print_note(f"The console {console.HOW_TO_INSTALL}")
             # Last, so that a worker that cannot start has the last word.
             workers.start(environ | redis_environ)
-            _reload_on(saves, workers, redis_environ)
+            _reload_on(saves, workers, lambda: environ_with_file(shell) | redis_environ)
 
 
-def _reload_on(saves: Iterator[list[Path]], workers: DevWorkers, redis_environ: dict[str, str]) -> None:
+def _reload_on(
+    saves: Iterator[list[Path]], workers: DevWorkers, environ: Callable[[], dict[str, str]]
+) -> None:
     """A first worker that fails ends the command. One that an edit broke waits for the next edit."""
     edited = waiting = False
     for saved in saves:
@@ -84,7 +89,7 @@ def _reload_on(saves: Iterator[list[Path]], workers: DevWorkers, redis_environ: 
             print_note(f"{os.path.relpath(saved[0])} changed. Reloading.")
             edited, waiting = True, False
             try:
-                workers.start(environ_with_file() | redis_environ)
+                workers.start(environ())
             except ConfigurationError as error:
                 print_note(f"Error: {error.message}")
         elif (code := workers.exit_code) is not None and not waiting:

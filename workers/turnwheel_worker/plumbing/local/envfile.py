@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from dotenv import dotenv_values
@@ -15,11 +16,11 @@ log = logging.getLogger("turnwheel.dev")
 ENV_FILE = Path(".env")
 
 
-def environ_with_file() -> dict[str, str]:
-    """This process's environment, with the file's values for what is unset or empty there."""
+def environ_with_file(shell: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """The shell's environment, with the file's values for what is unset or empty there."""
     # Some people give a virtual environment this name.
     if not ENV_FILE.exists() or ENV_FILE.is_dir():
-        return dict(os.environ)
+        return dict(shell)
     try:
         content = ENV_FILE.read_bytes()
         # It knows the byte order marks of Notepad and PowerShell.
@@ -32,6 +33,6 @@ def environ_with_file() -> dict[str, str]:
     if None in values.values():
         log.warning("%s has a line without `=`, which sets nothing. Write NAME=value.", ENV_FILE)
     given = {name: value for name, value in values.items() if value is not None}
-    if overruled := [name for name, value in given.items() if (os.environ.get(name) or value) != value]:
+    if overruled := [name for name, value in given.items() if (shell.get(name) or value) != value]:
         log.warning("The shell's %s is used, not the one in %s.", ", ".join(overruled), ENV_FILE)
-    return {**os.environ, **{name: value for name, value in given.items() if name not in overruled}}
+    return {**shell, **{name: value for name, value in given.items() if name not in overruled}}
