@@ -51,6 +51,13 @@ def test_only_the_operator_sets_a_quota_or_deletes_a_tenant(gateway):
     assert gateway.api.get(f"/v1/turns/{report.id}").status_code == 404
 
 
+def test_setting_one_part_of_a_quota_keeps_the_others(gateway):
+    path = f"/v1/tenants/{new_session()}/quota"
+    for changes in ({"usd_per_day": "25", "max_queued": 5}, {"max_running": 2}, {"max_queued": None}, None):
+        assert gateway.api.put(path, json=changes).status_code == 204
+    assert gateway.api.get(path).json() == {"usd_per_day": "25", "max_running": 2, "max_queued": None}
+
+
 def test_turns_and_calls_are_listed_a_page_at_a_time(gateway):
     label, script = f"run={new_session()}=1", [Reply(calls=[Call("wire", {"key": key}) for key in "ab"])]
     paths = [gateway.submit(script, labels=dict([label.split("=", 1)])) for _ in range(3)]

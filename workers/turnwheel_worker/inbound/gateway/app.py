@@ -7,7 +7,6 @@ from fastapi import FastAPI, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from turnwheel.plumbing.jsontext import JsonObject
-from turnwheel.quota import Quota
 from turnwheel.request import ResumeRequest, TurnRequest
 from turnwheel_worker.inbound.gateway import openapi
 from turnwheel_worker.inbound.gateway.access import Authenticate, holders_of
@@ -49,9 +48,8 @@ def create_app(settings: GatewaySettings, backend: Backend) -> ASGIApp:
 
     @cache
     def document() -> JsonObject:
-        return openapi.document(
-            app, TurnRequest, ResumeRequest, Quota, *decisions.BODIES, *sessions.BODIES, *chats.BODIES
-        )
+        bodies = (tenants.QuotaChanges, *decisions.BODIES, *sessions.BODIES, *chats.BODIES)
+        return openapi.document(app, TurnRequest, ResumeRequest, *bodies)
 
     @app.get("/openapi.json", include_in_schema=False)
     async def get_document() -> Response:

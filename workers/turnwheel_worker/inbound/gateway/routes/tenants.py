@@ -23,6 +23,10 @@ class SpendList:
     spend: list[DailySpend]
 
 
+class QuotaChanges(Quota):
+    """What is left out stays as it is, and null lifts a limit."""
+
+
 @router.get("/spend", response_model=SpendList, **operation())
 async def get_spend(
     tenant: Segment, request: Request, backend: UsesBackend, since: Annotated[date | None, SpeltOut] = None
@@ -39,11 +43,13 @@ async def get_quota(tenant: Segment, request: Request, backend: UsesBackend) -> 
     return json_reply(await backend.client.quota(tenant))
 
 
-@router.put("/quota", status_code=204, **operation(role=Role.API, body=Quota))
+@router.put("/quota", status_code=204, **operation(role=Role.API, body=QuotaChanges))
 async def set_quota(tenant: Segment, request: Request, backend: UsesBackend) -> Response:
-    """Replace the tenant's quota. For the operator only."""
+    """Set the parts of the tenant's quota that are given. For the operator only."""
     _allow_only(request, None)
-    await backend.client.set_quota(tenant, **dict(await read_model(request, Quota, LARGEST_DECISION)))
+    changes = await read_model(request, QuotaChanges, LARGEST_DECISION)
+    given = {name: value for name, value in changes if name in changes.model_fields_set}
+    await backend.client.set_quota(tenant, **dict(await backend.client.quota(tenant)) | given)
     return no_content()
 
 
