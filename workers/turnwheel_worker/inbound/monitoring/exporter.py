@@ -91,10 +91,9 @@ def _fleet(fleet: Snapshot) -> Iterator[Metric]:
 
 def _blocked(fleet: Snapshot) -> Metric:
     help = "Fleet: tasks that wait for a provider, a rate, a quota or a suitable worker, in no queue."
-    family = GaugeMetricFamily("turnwheel_blocked", help, labels=["reason"])
-    for reason in (Blocker.PROVIDER, Blocker.RATE, Blocker.WORKER, Blocker.QUOTA, Blocker.ARCHIVE):
-        family.add_metric([reason.value], sum(each.count for each in fleet.blocked if each.reason == reason))
-    return family
+    reasons = (Blocker.PROVIDER, Blocker.RATE, Blocker.WORKER, Blocker.QUOTA, Blocker.ARCHIVE)
+    counts = {why.value: sum(each.count for each in fleet.blocked if each.reason == why) for why in reasons}
+    return _gauges("blocked", help, "reason", counts)
 
 
 def _gauge(name: str, help: str, value: float) -> Metric:

@@ -17,7 +17,7 @@ class AgentList:
     agents: list[AgentDescriptor]
 
 
-@router.get("", response_model=AgentList, **operation(503))
+@router.get("", response_model=AgentList, **operation())
 async def list_agents(backend: UsesBackend) -> Response:
     """The agents that a request can name."""
     return json_reply(AgentList(await backend.client.list_agents()))

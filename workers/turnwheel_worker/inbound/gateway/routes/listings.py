@@ -90,7 +90,7 @@ async def list_calls(
     return await ListReply(read, fetch, "calls", {"next": page.next}).starting_at(page.items)
 
 
-@router.get("/find/{reference}", response_model=TurnReport, **operation(404, 422, 503))
+@router.get("/find/{reference}", response_model=TurnReport, **operation(404))
 async def find_turn(reference: Segment, backend: UsesBackend) -> Response:
     """The report of the turn that has this id, receipt id or `request_id`."""
     return report_reply(await (await backend.client.find(reference)).report())

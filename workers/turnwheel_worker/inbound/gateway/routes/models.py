@@ -24,13 +24,13 @@ class ModelList:
     models: list[ModelDescriptor]
 
 
-@router.get("", response_model=ModelList, **operation(422))
+@router.get("", response_model=ModelList, **operation())
 async def list_models(backend: UsesBackend, provider: Annotated[str | None, _A_PROVIDER] = None) -> Response:
     """The cataloged models of one provider, or of all the built-in ones."""
     return json_reply(ModelList(await backend.client.list_models(provider)))
 
 
-@router.get("/{provider}/{id:path}", response_model=ModelDescriptor, **operation(404, 422))
+@router.get("/{provider}/{id:path}", response_model=ModelDescriptor, **operation(404))
 async def get_model(provider: Annotated[Segment, _A_PROVIDER], id: Segment, backend: UsesBackend) -> Response:
     """Describe a model. An uncataloged one can run text and tools, with no controls, media or price."""
     return json_reply(await backend.client.get_model(provider, id))

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from turnwheel.errors import NotFoundError
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.request import ForkRequest
-from turnwheel.schemas.fields import MAX_COUNT, Frozen, brief
+from turnwheel.schemas.fields import MAX_COUNT, Frozen
+from turnwheel.store.turns import no_such_session
 from turnwheel_worker.inbound.gateway.access import Role
 from turnwheel_worker.inbound.gateway.backend import UsesBackend
 from turnwheel_worker.inbound.gateway.bodies import LARGEST_DECISION, read_model
@@ -50,14 +50,14 @@ class ImportRequest(Frozen):
 BODIES = (ImportRequest, ForkRequest)
 
 
-@router.post("/import", status_code=204, **operation(409, 429, 503, role=Role.API, body=ImportRequest))
+@router.post("/import", status_code=204, **operation(409, 429, role=Role.API, body=ImportRequest))
 async def import_session(session: Segment, request: Request, backend: UsesBackend) -> Response:
     """Start the session from a history. Repeating this changes nothing."""
     await backend.client.import_session(session, (await read_model(request, ImportRequest)).messages)
     return no_content()
 
 
-@router.post("/fork", status_code=204, **operation(404, 409, 429, 503, role=Role.API, body=ForkRequest))
+@router.post("/fork", status_code=204, **operation(404, 409, 429, role=Role.API, body=ForkRequest))
 async def fork_session(session: Segment, request: Request, backend: UsesBackend) -> Response:
     """Start another session from a copy of this one's history."""
     fork = await read_model(request, ForkRequest, LARGEST_DECISION)
@@ -65,22 +65,22 @@ async def fork_session(session: Segment, request: Request, backend: UsesBackend)
     return no_content()
 
 
-@router.get("", response_model=Session, **operation(404, 422, 503))
+@router.get("", response_model=Session, **operation(404))
 async def get_session(session: Segment, backend: UsesBackend) -> Response:
     """The session's turns."""
     pending = [turn.id for turn in await backend.client.pending(session)]
     return json_reply(Session(session, await backend.client.session_turn_ids(session), pending))
 
 
-@router.delete("", status_code=204, **operation(404, 422, 503, role=Role.API))
+@router.delete("", status_code=204, **operation(404, role=Role.API))
 async def delete_session(session: Segment, backend: UsesBackend) -> Response:
     """Cancel the session's turns, and remove all that is stored of it."""
     if not await backend.client.delete_session(session):
-        raise _no_session(session)
+        raise no_such_session(session)
     return no_content()
 
 
-@router.get("/transcript", response_model=TranscriptPage, **operation(404, 422, 503))
+@router.get("/transcript", response_model=TranscriptPage, **operation(404))
 async def get_transcript(
     session: Segment,
     request: Request,
@@ -97,7 +97,7 @@ async def get_transcript(
     def fetch(position: int) -> tuple[list[JsonObject], int | None]:
         entries = store.some_entries(scope, position, stop)
         if position < stop and not entries:
-            raise _no_session(session)
+            raise no_such_session(session)
         return entries, position + len(entries) if position + len(entries) < stop else None
 
     page = ListReply(read, fetch, "entries", {"next_start": stop if stop < length else None})
@@ -107,7 +107,7 @@ async def get_transcript(
 @router.get(
     "/media/{digest}",
     response_class=Response,
-    **operation(404, 422, 503, successes={200: STORED_MEDIA}),
+    **operation(404, successes={200: STORED_MEDIA}),
 )
 async def get_session_media(
     session: Segment, digest: Segment, request: Request, backend: UsesBackend
@@ -115,7 +115,3 @@ async def get_session_media(
     """An image or PDF that the session's transcript names."""
     await wait_for_room_for_media(request)
     return media_reply(await backend.client.media(session, digest))
-
-
-def _no_session(session: str) -> NotFoundError:
-    return NotFoundError(f"There is no session {brief(session)}.", code="session_not_found")

@@ -58,14 +58,14 @@ class ChildList:
     "",
     status_code=202,
     response_model=SubmittedTurn,
-    **operation(409, 429, 503, role=Role.API, body=TurnRequest, example=_EXAMPLE),
+    **operation(409, 429, role=Role.API, body=TurnRequest, example=_EXAMPLE),
 )
 async def submit_turn(request: Request, backend: UsesBackend) -> Response:
     """Store a turn for the workers to run. With a `request_id`, repeating this gives the same turn."""
     return _accepted(await backend.submit_request(await read_object(request)))
 
 
-@router.get("/{turn_id}", response_model=TurnReport, **operation(404, 422, 503))
+@router.get("/{turn_id}", response_model=TurnReport, **operation(404))
 async def get_turn(
     turn_id: Segment,
     request: Request,
@@ -83,7 +83,7 @@ async def get_turn(
     return report_reply(report)
 
 
-@router.get("/{turn_id}/events", response_class=Response, **operation(404, 422, 503, successes=_STREAM))
+@router.get("/{turn_id}/events", response_class=Response, **operation(404, successes=_STREAM))
 async def stream_events(
     turn_id: Segment,
     request: Request,
@@ -99,16 +99,14 @@ async def stream_events(
     return sse.EventStream(first, batches, backend.holds, request.app.state.settings.keepalive_seconds)
 
 
-@router.get("/{turn_id}/receipts", response_model=ReceiptList, **operation(404, 422, 503))
+@router.get("/{turn_id}/receipts", response_model=ReceiptList, **operation(404))
 async def list_receipts(turn_id: Segment, request: Request, backend: UsesBackend) -> Response:
     """The turn's model steps and tool calls, in the order they were made."""
     fetch = partial(backend.store_of(turn_id).some_receipts, turn_id)
     return await ListReply[str | None](backend.read_for(request), fetch, "receipts", {}).starting_at(None)
 
 
-@router.get(
-    "/{turn_id}/request", response_model=JsonObject, **operation(404, 422, 503, role=ROLE_TO["read_requests"])
-)
+@router.get("/{turn_id}/request", response_model=JsonObject, **operation(404, role=ROLE_TO["read_requests"]))
 async def get_request(turn_id: Segment, request: Request, backend: UsesBackend) -> Response:
     """What was submitted, with its agent's options filled in. `input` is blocks, with media by digest."""
     await wait_for_room_for_media(request)
@@ -118,7 +116,7 @@ async def get_request(turn_id: Segment, request: Request, backend: UsesBackend) 
 @router.get(
     "/{turn_id}/receipts/{receipt_id}/model-request",
     response_model=JsonObject,
-    **operation(404, 422, 503, role=ROLE_TO["read_requests"]),
+    **operation(404, role=ROLE_TO["read_requests"]),
 )
 async def get_model_request(
     turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend
@@ -128,15 +126,13 @@ async def get_model_request(
     return json_reply(await backend.handle(turn_id).model_request(receipt_id))
 
 
-@router.get("/{turn_id}/children", response_model=ChildList, **operation(404, 422, 503))
+@router.get("/{turn_id}/children", response_model=ChildList, **operation(404))
 async def list_children(turn_id: Segment, backend: UsesBackend) -> Response:
     """The turns of its own sub-agents, in the order they began."""
     return json_reply(ChildList([child.id for child in await backend.handle(turn_id).children()]))
 
 
-@router.post(
-    "/{turn_id}/cancel", response_model=TurnReport, **operation(404, 422, 503, role=ROLE_TO["cancel"])
-)
+@router.post("/{turn_id}/cancel", response_model=TurnReport, **operation(404, role=ROLE_TO["cancel"]))
 async def cancel_turn(turn_id: Segment, backend: UsesBackend) -> Response:
     """End the turn now, and give its final report. A turn that has ended stays as it is."""
     return report_reply(await backend.handle(turn_id).cancel())
@@ -146,7 +142,7 @@ async def cancel_turn(turn_id: Segment, backend: UsesBackend) -> Response:
     "/{turn_id}/resume",
     status_code=202,
     response_model=SubmittedTurn,
-    **operation(404, 409, 429, 503, role=ROLE_TO["resume"], body=ResumeRequest),
+    **operation(404, 409, 429, role=ROLE_TO["resume"], body=ResumeRequest),
 )
 async def resume_turn(turn_id: Segment, request: Request, backend: UsesBackend) -> Response:
     """Store a turn that goes on from this stopped one. Repeating this gives the same turn."""
@@ -157,7 +153,7 @@ async def resume_turn(turn_id: Segment, request: Request, backend: UsesBackend) 
 @router.get(
     "/{turn_id}/media/{digest}",
     response_class=Response,
-    **operation(404, 422, 503, successes={200: STORED_MEDIA}),
+    **operation(404, successes={200: STORED_MEDIA}),
 )
 async def get_turn_media(
     turn_id: Segment, digest: Segment, request: Request, backend: UsesBackend
