@@ -93,7 +93,7 @@ def test_a_copy_that_was_read_before_a_deletion_does_not_outlive_it(office):
             until(lambda: "turn" not in office.archive.keys_with(turn.id))
             assert not wait([deleting], 0.3).done
 
-        Archive(office.archive.database, Interrupted(office.archive, "jobs", delete), 0).mover.move_some()
+        Archive(office.archive.database, Interrupted(office.archive, "jobs", delete)).mover.move_some()
     assert (rows_of(office, turn.id), office.archive.keys_with(turn.id)) == (set(), [])
 
 
@@ -108,7 +108,7 @@ def test_an_outdated_copy_is_not_put_back(office, meanwhile):
         office.archive.settle()
 
     happening = change if meanwhile == "changed" else lambda: client.delete_session("s")
-    archive = Archive(office.archive.database, Interrupted(office.archive, "listed", happening), 0)
+    archive = Archive(office.archive.database, Interrupted(office.archive, "listed", happening))
     assert archive.restorer.restore_turns([turn.id], None)
     assert "turn" not in office.archive.keys_with(turn.id)
 

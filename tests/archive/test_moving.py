@@ -77,7 +77,7 @@ def test_what_changes_while_it_is_being_copied_stays(office):
         finished(office, "Two.", session=session)
 
     link = Interrupted(office.archive, "copied", change)
-    Archive(office.archive.database, link, 0).mover.move_some()
+    Archive(office.archive.database, link).mover.move_some()
     assert {"turn", "transcript"} <= set(office.archive.keys_with(turn.id))
     transcript = office.client.transcript(session)
     office.archive.settle()
@@ -143,7 +143,7 @@ def test_a_good_copy_is_not_replaced_by_what_a_failover_has_left(office, lost):
         link.command("DEL", *(getattr(link.keys, kind) + turn.id for kind in kinds))
 
     Archive(
-        office.archive.database, Interrupted(office.archive, "jobs", lambda: lose(lost)), 0
+        office.archive.database, Interrupted(office.archive, "jobs", lambda: lose(lost))
     ).mover.move_some()
     lose("turn", "events", "transcript", "resting")
     link.command("SET", link.keys.archived + turn.id, stub)
@@ -157,7 +157,7 @@ def test_nothing_is_copied_from_a_primary_whose_replicas_have_left_it(fleet, red
     fleet.archive.make_due()
     settings = Settings(redis_url=redis_server.url, prefix=fleet.prefix, redis_replicas=1)
     with closing(Partition(settings).link("deposed")) as link, pytest.raises(UnavailableError):
-        Archive(fleet.archive.database, link, 0).mover.move_some()
+        Archive(fleet.archive.database, link).mover.move_some()
     assert fleet.archive.count("turns") == 0
     fleet.archive.settle()
     assert fleet.archive.count("turns") == 1

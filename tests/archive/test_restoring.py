@@ -171,7 +171,7 @@ def test_a_history_is_not_taken_for_whole_when_a_failover_has_lost_a_part_of_it(
         link.command("DEL", link.keys.media + first.id, link.keys.stored + first.id, *unreplicated)
 
     monkeypatch.setattr("turnwheel_worker.store.archive.restoring._BYTES_AT_ONCE", 1)
-    archive = Archive(office.archive.database, Interrupted(office.archive, "first", fail_over), 0)
+    archive = Archive(office.archive.database, Interrupted(office.archive, "first", fail_over))
     archive.restorer.restore_scope(first.id)
     finished(office, script=[Reply(calls=[cell("return load('n') * 111")]), "ok"], session=session).result()
     assert "777" in office.model.requests[-1].results[0].text

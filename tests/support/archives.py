@@ -33,7 +33,7 @@ class ArchiveView:
     @cached_property
     def own(self):
         """The archive as a worker has it."""
-        return Archive(self.database, self.link, self.link.keys.number)
+        return Archive(self.database, self.link)
 
     def sql(self, statement, **parameters):
         with self._engine.begin() as connection:

@@ -37,7 +37,7 @@ class Archiver:
         from turnwheel_worker.store.archive.archive import Archive
 
         self._link = partition.link("archive", size=_CONNECTIONS)
-        self.archive = Archive(database, self._link, partition.number)
+        self.archive = Archive(database, self._link)
         self._settings = settings
         self._closed = threading.Event()
         self._expires_at = 0.0

@@ -16,21 +16,16 @@ from turnwheel_worker.store.archive.restoring import Restorer
 
 
 class Archive:
-    def __init__(self, database: Database, link: Link, partition: int) -> None:
+    def __init__(self, database: Database, link: Link) -> None:
         self.join = partial(join, database, link)
-        self.mover = Mover(database, link, partition)
-        self.eraser = Eraser(database, link, partition)
+        self.mover = Mover(database, link)
+        self.eraser = Eraser(database, link)
         self.restorer = restorer = Restorer(database, link)
-        reader, lister = Reader(database, link), Lister(database, link, partition)
+        reader, lister = Reader(database, link), Lister(database, link)
         operations: list[Callable[..., Any]] = [
             *(reader.follow, reader.cancel, reader.read_receipts, reader.read_children, reader.read_request),
-            *(
-                reader.read_entries,
-                reader.read_media,
-                reader.keeps_session,
-                lister.list_turns,
-                lister.list_calls,
-            ),
+            *(reader.read_entries, reader.read_media, reader.keeps_session),
+            *(lister.list_turns, lister.list_calls),
             *(restorer.restore_turns, restorer.restore_scope, self.eraser.erase_some),
         ]
         self._operations = {each.__name__: each for each in operations}

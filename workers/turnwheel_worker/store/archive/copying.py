@@ -33,10 +33,9 @@ class _TornError(Exception):
 
 
 class Mover:
-    def __init__(self, database: Database, link: Link, partition: int) -> None:
+    def __init__(self, database: Database, link: Link) -> None:
         self._database = database
         self._link = link
-        self._partition = partition
         #: How many more to move one by one, since one of a batch could not be copied.
         self._suspects = 0
 
@@ -51,7 +50,7 @@ class Mover:
                 stamp, found = self._link.run(_LEASE, most=most, takes=True)
                 stamp, subjects = stamp.decode(), [subject.decode() for subject in found[::2]]
                 held = self._database.lock(connection, subjects)
-                batch = _Batch(self._database, connection, self._link, self._partition)
+                batch = _Batch(self._database, connection, self._link)
                 copied = batch.copy([each for each in subjects if each in held], stamp)
         except _TornError as torn:
             self._link.run(_RELEASE, stamp=stamp, leased=[str(torn).encode()], puts_off=True)
@@ -82,12 +81,11 @@ class _Turn:
 class _Batch:
     """A subject is "turn ID" or "scope ID". A job is the reading of one kind of part of one of them."""
 
-    def __init__(self, database: Database, connection: sa.Connection, link: Link, partition: int) -> None:
+    def __init__(self, database: Database, connection: sa.Connection, link: Link) -> None:
         self._database = database
         self._tables = database.tables
         self._connection = connection
         self._link = link
-        self._partition = partition
         self._jobs: deque[JsonObject] = deque()
         self._turns: dict[str, _Turn] = {}
         #: By id and kind: how many items there are to be, and those that have been read.
@@ -127,7 +125,7 @@ class _Batch:
         for id, about, report in sorted(described, key=lambda each: -len(each[1].get("ancestors", ""))):
             stored = loads(report)
             toolsets.add(stored["progress"].get("toolset"))
-            row = rows.turn_row(report, stored, about, self._partition)
+            row = rows.turn_row(report, stored, about, self._link.keys.number)
             self._turns[id] = turn = _Turn(row, facets.Entries(row))
             self._evictions[id] = {"subject": f"turn {id}"}
             self._unwritten[self._tables.turns].append(row)
@@ -193,7 +191,7 @@ class _Batch:
                 {
                     "id": id,
                     **{name: about.get(name) for name in ("tenant", "session_digest", "is_session")},
-                    "partition_number": self._partition,
+                    "partition_number": self._link.keys.number,
                     "entries": about["length"],
                     **dict.fromkeys(("ended_place", "kept_from"), about["idle"] * 1000),
                 }

@@ -128,7 +128,6 @@ class Database:
 
     @contextmanager
     def _transaction(self, access: Access) -> Iterator[sa.Connection]:
-
         try:
             with self._dialect.engine.begin() as connection:
                 self._dialect.begin(connection, access)

@@ -20,10 +20,9 @@ _LOOK_AGAIN = 60 * 10**6
 
 
 class Eraser:
-    def __init__(self, database: Database, link: Link, partition: int) -> None:
+    def __init__(self, database: Database, link: Link) -> None:
         self._database = database
         self._link = link
-        self._partition = partition
 
     def erase_some(self, tenant: str | None = None, session: str | None = None) -> bool:
         """A batch of this tenant's or session's erasure, or else of any. False when there was none to do."""
@@ -63,7 +62,7 @@ class Eraser:
             def oldest(kind: str, time: Any, before: int, *conditions: Any) -> list[str]:
                 columns = time.table.c
                 query = sa.select(columns.id).where(
-                    columns.partition_number == self._partition, time < before * 1000, *conditions
+                    columns.partition_number == self._link.keys.number, time < before * 1000, *conditions
                 )
                 subjects = [f"{kind} {id}" for id in connection.scalars(query.order_by(time).limit(_BATCH))]
                 if not (held := subjects and self._database.lock(connection, subjects)):

@@ -28,14 +28,13 @@ class Lister:
     It replies as that script does, but for the time.
     """
 
-    def __init__(self, database: Database, link: Link, partition: int) -> None:
+    def __init__(self, database: Database, link: Link) -> None:
         self._database = database
         self._link = link
-        self._partition = partition
 
     def list_turns(self, wanted: JsonObject, plan: JsonObject) -> list[Any]:
         with self._database.transaction("reading") as connection:
-            search = _Search(connection, self._database.tables, self._partition, wanted | plan)
+            search = _Search(connection, self._database.tables, self._link.keys.number, wanted | plan)
             rows = search.rows([status for status in wanted["statuses"] if TurnStatus(status).ended])
             size, count = 0, 0
             while count < min(len(rows), wanted["most"]) and size < _MOST_BYTES:
@@ -49,7 +48,7 @@ class Lister:
 
     def list_calls(self, wanted: JsonObject, plan: JsonObject) -> list[Any]:
         with self._database.transaction("reading") as connection:
-            search = _Search(connection, self._database.tables, self._partition, wanted | plan)
+            search = _Search(connection, self._database.tables, self._link.keys.number, wanted | plan)
             rows = search.rows([UNKNOWN_CALLS])
         kept = still_kept(self._link, search.matching(rows[: wanted["most"]]))
         return _page(rows, wanted["most"], kept, str.encode)
