@@ -32,6 +32,11 @@ function fleet.server_value(section, name)
   return colon and info:match('^[^\r\n]*', colon + 1)
 end
 
+-- Differs after a restart, a failover or a slot's move. The heartbeat's note of it may be from before that.
+function fleet.server_id()
+  return fleet.server_value('server', 'run_id') or call('HGET', key.meta, 'server')
+end
+
 -- An offer is the set of things that some workers can do. This gives the keys of those whose workers are alive.
 function fleet.live_offers()
   local offers = call('ZRANGE', key.offers, now - OFFER_LIFE, '+inf', 'BYSCORE')

@@ -7,6 +7,7 @@
 -- A fleet's new archive is told of all that the scan finds.
 local archive = require('archive')
 local budget = require('budget')
+local fleet = require('fleet')
 local lifetimes = require('lifetimes')
 local memory = require('memory')
 local records = require('records')
@@ -88,7 +89,7 @@ end
 
 function retention.expire_some(_, note)
   local turn_retention, session_retention = lifetimes.policy().turn, lifetimes.policy().session
-  local server = call('HGET', key.meta, 'server')
+  local server = fleet.server_id()
   is_archive_new = call('HGET', key.meta, 'archive_is_new')
   local must_copy = session_retention < turn_retention and not note.has_copied
   -- A cursor means nothing to another server, or to this one after a restart.

@@ -43,7 +43,7 @@ end
 
 -- Sessions outlive their turns, and no index has them, so keys are scanned. Gives true when none is left.
 local function delete_some_sessions(tenant, note)
-  local start, server = turns.session_key(tenant, ''), call('HGET', key.meta, 'server')
+  local start, server = turns.session_key(tenant, ''), fleet.server_id()
   -- A cursor means nothing to another server, or to this one after a restart.
   if note.server ~= server then note.server, note.cursor = server, '0' end
   repeat
