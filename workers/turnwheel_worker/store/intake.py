@@ -6,6 +6,7 @@ from turnwheel.store.link import Link
 from turnwheel_worker.store.scripts import worker_script
 
 _TAKE = worker_script("take")
+_PUT_BACK = worker_script("put_back")
 
 WAIT_SECONDS = 1
 
@@ -27,7 +28,7 @@ class Intake:
         return sources.get(key, ""), messages
 
     def put_back(self, queue: str, messages: Sequence[bytes]) -> None:
-        self._link.command("RPUSH", self._keys.celery + queue, *reversed(messages))
+        self._link.run(_PUT_BACK, queue=queue, messages=list(messages))
 
     def top_up(self, queues: Sequence[str]) -> None:
         """Move work from a backlog into its queue, for a worker that only pops."""
