@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Sequence
+from copy import copy
 from typing import Any, TypeAlias
 
 from redis import exceptions
@@ -37,6 +38,7 @@ class Topology:
         self._nodes: list[Place] = []
         self._slots: dict[int, list[ClusterNode]] = {}
         self._asked_at = -math.inf
+        self._failure: exceptions.RedisError | None = None
         self.after_fork()
         reset_after_fork(self)
 
@@ -48,7 +50,14 @@ class Topology:
         if afresh or slot not in self._slots:
             with self._asking:
                 if time.monotonic() - self._asked_at > _FRESH_SECONDS:
-                    self._ask()
+                    try:
+                        self._ask()
+                        self._failure = None
+                    except exceptions.RedisError as error:
+                        self._failure = error
+                    self._asked_at = time.monotonic()
+                if self._failure:
+                    raise copy(self._failure)
         if not (nodes := self._slots.get(slot)):
             raise exceptions.ConnectionError(f"no primary serves slot {slot}")
         return nodes[0].host, nodes[0].port
@@ -71,5 +80,5 @@ class Topology:
                 if node.redis_connection:
                     node.redis_connection.close()
         self._nodes = [(node.host, node.port) for node in found.nodes_cache.values()]
-        self._slots, self._asked_at = dict(found.slots_cache), time.monotonic()
+        self._slots = dict(found.slots_cache)
         found.close()
