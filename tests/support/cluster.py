@@ -105,6 +105,16 @@ class LocalCluster:
         until(lambda: self.primary_of(slot), timeout=90, what="a failover")
         return dead
 
+    def switch_over(self, slot):
+        """Have the slot's primary and one of its replicas change places, as for maintenance."""
+        port = self.primary_of(slot).port
+        heir = next(
+            each for each in self.live() if ask(each.port, "ROLE")[:3] == ["slave", "127.0.0.1", port]
+        )
+        ask(heir.port, "CLUSTER", "FAILOVER")
+        until(lambda: self.primary_of(slot) is heir, timeout=90, what="a failover")
+        self.settle()
+
     def rejoin(self, server):
         """Start a dead server again, and wait until it is a replica of the new primary."""
         server.start()
