@@ -12,6 +12,8 @@ from tests.support.archives import fleet_with_archive
 from tests.support.features import afresh
 from tests.support.postgres import LocalPostgres, find_program
 from tests.support.programs import lacking
+from turnwheel.store.chores import do_batch
+from turnwheel_worker.core.settings import WorkerSettings
 
 USES_POSTGRES = os.environ.get("TEST_ARCHIVE") == "postgres"
 
@@ -57,3 +59,14 @@ def fleet(redis_server, tmp_path, new_archive):
         yield fleet
         for worker in fleet.workers:
             print(f"--- {worker.pid}\n{worker.output[-6000:]}")
+
+
+@pytest.fixture
+def unattended(fleet):
+    """A fleet that has joined its archive and has no workers, so only the test moves or erases anything."""
+    archive = fleet.archive
+    archive.own.join(WorkerSettings(archive_url="-").policy(replacing=True))
+    while do_batch(archive.link):
+        pass
+    archive.link.own_errands = {"archive": archive.own.answer}
+    return fleet

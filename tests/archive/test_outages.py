@@ -1,6 +1,8 @@
 """While the database is down turns go on, and while Redis is short of memory they leave it early."""
 
-from contextlib import suppress
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 
 import pytest
 
@@ -10,6 +12,7 @@ from tests.support.monitoring import Watched
 from turnwheel import NotFoundError, OverloadedError, UnavailableError
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.plumbing.local.redis import LocalRedis
+from turnwheel_worker.store.archive.database import Database
 from turnwheel_worker.testing import Call, Reply
 
 
@@ -81,3 +84,22 @@ def test_turns_that_wait_for_a_silent_database_take_no_slot_from_others(postgres
         assert fleet.submit("Go.", ["ok"]).wait(10).text == "ok"
     waiting.result(timeout=30)
     assert fleet.model.requests[-1].prompts == ["One.", "Two."]
+
+
+def test_the_writers_of_many_partitions_leave_connections_for_readers(postgres, unattended):
+    report, archive, partitions = unattended.submit("Go.").cancel(), unattended.archive, 16
+    archive.settle()
+    url, began = unattended.environ["TURNWHEEL_ARCHIVE_URL"], threading.Barrier(partitions + 1)
+
+    def write():
+        began.wait()
+        archive.own.eraser.expire_some()
+
+    with closing(Database(url, unattended.prefix)) as other, ThreadPoolExecutor(partitions) as threads:
+        with other.transaction("alone"):
+            writers = [threads.submit(write) for _ in range(partitions)]
+            began.wait()
+            until(lambda: len(archive.sql("SELECT 1 FROM pg_locks WHERE NOT granted")) >= 6)
+            assert unattended.client.turn(report.id).report() == report
+        for writer in writers:
+            writer.result()

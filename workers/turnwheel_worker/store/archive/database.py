@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from turnwheel.errors import ConfigurationError, UnavailableError
 from turnwheel.plumbing.jsontext import JsonObject
-from turnwheel_worker.store.archive.dialects import Access, dialect_for
+from turnwheel_worker.store.archive.dialects import CONNECTIONS, Access, dialect_for
 
 log = logging.getLogger("turnwheel.worker")
 
@@ -57,6 +57,8 @@ class Database:
         self._prefix = prefix
         self._is_open, self._opening = False, threading.Lock()
         self._answered_at: float | None = None
+        #: Each partition has a writer, and callers must be able to read while all of those wait.
+        self._writers = threading.Semaphore(CONNECTIONS // 2)
 
     @property
     def is_up(self) -> bool:
@@ -109,7 +111,7 @@ class Database:
     def transaction(self, access: Access) -> Iterator[sa.Connection]:
         if not self._is_open:
             self.open()
-        with self._transaction(access) as connection:
+        with nullcontext() if access == "reading" else self._writers, self._transaction(access) as connection:
             if access != "reading":
                 self._identify(connection)
             yield connection

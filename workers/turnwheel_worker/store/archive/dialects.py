@@ -18,7 +18,7 @@ Access: TypeAlias = Literal["reading", "writing", "alone"]
 
 #: For how many seconds a frozen worker may hold its locks, and others wait for them.
 _PATIENCE = 20
-_CONNECTIONS = 12
+CONNECTIONS = 12
 _ERRORS = (sa.exc.DBAPIError, sa.exc.TimeoutError)
 
 
@@ -54,13 +54,19 @@ class Sqlite:
 class Postgres:
     #: Any number that nothing else in the database is likely to lock.
     _LOCK = 0x7475726E7768
+    _LOCK_TIMED_OUT = "55P03"
     #: Compiling a query, or starting processes for it, takes longer than any of ours.
     _SETTINGS = (
         "SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0; "
         f"SET LOCAL idle_in_transaction_session_timeout = '{_PATIENCE}s'"
     )
-    #: No timeout ends a COPY whose worker's machine is lost, and its locks would stay for hours.
-    _PROBES = "SET LOCAL tcp_keepalives_idle = 10; SET LOCAL tcp_keepalives_interval = 2; "
+    #: Or a COPY whose worker's machine is lost would keep its batch locked for hours.
+    _PROBES = "SET LOCAL tcp_keepalives_idle = 10; SET LOCAL tcp_keepalives_interval = 2"
+    #: What is committed leaves Redis next. Any other value of the setting is at least as safe.
+    _DURABLY = (
+        "SELECT set_config('synchronous_commit', 'on', true) "
+        "WHERE current_setting('synchronous_commit') = 'off'"
+    )
     #: The types of the schema, as COPY names them.
     _TYPES = {"BIGINT": "int8", "TIMESTAMP": "timestamptz", "BOOLEAN": "bool"}  # noqa: RUF012
 
@@ -87,22 +93,41 @@ class Postgres:
         )
 
     def begin(self, connection: sa.Connection, access: Access) -> None:
-        statement = {
-            "reading": "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
-            "writing": f"SELECT pg_advisory_xact_lock_shared({self._LOCK})",
-            "alone": f"SELECT pg_advisory_xact_lock({self._LOCK})",
-        }[access]
-        probes = "" if access == "reading" else self._PROBES
-        connection.exec_driver_sql(f"{self._SETTINGS}; {probes}{statement}")
+        if access == "reading":
+            connection.exec_driver_sql(
+                f"{self._SETTINGS}; SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+            )
+            return
+        take = "pg_advisory_xact_lock" if access == "alone" else "pg_advisory_xact_lock_shared"
+        while True:
+            try:
+                connection.exec_driver_sql(
+                    f"{self._SETTINGS}; {self._PROBES}; {self._DURABLY}; "
+                    f"SET LOCAL lock_timeout = '{_PATIENCE}s'; SELECT {take}({self._LOCK}); "
+                    "SET LOCAL lock_timeout TO DEFAULT"
+                )
+                return
+            except sa.exc.OperationalError as error:
+                if getattr(error.orig, "sqlstate", None) != self._LOCK_TIMED_OUT:
+                    raise
+            connection.exec_driver_sql("ROLLBACK AND CHAIN")
+            self._end_frozen_holders(connection)
+
+    def _end_frozen_holders(self, connection: sa.Connection) -> None:
+        """No timeout ends a COPY that waits for its worker. Redis still has all that it was copying."""
+        connection.exec_driver_sql(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid) "
+            f"WHERE locktype = 'advisory' AND (classid::int8 << 32 | objid::int8) = {self._LOCK} AND granted "
+            "AND datname = current_database() AND wait_event_type = 'Client' "
+            f"AND state_change < clock_timestamp() - interval '{_PATIENCE}s'"
+        )
 
     def lock(self, connection: sa.Connection, names: Sequence[str]) -> set[str]:
         query = "SELECT n FROM unnest(%s::text[]) n WHERE pg_try_advisory_xact_lock(hashtextextended(n, 0))"
         return set(connection.exec_driver_sql(query, (list(names),)).scalars())
 
     def unsafe_settings(self, connection: sa.Connection) -> list[str]:
-        query = (
-            "SELECT name FROM pg_settings WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off'"
-        )
+        query = "SELECT name FROM pg_settings WHERE name = 'fsync' AND setting = 'off'"
         return list(connection.exec_driver_sql(query).scalars())
 
     def insert(self, connection: sa.Connection, table: sa.Table, rows: Sequence[JsonObject]) -> None:
@@ -119,7 +144,7 @@ class Postgres:
 def _engine(url: sa.URL, **options: Any) -> sa.Engine:
     # Errors would otherwise quote what users said.
     return sa.create_engine(
-        url, hide_parameters=True, pool_size=2, max_overflow=_CONNECTIONS - 2, pool_timeout=4, **options
+        url, hide_parameters=True, pool_size=2, max_overflow=CONNECTIONS - 2, pool_timeout=4, **options
     )
 
 
