@@ -1,14 +1,17 @@
 """Deletions and retention reach the archive, and nothing brings back what they removed."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from tests.archive.scenes import APP, Interrupted, cut_off, delegating, finished, new_tenant
-from turnwheel import ConflictError, NotFoundError
+from turnwheel import ConflictError, NotFoundError, UnavailableError
 from turnwheel.store.chores import do_batch
+from turnwheel.store.scripts import Script
 from turnwheel_worker.core.settings import WorkerSettings
 from turnwheel_worker.plumbing.local.process import until
+from turnwheel_worker.store.archive import dialects
 from turnwheel_worker.store.archive.archive import Archive
 from turnwheel_worker.store.scripts import worker_script
 from turnwheel_worker.testing import Call
@@ -95,6 +98,56 @@ def test_a_copy_that_was_read_before_a_deletion_does_not_outlive_it(office):
 
         Archive(office.archive.database, Interrupted(office.archive, "jobs", delete)).mover.move_some()
     assert (rows_of(office, turn.id), office.archive.keys_with(turn.id)) == (set(), [])
+
+
+def test_a_sub_agents_history_is_not_copied_while_its_session_is_being_deleted(fleet):
+    worker = fleet.start_worker(APP)
+    root = finished(fleet, script=delegating(), agent="manager", session="s")
+    [child] = root.children()
+    worker.stop()
+    link = fleet.archive.link
+    # So many earlier turns that the deletion takes several batches to come to this one.
+    link.command(
+        "ZADD", link.keys.members + root.id, *(each for n in range(5000) for each in (n, f"turn_{n}"))
+    )
+    assert link.run(Script("delete_session", durable=True), session="s", scope=root.id)
+    assert fleet.archive.own.eraser.erase_some()
+    fleet.archive.make_due()
+    fleet.archive.own.mover.move_some()
+    while do_batch(link):
+        pass
+    assert (rows_of(fleet, root.id, child.id), fleet.archive.keys_with(root.id, child.id)) == (set(), [])
+
+
+def test_a_worker_that_freezes_while_it_sends_rows_does_not_hold_up_an_erasure(
+    postgres, unattended, monkeypatch
+):
+    archive, frozen, woken = unattended.archive, threading.Event(), threading.Event()
+    doomed = unattended.submit("Go.", session="s").cancel()
+    archive.settle()
+    copied = unattended.submit("Go.", session="s").cancel()
+    archive.make_due()
+
+    class Freezing(list):
+        def __iter__(self):
+            frozen.set()
+            woken.wait()
+            return super().__iter__()
+
+    insert = archive.database.insert
+    monkeypatch.setattr(archive.database, "insert", lambda *where: insert(*where[:2], Freezing(where[2])))
+    monkeypatch.setattr(dialects, "_PATIENCE", 1)
+    with ThreadPoolExecutor() as threads:
+        try:
+            moving = threads.submit(archive.own.mover.move_some)
+            assert frozen.wait(30)
+            assert threads.submit(unattended.client.delete_session, "s").result(15)
+            assert rows_of(unattended, doomed.id) == set()
+        finally:
+            woken.set()
+        with pytest.raises(UnavailableError):
+            moving.result()
+    assert rows_of(unattended, copied.id) == set()
 
 
 @pytest.mark.parametrize("meanwhile", ["deleted", "changed"])

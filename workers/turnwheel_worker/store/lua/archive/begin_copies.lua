@@ -36,6 +36,9 @@ local function describe_scope(scope)
   local stored, restored = unpack(call('HMGET', key.resting .. scope, 'about', 'restored'))
   local about = stored and cjson.decode(stored)
   if not about or records.is_being_deleted(about.tenant) then return nil end
+  -- A sub-agent's outlasts the deletion of its session until the chore comes to its turn.
+  local first_turn = records.turn(scope)
+  if first_turn and records.is_deleted(first_turn.state) then return nil end
   local stub = archive.scope_stub(scope)
   about.missing, about.restored = stub and stub.missing, tonumber(restored)
   about.length = (about.missing or 0) + call('LLEN', key.transcript .. scope)

@@ -2,6 +2,7 @@
 -- that the deletion could not find by a name. Replies with how many of `args.subjects` it has dealt with.
 local budget = require('budget')
 local records = require('records')
+local replicas = require('replicas')
 local saving = require('saving')
 local sessions = require('sessions')
 local turns = require('turns')
@@ -27,4 +28,6 @@ repeat
   budget.charge(1)
 until count == #args.subjects or budget.is_spent()
 saving.save()
+-- Even if nothing was left here: the rows go next, so a failover must not undo the deletion.
+replicas.cover_original()
 return count
