@@ -1,22 +1,23 @@
 """What stays in Redis although it is due."""
 
-import time
+import math
 from contextlib import closing, suppress
 
 import pytest
 
 from tests.archive.scenes import APP, Interrupted, cut_off, delegating, finished
 from tests.support.features import new_session, waiting
-from turnwheel import UnavailableError
+from turnwheel import TurnwheelError, UnavailableError
 from turnwheel.settings import Settings
-from turnwheel.store.chores import do_batch
 from turnwheel.store.partition import Partition
-from turnwheel_worker.core.settings import WorkerSettings
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.store.archive import rows
 from turnwheel_worker.store.archive.archive import Archive
+from turnwheel_worker.store.overview import Overview
 from turnwheel_worker.store.scripts import worker_script
 from turnwheel_worker.testing import Call, Reply
+
+HOUR = 3600
 
 
 def try_moving(fleet, *ids):
@@ -89,25 +90,72 @@ def test_what_changes_while_it_is_being_copied_stays(office):
     until(lambda: turn.receipt(call.id).late_result)
 
 
-def test_a_turn_that_cannot_be_copied_holds_up_no_other(fleet, monkeypatch):
-    fleet.archive.own.join(WorkerSettings(archive_url="-").policy(replacing=True))
-    bad, *others = (fleet.submit("Go.").cancel() for _ in range(3))
-    while do_batch(fleet.archive.link):
-        pass
-    call_rows = rows.call_rows
-    monkeypatch.setattr(
-        rows, "call_rows", lambda turn, *rest: call_rows(turn, *rest) if turn["id"] != bad.id else {}[0]
-    )
-    fleet.archive.make_due()
-    with pytest.raises(KeyError):
-        fleet.archive.own.mover.move_some()
-    for _ in range(6):
-        with suppress(KeyError):
-            fleet.archive.own.mover.move_some()
-    assert set(fleet.archive.sql("SELECT id FROM turnwheel_turns")) == {(each.id,) for each in others}
-    assert "turn" in fleet.archive.keys_with(bad.id)
+def let_an_hour_pass(fleet):
     link = fleet.archive.link
-    assert float(link.command("ZSCORE", link.keys.archivable, f"turn {bad.id}")) > time.time() * 1000
+    for name in link.command("KEYS", f"{link.keys.archivable}*"):
+        members = link.command("ZRANGE", name, 0, -1, "WITHSCORES")
+        for subject, score in zip(members[::2], map(float, members[1::2]), strict=True):
+            # A lease's score is its end, negated.
+            link.command("ZINCRBY", name, -math.copysign(HOUR * 1000, score), subject)
+
+
+def is_far_behind(fleet):
+    return Overview(fleet.archive.link).snapshot().archive.overdue_seconds > 300
+
+
+@pytest.mark.parametrize("where", ["in a script", "in the worker"])
+def test_a_turn_that_cannot_be_copied_holds_up_no_other_and_counts_as_overdue(
+    unattended, monkeypatch, caplog, where
+):
+    archive, link = unattended.archive, unattended.archive.link
+    bad, *others = (unattended.submit("Go.").cancel() for _ in range(3))
+    events, call_rows = link.keys.events + bad.id, rows.call_rows
+    link.command("COPY", events, f"{events}:intact")
+    if where == "in a script":
+        link.command("SET", events, "no stream")
+    else:
+        monkeypatch.setattr(
+            rows, "call_rows", lambda turn, *rest: call_rows(turn, *rest) if turn["id"] != bad.id else {}[0]
+        )
+
+    def try_for_a_while():
+        let_an_hour_pass(unattended)
+        for _ in range(10):
+            with suppress(KeyError, TurnwheelError):
+                archive.own.mover.move_some()
+
+    try_for_a_while()
+    assert set(archive.sql("SELECT id FROM turnwheel_turns")) == {(each.id,) for each in others}
+    assert "turn" in archive.keys_with(bad.id)
+    assert bad.id in caplog.text
+    assert not is_far_behind(unattended)
+    try_for_a_while()
+    assert is_far_behind(unattended)
+
+    monkeypatch.undo()
+    link.command("RENAME", f"{events}:intact", events)
+    try_for_a_while()
+    assert (archive.count("turns"), is_far_behind(unattended)) == (3, False)
+
+
+def test_a_turn_whose_every_lease_lapses_counts_as_overdue_until_it_is_deleted(unattended):
+    unattended.submit("Go.", session="s").cancel()
+    for _ in range(3):
+        let_an_hour_pass(unattended)
+        assert unattended.archive.link.run(worker_script("archive/lease"), most=10, takes=True)[1]
+    assert is_far_behind(unattended)
+    unattended.client.delete_session("s")
+    let_an_hour_pass(unattended)
+    for _ in range(3):
+        unattended.archive.own.mover.move_some()
+    assert not is_far_behind(unattended)
+
+
+def test_a_commit_is_waited_for_although_the_database_is_set_not_to(postgres, fleet):
+    [(name,)] = fleet.archive.sql("SELECT current_database()")
+    fleet.archive.sql(f"ALTER DATABASE {name} SET synchronous_commit = off")
+    with fleet.archive.database.transaction("writing") as connection:
+        assert connection.exec_driver_sql("SHOW synchronous_commit").scalar() == "on"
 
 
 def test_a_lost_workers_batch_is_taken_up_when_its_lease_is_over(office):

@@ -71,6 +71,7 @@ class Keys:
 
     # Only with an archive; see archive.lua.
     archivable: str = "archivable"  # sorted set: "turn ID" or "scope ID" by how long it has been at rest
+    retried: str = "archivable-retried"  # sorted set: those whose copying failed, by their first retry
     resting: str = "resting:"  # hash: what a scope is `about`, and its ended turns that are still here
     archived: str = "archived:"  # a scope's stub
     settled: str = "settled:"  # set: an archived turn's calls that forks need not guard against; expires

@@ -66,7 +66,7 @@ class ArchiveState:
     backlog: int
     #: Deletions that have yet to reach the database.
     erasures: int
-    #: For how long the oldest of either has been due.
+    #: For how long the oldest of either has been due. Failing again and again does not reset it.
     overdue_seconds: float
 
 

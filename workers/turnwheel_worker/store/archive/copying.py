@@ -1,5 +1,6 @@
 """Moving a batch of turns and scopes: copied under locks, committed, and only then taken out of Redis."""
 
+import logging
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -7,13 +8,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from turnwheel.errors import TurnwheelError
+from turnwheel.errors import ConfigurationError, UnavailableError
 from turnwheel.plumbing.jsontext import JsonObject, loads
 from turnwheel.store.link import Link
 from turnwheel_worker.store.archive import facets, parts, rows
 from turnwheel_worker.store.archive.database import Database
 from turnwheel_worker.store.archive.erasing import delete_turns
 from turnwheel_worker.store.scripts import worker_script
+
+log = logging.getLogger("turnwheel.worker")
 
 _LEASE = worker_script("archive/lease", reads_info=True)
 _RELEASE = worker_script("archive/release")
@@ -57,11 +60,13 @@ class Mover:
             self._link.run(_RELEASE, stamp=stamp, leased=found)
             return True
         except Exception as error:
-            is_outage = isinstance(error, TurnwheelError)
+            is_outage = isinstance(error, UnavailableError | ConfigurationError)
             if found:
                 # One that fails by itself is put off, and so holds up no other.
                 is_at_fault = not is_outage and len(subjects) == 1
-                if not is_at_fault:
+                if is_at_fault:
+                    log.error("The %s could not be archived, and will be tried again.", subjects[0])
+                else:
                     self._suspects = 0 if is_outage else len(subjects)
                 self._link.run(_RELEASE, stamp=stamp, leased=found, puts_off=is_at_fault)
             raise

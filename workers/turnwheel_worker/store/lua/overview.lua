@@ -46,7 +46,8 @@ for _, status in ipairs({'queued', 'running', 'waiting'}) do turns[status] = cal
 local used_memory, most_memory = memory.measure()
 return encode({
   workers = live_workers(), queues = backlogs, turns = turns, webhooks = call('ZCARD', key.outbox),
-  unarchived = call('ZCARD', key.archivable), unarchived_age = age_of_first(key.archivable),
+  unarchived = call('ZCARD', key.archivable),
+  unarchived_age = math.max(age_of_first(key.archivable), age_of_first(key.retried)),
   erasures = call('ZCARD', key.erasures), erasure_age = age_of_first(key.erasures),
   blocked = as_table(key.blocked), meta = as_table(key.meta), rates = as_table(key.rates),
   used_memory = used_memory, most_memory = most_memory, reserved_memory = memory.reserved(),

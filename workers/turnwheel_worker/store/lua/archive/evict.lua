@@ -93,6 +93,7 @@ for count, copied in ipairs(args.copied) do
   local kind, id = copied.subject:match('^(%S+) (%S+)$')
   if leases.holds(copied.subject) then
     local since = (kind == 'turn' and evict_turn or evict_scope)(id, copied)
+    call('ZREM', key.retried, copied.subject)
     if since then
       local delay = math.min(math.max(math.floor((now - since) / 2), SHORTEST_POSTPONEMENT), LONGEST_POSTPONEMENT)
       archive.line_up(kind, id, now + delay)

@@ -9,12 +9,18 @@ local GATHERING_TIME = 2000
 -- Few, since their batch may have been too large to copy in time.
 local MOST_LAPSED = 10
 
+-- It may have been deleted, or be in use again.
+for _, subject in ipairs(call('ZRANGE', key.retried, 0, MOST_LAPSED)) do
+  if not call('ZSCORE', key.archivable, subject) then call('ZREM', key.retried, subject) end
+end
+
 local wait, is_new = unpack(call('HMGET', key.meta, 'archive_after', 'archive_is_new'))
 wait = tonumber(wait or 0)
 local used, limit = memory.measure()
 if limit > 0 and used + memory.reserved() > limit * HURRY_FROM then wait = math.min(wait, HURRIED_WAIT) end
 local most_lapsed = math.min(args.most, MOST_LAPSED)
 local due = call('ZRANGE', key.archivable, -now, '(0', 'BYSCORE', 'LIMIT', 0, most_lapsed, 'WITHSCORES')
+for position = 1, #due, 2 do call('ZADD', key.retried, 'NX', now, due[position]) end
 -- Until the first scan is over, a scope does not know all the turns that it must stay for.
 if #due == 0 and not is_new then
   due = call('ZRANGE', key.archivable, 0, now - wait, 'BYSCORE', 'LIMIT', 0, args.most, 'WITHSCORES')
