@@ -9,11 +9,14 @@ from pprint import pformat
 from tests.chaos import records
 from tests.chaos.checks import effects, spend, tenants, turns
 from tests.chaos.features import Tally
-from tests.chaos.patience import PATIENCE_SECONDS, persist
+from tests.chaos.patience import persist
 from tests.chaos.plans import OPERATOR, TENANTS
 from turnwheel import Usage
 from turnwheel.errors import NotFoundError
 from turnwheel_worker.plumbing.local.process import until
+
+#: A row of faults can keep the database down or locked for minutes, and then leases have to lapse.
+_ARCHIVING_SECONDS = 400
 
 
 class Audit:
@@ -67,7 +70,7 @@ class Audit:
         if told and rig.archive:
             until(
                 lambda: persist(rig.is_archived, sighting.turn.id) or time.sleep(0.25),
-                PATIENCE_SECONDS,
+                _ARCHIVING_SECONDS,
                 f"{sighting.turn.id} to be archived",
             )
             visit.features.append("turns read whole from the archive")
