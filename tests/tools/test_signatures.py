@@ -6,6 +6,7 @@ import importlib.util
 import math
 import sys
 from dataclasses import dataclass
+from datetime import date, datetime
 from typing import Annotated, Generic, NotRequired, Optional, Required, TypedDict, TypeVar, Unpack
 
 import pytest
@@ -13,6 +14,7 @@ from pydantic import BaseModel, Field
 from typing_extensions import Doc
 
 from turnwheel.errors import ConfigurationError
+from turnwheel.schemas.arguments import Arguments
 from turnwheel_worker.tools import ToolContext, ToolError, tool
 
 CTX = ToolContext("receipt-1", "turn-1", deps="pool")
@@ -252,3 +254,20 @@ def test_a_call_is_the_same_with_an_empty_default_spelled_out():
     essence = refund.spec.arguments.essence
     assert essence({"order": {"id": 1, "notes": {}}, "tags": []}) == essence({"order": {"id": 1}})
     assert essence({"order": {"id": 1}, "tags": ["late"]}) != essence({"order": {"id": 1}})
+
+
+@pytest.mark.parametrize("number", ["20300102", "2030", "20300102093000", "0", "-1.5"])
+def test_a_number_is_not_taken_for_a_moment_of_1970(number):
+    class Visit(BaseModel):
+        at: list[datetime | None]
+
+    @tool
+    def book(visit: Visit, day: date | None = None, code: str | datetime = "") -> list[str]:
+        return [visit.at[0].isoformat(), code]
+
+    for input in ({"visit": {"at": [number]}}, {"visit": {"at": ["2030-01-02"]}, "day": number}):
+        with pytest.raises(ToolError, match=f"{number} is not a date"):
+            book.invoke(input, CTX)
+    unix_time = {"visit": {"at": ["1893576600"]}, "code": number}
+    assert book.invoke(unix_time, CTX) == ["2030-01-02T09:30:00+00:00", number]
+    assert Arguments({"type": "string", "format": "date-time"}, is_output=True).mistake_in(number)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Context, Decimal
 from functools import cached_property
@@ -12,7 +12,7 @@ from typing import Any
 from turnwheel.plumbing.jsontext import JsonObject
 from turnwheel.schemas.drafts import modernized
 from turnwheel.schemas.fields import plain_json
-from turnwheel.schemas.formats import usual_spelling
+from turnwheel.schemas.formats import usual_spelling, would_be_misread
 from turnwheel.schemas.jsonvalues import identity, integer_of
 from turnwheel.schemas.shapes import Shape, Shapes
 from turnwheel.schemas.spellings import exact_number, other_readings
@@ -85,6 +85,10 @@ class Arguments:
             return value if self._is_plain(value) else _essence(value, self._shapes)
         except RecursionError:
             return value
+
+    def misread_date(self, value: Any) -> str | None:
+        """A text in the value that Pydantic would read as quite another date than was meant."""
+        return next(_misread_dates(value, self._shapes), None)
 
     def _value(self, value: Any, shapes: Sequence[Shape]) -> Any:
         """Gives the very same object if there is nothing to change."""
@@ -203,6 +207,20 @@ def _essence(value: Any, shapes: Sequence[Shape]) -> Any:
     if isinstance(value, str):
         return _plainest(value, fitting, shapes)
     return integer_of(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _misread_dates(value: Any, shapes: Sequence[Shape]) -> Iterator[str]:
+    fitting = _taking(value, shapes)
+    if isinstance(value, dict):
+        for name, member in value.items():
+            yield from _misread_dates(member, _members_named(_likeliest(value, fitting), name))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _misread_dates(item, _items(fitting, index))
+    elif isinstance(value, str) and {would_be_misread(each.get("format"), value) for each in fitting} == {
+        True
+    }:
+        yield value
 
 
 def _is_default(member: Any, shapes: Sequence[Shape]) -> bool:

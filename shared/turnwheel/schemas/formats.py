@@ -4,6 +4,7 @@ import ipaddress
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from pydantic_core import SchemaValidator, core_schema, to_jsonable_python
@@ -11,7 +12,8 @@ from pydantic_core import SchemaValidator, core_schema, to_jsonable_python
 from turnwheel.plumbing.jsontext import dumps
 
 _UUIDS: tuple[Any, ...] = (1, 3, 4, 5, 6, 7, 8)
-
+#: Any number but a Unix time of this century, in seconds or milliseconds.
+_NO_TIMESTAMP = re.compile(r"[+-]?(?!(?:[0-9]{10}|[0-9]{13})(?![0-9]))[0-9]+(?:\.[0-9]*)?")
 
 _VALIDATORS = {
     name: SchemaValidator(schema)
@@ -37,8 +39,15 @@ def usual_spelling(format: str, text: str) -> str:
     )
 
 
-def _strictly(validator: SchemaValidator) -> Callable[[str], object]:
-    return lambda text: validator.validate_json(dumps(text), strict=True)
+def would_be_misread(format: str | None, text: str) -> bool:
+    """Pydantic takes "20270102" or "2027" for the seconds since 1970."""
+    return format in ("date", "date-time") and bool(_NO_TIMESTAMP.fullmatch(text))
+
+
+def _strictly(format: str, text: str) -> object:
+    if would_be_misread(format, text):
+        raise ValueError(text)
+    return _VALIDATORS[format].validate_json(dumps(text), strict=True)
 
 
 def _email(text: str) -> str:
@@ -49,7 +58,7 @@ def _email(text: str) -> str:
 
 #: Each gives the value that a text stands for, or raises `ValueError`.
 FORMATS: dict[str, Callable[[str], object]] = {
-    **{name: _strictly(validator) for name, validator in _VALIDATORS.items()},
+    **{name: partial(_strictly, name) for name in _VALIDATORS},
     "email": _email,
     "ipv4": ipaddress.IPv4Address,
     "ipv6": ipaddress.IPv6Address,

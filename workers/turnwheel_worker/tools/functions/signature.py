@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails, SchemaError
 from typing_extensions import TypedDict  # Pydantic refuses the one in `typing` before Python 3.12.
 
 from turnwheel.plumbing.jsontext import JsonObject, dumps
+from turnwheel.schemas.arguments import Arguments
 from turnwheel.transcript import prose
 from turnwheel_worker.tools.base import ToolContext, ToolError
 from turnwheel_worker.tools.functions.descriptions import documented_parameters
@@ -70,7 +71,9 @@ class Signature:
         if self._parameters.further is not None:
             own = _keyword_names(definition.function) | definition.fixed
             self._withheld = own - self.parameters.get("properties", {}).keys()
-        self.takes_decimals = _has_decimal(adapter.core_schema)
+        self.takes_decimals = _has_type(adapter.core_schema, "decimal")
+        takes_dates = _has_type(adapter.core_schema, "date", "datetime")
+        self._dated = Arguments(self.parameters) if takes_dates else None
         try:
             self.returns = result_schema(hints.evaluated(signature.return_annotation))
         except (NameError, AttributeError, TypeError):  # A hint that only a type checker can read.
@@ -96,6 +99,8 @@ class Signature:
     def _validate(self, input: JsonObject) -> dict[str, Any]:
         if self._withheld and (forged := self._withheld.intersection(input)):
             raise _Mistake(f"{min(forged)}: Unknown argument")
+        if self._dated and (number := self._dated.misread_date(input)):
+            raise _Mistake(f"{number[:_MISTAKE_LENGTH]} is not a date; begin one with YYYY-MM-DD")
         try:
             # As JSON text, so that strict models too take dates, enums and tuples in their JSON form.
             return self._validator.validate_json(dumps(input))  # type: ignore[no-any-return]
@@ -123,10 +128,10 @@ def _keyword_names(function: Any) -> set[str]:
     return {each.name for each in listed if each.kind is not each.VAR_KEYWORD}
 
 
-def _has_decimal(schema: Any) -> bool:
+def _has_type(schema: Any, *types: str) -> bool:
     if isinstance(schema, dict):
-        return schema.get("type") == "decimal" or any(map(_has_decimal, schema.values()))
-    return isinstance(schema, list | tuple) and any(map(_has_decimal, schema))
+        return schema.get("type") in types or _has_type([*schema.values()], *types)
+    return isinstance(schema, list | tuple) and any(_has_type(each, *types) for each in schema)
 
 
 def _first_sentence(error: Exception) -> str:
