@@ -80,6 +80,13 @@ def test_an_approver_changes_the_input(jobs):
     assert (call.input, call.decision.input, call.decision.by) == ({"amount": 500}, {"amount": 200}, "ann")
 
 
+def test_only_the_very_same_input_is_no_edit(jobs):
+    for given, edit in (({"amount": 500}, None), ({"amount": 500, "currency": "EUR"},) * 2):
+        turn = submit_calls(jobs, pay(500))
+        turn.approve(waiting(turn)[0].id, input=given)
+        assert calls_of(turn)[0].decision.input == edit
+
+
 def test_the_model_hears_of_a_change_inside_a_cell(jobs):
     turn = submit_calls(jobs, cell("await tools.pay({amount: 500})"))
     turn.approve(waiting(turn)[0].id, input={"amount": 200})

@@ -12,6 +12,7 @@ from turnwheel.plumbing.jsontext import JsonObject, dumps, loads, well_formed
 from turnwheel.report import Receipt, StoredMedia, TurnReport
 from turnwheel.schemas.arguments import Arguments, fingerprint
 from turnwheel.schemas.fields import brief
+from turnwheel.schemas.jsonvalues import identity
 from turnwheel.store.archived import (
     AbsentError,
     ask_archive,
@@ -201,8 +202,9 @@ class TurnStore:
         input = arguments.read(input)
         if mistake := arguments.mistake_in(input):
             raise AdmissionError("invalid_value", "input", f"does not fit {call['name']}: {mistake}")
-        new, old = (fingerprint(call["name"], arguments.essence(each)) for each in (input, call["input"]))
-        return {} if new == old else {"input": dumps(input), "fingerprint": new}
+        if identity(input) == identity(call["input"]):
+            return {}
+        return {"input": dumps(input), "fingerprint": fingerprint(call["name"], arguments.essence(input))}
 
     def reconcile(
         self, turn_id: str, receipt_id: str, happened: bool, note: str | None, by: str | None
