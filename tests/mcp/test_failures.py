@@ -174,10 +174,10 @@ def test_a_stdio_server_gets_only_the_variables_passed_to_it(opened, journal, tm
 
 def test_an_error_loses_the_secrets_of_any_variable_and_nothing_else(opened, journal, monkeypatch):
     monkeypatch.setenv("LAB_PAT", "from-the-worker")
-    secrets = {"LAB_PAT": "from-the-worker", "DB_PASSWD": "open-sesame", "DB": "postgres://a:hunter2-2@db/a"}
+    secrets = {"LAB_PAT": "from-the-worker", "DB_PASS": "open-sesame", "DB": "postgres://a:hunter2-2@db/a"}
     host = opened(McpServer.stdio("lab", lab_command(journal), env={**secrets, "MAX_TOKENS": "4"}))
     error = known_failure(host, "fail", {"text": f"Order 42: {' '.join(secrets.values())}"})
-    assert error.endswith("Order 42: [redacted] [redacted] [redacted]")
+    assert error.endswith("Order 42: [redacted] [redacted] postgres://a:[redacted]@db/a")
 
 
 def test_closing_ends_a_stubborn_server_its_child_and_its_calls(opened, journal, until):

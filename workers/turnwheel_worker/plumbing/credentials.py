@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus, unquote
 
 REDACTED = "[redacted]"
@@ -66,8 +66,8 @@ _PATTERNS = (
 
 def redacted(text: str) -> str:
     """Without what URLs, connection strings and headers keep secret, or this process's secret variables."""
-    for secret in sorted(set(_own_secrets()), key=len, reverse=True):
-        text = text.replace(secret, REDACTED)
+    # Read each time, since a `.env` file or a lifespan may have added some.
+    text = without_secrets(text, secrets_in(os.environ))
     if len(text) > _LONGEST_TEXT:
         text = f"{text[:_LONGEST_TEXT]}..."
     for pattern in _PATTERNS:
@@ -79,9 +79,15 @@ def names_a_secret(column: str) -> bool:
     return bool(re.search(rf"{_SECRET_NAME}(?:_?(?:hash|digest|encrypted))?$", column, re.IGNORECASE))
 
 
-def _own_secrets() -> Iterator[str]:
-    """Read each time, since a `.env` file or a lifespan may have added some."""
-    for name, value in list(os.environ.items()):
+def without_secrets(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(set(secrets), key=len, reverse=True):
+        if len(secret) >= _SHORTEST_SECRET:
+            text = text.replace(secret, REDACTED)
+    return text
+
+
+def secrets_in(variables: Mapping[str, str]) -> Iterator[str]:
+    for name, value in list(variables.items()):
         # A password like "postgres" is hidden in its URL, but is too common a word to hide everywhere.
         found = [unquote(url[2]) for url in _URL_PASSWORD.finditer(value) if not url[2].isalpha()]
         if _SECRET_VARIABLE.search(name):

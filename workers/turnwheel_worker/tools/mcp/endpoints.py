@@ -2,17 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 from urllib.parse import urlsplit
 
 from turnwheel.errors import ConfigurationError
-from turnwheel_worker.plumbing.credentials import REDACTED, redacted
+from turnwheel_worker.plumbing.credentials import secrets_in, without_secrets
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_SECRET_VARIABLE = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 _VISIBLE_ASCII = re.compile(r"[!-~]+")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _HEADER_VALUE = re.compile(r"[ -~]+")
@@ -20,7 +19,6 @@ _TRANSPORT_HEADERS = re.compile(
     r"accept|content-(type|length)|transfer-encoding|last-event-id"
     r"|mcp-(session-id|protocol-version|method|name)"
 )
-_SHORTEST_KEY = 6
 
 
 class StdioEndpoint:
@@ -43,7 +41,7 @@ class StdioEndpoint:
         self.cwd = None if cwd is None else os.path.abspath(cwd)
 
     def redact(self, text: str) -> str:
-        return _without(text, (value for name, value in self.env.items() if _is_secret(name, value)))
+        return without_secrets(text, secrets_in(self.env))
 
 
 class HttpEndpoint:
@@ -74,7 +72,7 @@ class HttpEndpoint:
     def redact(self, text: str) -> str:
         # A server may quote a key without the scheme before it.
         keys = [part for value in self._headers.values() for part in (value, value.rpartition(" ")[2])]
-        return _without(text, [self._token, urlsplit(self.url).query, *keys])
+        return without_secrets(text, [self._token, urlsplit(self.url).query, *keys])
 
     @property
     def _token(self) -> str:
@@ -103,15 +101,3 @@ def _checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
 
 def _is_argument(value: object) -> bool:
     return isinstance(value, str | os.PathLike) and "\0" not in os.fsdecode(value)
-
-
-def _is_secret(name: str, value: str) -> bool:
-    setting = f"{name}={value}"
-    return bool(_SECRET_VARIABLE.search(name)) or redacted(setting) != setting
-
-
-def _without(text: str, secrets: Iterable[str]) -> str:
-    for secret in secrets:
-        if len(secret) >= _SHORTEST_KEY:  # A short value is no key, and hiding it would garble the message.
-            text = text.replace(secret, REDACTED)
-    return text
