@@ -3,6 +3,7 @@
 from base64 import b64encode
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 
 from turnwheel.catalog import Catalog
 from turnwheel.errors import NotFoundError
@@ -81,9 +82,13 @@ class _Files:
     def fetch(self, block: JsonObject) -> Media | None:
         with suppress(NotFoundError):
             file, name = self._store.media(self._turn_id, block["digest"]), f"sha256:{block['digest']}"
-            self._sizes[name] = len(b64encode(file.data))
-            return Media(file.media_type, file.data, shown_as=name)
+            return Media(file.media_type, file.data, shown_as=partial(self._note_size, name))
         return None
+
+    def _note_size(self, name: str, sent: bytes) -> str:
+        """An image may have been made smaller for its provider."""
+        self._sizes[name] = len(b64encode(sent))
+        return name
 
     def whole_size(self, body: bytes) -> int:
         """With the files in it."""

@@ -199,7 +199,7 @@ def portable_name(name: str) -> str:
 
 
 def base64(media: Media) -> str:
-    return media.shown_as or b64encode(media.data).decode()
+    return media.shown_as(media.data) if media.shown_as else b64encode(media.data).decode()
 
 
 def data_url(media: Media) -> str:

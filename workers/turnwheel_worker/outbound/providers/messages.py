@@ -1,5 +1,6 @@
 """The provider-neutral conversation that adapters render."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -12,8 +13,8 @@ class Media:
 
     media_type: str
     data: bytes
-    #: Rendered in place of the data, in a request that is only to be read.
-    shown_as: str | None = None
+    #: In a request that is only to be read, it is given the data, and gives what is rendered in its place.
+    shown_as: Callable[[bytes], str] | None = None
 
 
 @dataclass(frozen=True)
