@@ -27,7 +27,7 @@ local function approve()
   receipt.status = 'queued'
   if args.input then
     call('HSET', turn.key, records.field_of(turn, 'edited', receipt.id), payload(args.input))
-    receipt.edited, receipt.edited_fingerprint = true, receipt.fingerprint and args.fingerprint
+    receipt.edited, receipt.other_fingerprint = true, receipt.fingerprint and args.fingerprint
   end
   queues.send(turn, receipt)
 end

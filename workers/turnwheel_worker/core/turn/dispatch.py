@@ -124,7 +124,7 @@ def _fingerprints(spec: ToolSpec, input: JsonObject, written: JsonObject) -> Jso
     found = {"fingerprint": fingerprint(spec.name, essence)}
     if essence != written:
         # An essence depends on the schema, which a deploy may change between a call and its repeat.
-        found["edited_fingerprint"] = fingerprint(spec.name, _ANY_ARGUMENTS.essence(written))
+        found["other_fingerprint"] = fingerprint(spec.name, _ANY_ARGUMENTS.essence(written))
     return found
 
 

@@ -8,11 +8,13 @@ local origins = require('origins')
 local records = require('records')
 local spend = require('spend')
 
+-- Whether each scope that this script has asked about has a guard at all. Few do.
+local is_guarded = {}
 local unknowns = {}
 
--- The call as the model made it and, if an approver changed its input, as it ran.
+-- The call as the model meant it, and either as an approver changed it or as the model spelled it.
 local function fingerprints(receipt)
-  return {receipt.fingerprint, receipt.edited_fingerprint}
+  return {receipt.fingerprint, receipt.other_fingerprint}
 end
 
 local function calls_like(scope, fingerprint)
@@ -25,6 +27,7 @@ function unknowns.era(scope)
 end
 
 function unknowns.guard(scope, receipt)
+  is_guarded[scope] = true
   for _, fingerprint in ipairs(fingerprints(receipt)) do
     local calls = calls_like(scope, fingerprint)
     calls[receipt.id] = unknowns.era(scope) or 0
@@ -91,6 +94,8 @@ end
 function unknowns.is_repeated_by(turn, receipt)
   if not receipt.fingerprint then return false end
   local root = spend.root_of(turn).state
+  if is_guarded[root.scope] == nil then is_guarded[root.scope] = call('EXISTS', key.unknown .. root.scope) == 1 end
+  if not is_guarded[root.scope] then return false end
   for _, fingerprint in ipairs(fingerprints(receipt)) do
     for receipt_id, era in pairs(calls_like(root.scope, fingerprint)) do
       if era >= (root.era or 0) and not is_settled(receipt_id) then return true end

@@ -23,6 +23,7 @@ local ABANDONING_TIME = 100
 local DELETION_PAUSE = 5000
 -- The worker that put it off sends it on sooner, unless that dies or the archive is down.
 local RESTORING_TIME = 1000
+local is_watched
 local claims = {}
 
 -- A round's time is fixed by its first claim, so that every attempt and every replay sees the same one.
@@ -60,7 +61,7 @@ local function take(turn, receipt, token)
   if is_being_screened(receipt) then receipt.started = nil end
   call('SADD', key.claims .. args.worker, receipt.id .. ' ' .. token)
   -- A worker that was taken for dead is watched again from its next claim.
-  call('ZADD', key.workers, 'NX', now, args.worker)
+  is_watched = is_watched or call('ZADD', key.workers, 'NX', now, args.worker)
   if not turn.state.started then turns.start(turn, receipt) end
   if receipt.kind == 'cell' then start_round(turn, receipt) end
   if receipt.kind == 'step' then
