@@ -3,6 +3,7 @@
 A response's first delta goes at once, or soon in a turn that has had no reader. The store replies whether
 anyone is reading. If so, the rest follow as they are read from the provider. If not, they are held back until
 a reader comes, and otherwise sent now and then, so that a cancel or a crash leaves most of what was said.
+Those that arrive with the response's end go with its commit.
 """
 
 import math
@@ -23,8 +24,7 @@ from turnwheel_worker.outbound.providers import DeltaKind
 from turnwheel_worker.store.grants import Delta, Streamed
 from turnwheel_worker.store.work import WorkStore
 
-#: Time for the other streams of the same tick to join a batch, and for a response that arrives whole to be
-#: committed with its deltas.
+#: Time for the other streams of the same tick to join a batch.
 _GATHER_SECONDS = 0.001
 #: A stream starts a batch no more often than this, though it may join another's.
 _LEAST_GAP_SECONDS = 0.06
@@ -52,6 +52,7 @@ class DeltaStream:
         self.first_at: float | None = None
         #: Until the store says otherwise.
         self.is_followed = is_followed
+        self.is_ending = False
         self._flusher = flusher
         self._runs: list[_Run] = []
         self._size = self._stored = 0
@@ -68,7 +69,7 @@ class DeltaStream:
     def begin(self, reported: Callable[[], Usage]) -> None:
         self.estimate.reported, self._has_begun = reported, True
         # The first delta often follows closely, and then takes the estimate along.
-        self._flusher.send(self, _LEAST_GAP_SECONDS if self.is_followed else _FIRST_UNREAD_SECONDS)
+        self._send(_LEAST_GAP_SECONDS if self.is_followed else _FIRST_UNREAD_SECONDS)
 
     def add(self, kind: DeltaKind, text: str) -> None:
         self.estimate.characters += len(text)
@@ -83,11 +84,9 @@ class DeltaStream:
             self._size += len(escaped)
         if self.first_at is None:
             self.first_at = time.monotonic()
-            self._flusher.send(self, _GATHER_SECONDS if self.is_followed else _FIRST_UNREAD_SECONDS)
+            self._send(_GATHER_SECONDS if self.is_followed else _FIRST_UNREAD_SECONDS)
         elif self.is_followed:
-            self._flusher.send(
-                self, max(self._sent_at + _LEAST_GAP_SECONDS - time.monotonic(), _GATHER_SECONDS)
-            )
+            self._send(max(self._sent_at + _LEAST_GAP_SECONDS - time.monotonic(), _GATHER_SECONDS))
         else:
             self._flusher.hold(self)
 
@@ -113,6 +112,10 @@ class DeltaStream:
             self._flusher.inbox.open()
         elif not was_followed and self.unsent_bytes:
             self._wake()
+
+    def _send(self, within: float) -> None:
+        if not self.is_ending:
+            self._flusher.send(self, within)
 
     def _wake(self) -> None:
         if self._has_begun:

@@ -23,6 +23,8 @@ class Listener(Protocol):
 
     #: Whether someone is waiting for each delta. If not, they come in larger pieces.
     is_followed: bool
+    #: Set while it is told the last of a response.
+    is_ending: bool
 
     def begin(self, reported: Callable[[], Usage]) -> None:
         """The model has begun to answer. `reported` gives the usage that the provider has stated so far."""

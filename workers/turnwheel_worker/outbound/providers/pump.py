@@ -50,7 +50,7 @@ _ACTIONS = {
 
 
 class Pump:
-    """`carry` and `close` are for any thread. The rest runs on the pump's own."""
+    """`carry` and `close` are for any thread. The rest is for the one that holds `_handle`."""
 
     def __init__(self, stall_seconds: float) -> None:
         self._stall_seconds = stall_seconds
@@ -69,6 +69,9 @@ class Pump:
         self._draining: dict[Transfer, float] = {}
         self._timer_at = self._stall_check_at = math.inf
 
+        #: The pump's own thread lets go of it only while it waits, which is until `_wakes_at` at the latest.
+        self._handle = threading.Lock()
+        self._wakes_at = math.inf
         self._orders: deque[Callable[[], object]] = deque()
         self._orders_lock = threading.Lock()
         self._closed = False
@@ -79,11 +82,11 @@ class Pump:
     def carry(self, transfer: Transfer, interrupt: Interrupt) -> None:
         """Returns when the transfer is done. If it failed, it has an `error`."""
         stop = partial(self._order, lambda: self._end(transfer, unavailable(INTERRUPTED)))
-        if not self._order(partial(self._begin, transfer)):
-            raise unavailable(INTERRUPTED)
         try:
+            if not self._begin_here(transfer) and not self._order(partial(self._begin, transfer)):
+                raise unavailable(INTERRUPTED)
             with interrupt.calling(stop):
-                transfer.done.wait()
+                transfer.wait()
         except BaseException:  # Such as the signal with which a prefork pool ends a task.
             stop()
             raise
@@ -91,6 +94,21 @@ class Pump:
     def close(self) -> None:
         """Interrupt what is under way, and close every connection."""
         self._order(lambda: None, is_last=True)
+
+    def _begin_here(self, transfer: Transfer) -> bool:
+        """Send the request from the caller's thread if the pump is idle, which saves waking it."""
+        if not self._handle.acquire(blocking=False):
+            return False
+        try:
+            if self._closed:
+                return False
+            self._guarded(partial(self._begin, transfer))
+            self._guarded(self._advance)
+            if self._next_due() < self._wakes_at:
+                self._order(lambda: None)
+            return True
+        finally:
+            self._handle.release()
 
     def _order(self, order: Callable[[], object], *, is_last: bool = False) -> bool:
         with self._orders_lock:
@@ -103,27 +121,41 @@ class Pump:
             return True
 
     def _run(self) -> None:
-        while not self._closed or self._orders:
-            try:
-                self._turn()
-            except Exception:
-                self._end_all("the connection failed")
-                log.exception("The connections to providers failed.")
-        self._end_all(INTERRUPTED)
+        with self._handle:
+            while not self._closed or self._orders:
+                self._guarded(self._turn)
+            self._end_all(INTERRUPTED)
         # With the lock, since whoever gave the last order may still be ringing.
         with self._orders_lock:
             for resource in (self._multi, self._selector, self._bell, self._ringer):
                 resource.close()
 
+    def _guarded(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except Exception:
+            self._end_all("the connection failed")
+            log.exception("The connections to providers failed.")
+
+    def _next_due(self) -> float:
+        return min(self._timer_at, self._stall_check_at, *self._ticks, *self._draining.values())
+
     def _turn(self) -> None:
         """Wait until there is something to do, and do it."""
-        wake_at = min(self._timer_at, self._stall_check_at, *self._ticks, *self._draining.values())
-        for key, events in self._selector.select(min(wake_at - time.monotonic(), _LONGEST_WAIT)):
+        self._wakes_at = self._next_due()
+        self._handle.release()
+        try:
+            ready = self._selector.select(min(self._wakes_at - time.monotonic(), _LONGEST_WAIT))
+        finally:
+            self._handle.acquire()
+        for key, events in ready:
             if key.fileobj is self._bell:
                 self._obey()
             else:
                 self._multi.socket_action(key.fd, _ACTIONS[events])
+        self._advance()
 
+    def _advance(self) -> None:
         now = time.monotonic()
         rested = [each for tick in [*self._ticks] if tick <= now for each in self._ticks.pop(tick)]
         for transfer in rested:
@@ -164,7 +196,7 @@ class Pump:
         least_rest = min(len(self._resting) * _REST_PER_STREAM, _BUSY_REST)
         for transfer in were_due.union([each for each in self._transfers.values() if each.chunks]):
             rest = self._deliver(transfer)
-            if transfer.done.is_set():
+            if transfer.is_done:
                 continue
             if transfer.receiver.satisfied:
                 self._draining.setdefault(transfer, now + _DRAIN_SECONDS)
@@ -239,14 +271,13 @@ class Pump:
 
     def _end(self, transfer: Transfer, error: Exception | None = None) -> None:
         """Removing a transfer that libcurl has not finished closes its connection."""
-        if transfer.done.is_set():
+        if self._transfers.get(transfer.handle) is not transfer:
             return
         del self._transfers[transfer.handle]
         self._draining.pop(transfer, None)
         with suppress(pycurl.error):
             self._multi.remove_handle(transfer.handle)
-        transfer.error = error
-        transfer.done.set()
+        transfer.end(error)
         self._watch(transfer)
 
     def _end_all(self, reason: str) -> None:

@@ -93,6 +93,7 @@ class _Stream:
         return self._rest(listener) if self._kind or self._events > _OPENING_EVENTS else None
 
     def _tell(self, listener: Listener, events: int, deltas: list[tuple[DeltaKind, str]]) -> None:
+        listener.is_ending = self.satisfied
         if not self._events:
             listener.begin(lambda: self._reader.usage)
         self._events += events

@@ -5,8 +5,7 @@ description, and still binds, since calls are checked against the original.
 """
 
 import re
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from turnwheel.plumbing.jsontext import JsonObject, dumps
 from turnwheel.schemas.drafts import modernized
@@ -23,8 +22,7 @@ _NEGATING = ("not", "if", "then", "else")
 _UNPORTABLE = re.compile(r"\(\?<?[=!]|\(\?P=|\\[1-9k]|\[\[:")
 
 
-@dataclass(frozen=True)
-class SchemaRules:
+class SchemaRules(NamedTuple):
     """What a dialect refuses in a valid schema, besides the forms that none is sent."""
 
     #: Top-level property names outside `[a-zA-Z0-9_.-]{1,64}`.

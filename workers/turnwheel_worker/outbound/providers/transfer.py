@@ -34,12 +34,14 @@ class Receiver(Protocol):
 
 
 class Transfer:
-    """The pump's thread alone touches one between `Pump.carry` and `done`."""
+    """The pump alone touches one between `Pump.carry` and its end."""
 
     def __init__(self, handle: pycurl.Curl, receiver: Receiver) -> None:
         self.handle = handle
         self.receiver = receiver
-        self.done = threading.Event()
+        self.is_done = False
+        self._under_way = threading.Lock()
+        self._under_way.acquire()
         self.error: Exception | None = None
         #: What libcurl has read since the last `deliver`.
         self.chunks: list[bytes] = []
@@ -51,6 +53,13 @@ class Transfer:
         self._progressed_at = time.monotonic()
         handle.setopt(pycurl.WRITEFUNCTION, self.chunks.append)
         handle.setopt(pycurl.HEADERFUNCTION, self._head.append)
+
+    def wait(self) -> None:
+        self._under_way.acquire()
+
+    def end(self, error: Exception | None) -> None:
+        self.is_done, self.error = True, error
+        self._under_way.release()
 
     def deliver(self) -> float | None:
         """Pass on what has been read. Gives the rest that the receiver allows."""
