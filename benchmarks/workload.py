@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import random
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 PADDING = 2048
@@ -63,7 +63,7 @@ class Plan:
 
     @property
     def prompt(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(vars(self))
 
     @property
     def answer(self) -> str:

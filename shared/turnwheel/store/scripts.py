@@ -114,9 +114,9 @@ def _detach(value: Any, argv: list[bytes]) -> Any:
         argv.append(value)
         return len(argv)
     if kind is dict:
-        return {
-            name: _detach(item, argv) if type(item) in _MAY_HOLD_BYTES else item
-            for name, item in value.items()
-            if item is not None
-        }
+        given = {}
+        for name, item in value.items():
+            if item is not None:
+                given[name] = _detach(item, argv) if type(item) in _MAY_HOLD_BYTES else item
+        return given
     return [_detach(item, argv) for item in value] if kind is list else value

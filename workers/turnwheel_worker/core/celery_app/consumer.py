@@ -4,6 +4,7 @@ import logging
 from base64 import b64decode
 from collections.abc import Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from celery import signals
@@ -28,6 +29,7 @@ _TASK_SIGNALS = (
     signals.task_success,
     signals.task_failure,
 )
+_receivers_of = attrgetter("receivers")
 
 
 class Message:
@@ -94,7 +96,7 @@ class LaneConsumer(Consumer):
     def _job(self, message: Message) -> Job:
         engine, claim = self.app.engine, message.headers.get(CLAIM)
         # A host's receivers of Celery's signals may block, or refuse to run beside an event loop.
-        on_loop = claim and not any(signal.receivers for signal in _TASK_SIGNALS) and engine.suits_loop(claim)
+        on_loop = claim and not any(map(_receivers_of, _TASK_SIGNALS)) and engine.suits_loop(claim)
         return Job(partial(self._handle, message), engine.loop.host if on_loop else None)
 
     def _decode(self, raw: bytes) -> Message | None:

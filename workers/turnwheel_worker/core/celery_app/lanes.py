@@ -71,7 +71,8 @@ class Lane:
         self._in_order = in_order
         self._stuck = stuck
         self._spares = spares
-        self._freed = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
+        self._freed = threading.Condition(self._lock)
         self._threads = Threads()
         self._stopping = False
         self._poppers = [
@@ -106,15 +107,15 @@ class Lane:
 
     def reserve(self, partition: PartitionEngine, most: int) -> int:
         """Set some free slots aside, until `fill`."""
-        with self._freed:
+        with self._lock:
             return self._reserve(partition, most)
 
     def fill(self, partition: PartitionEngine, reserved: int, jobs: Sequence[Job]) -> None:
-        with self._freed:
+        with self._lock:
             self.busy += len(jobs)
             self.reserved -= reserved
             self._reserved_by[partition] -= reserved
-            self._freed.notify_all()
+            self._wake_line()
         by_host: dict[Host, list[Callable[[], None]]] = {}
         for job in jobs:
             by_host.setdefault(job.host or self._threads.start, []).append(partial(self._occupy, job))
@@ -136,15 +137,18 @@ class Lane:
         return max(room + lapsed + min(self._stuck(), self._spares), 0)
 
     def _wait_for_slots(self, partition: PartitionEngine) -> int:
-        with self._freed:
+        with self._lock:
             self._line.append(partition)
             while not self._stopping and not (self._line[0] is partition and self._room()):
                 self.ran_at = time.monotonic()
                 self._freed.wait(_PAUSE)
             self._line.remove(partition)
-            if self._line:
-                self._freed.notify_all()
+            self._wake_line()
             return self._reserve(partition, _LARGEST_POP)
+
+    def _wake_line(self) -> None:
+        if self._line:
+            self._freed.notify_all()
 
     def _run(self, partition: PartitionEngine) -> None:
         with closing(partition.partition.link("intake", timeout=WAIT_SECONDS + 2)) as link:
@@ -195,6 +199,6 @@ class Lane:
             job.run()
         except BaseException:
             log.exception("A task message could not be handled.")
-        with self._freed:
+        with self._lock:
             self.busy -= 1
-            self._freed.notify_all()
+            self._wake_line()
