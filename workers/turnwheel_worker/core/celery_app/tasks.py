@@ -77,11 +77,11 @@ class _ReceiptTask(Task):
         if result.retried:
             # Only for the record: the script has already arranged the next attempt.
             raise Retry("sent again by turnwheel")
-        if result.status == "completed":
+        if result.status == "completed" or result.is_round_over:
             return result.status
         if result.status in ("failed", "cancelled", "unknown"):
             raise Unsuccessful(result.status)
-        # A duplicate of a task that is running elsewhere, or a cell that now waits for its calls.
+        # A duplicate of a task that is running elsewhere.
         raise Ignore
 
     def _run_receipt(self, receipt_id: str) -> TaskResult:

@@ -56,7 +56,7 @@ class CellRunner:
             return TaskResult("unknown")
         if not calls and result.wake_at_ms:
             self._services.expect_timer(0)
-        return TaskResult("running")
+        return TaskResult("running", is_round_over=True)
 
     def search(self, claim: Claim, grant: CallGrant) -> TaskResult | None:
         dispatcher = self._dispatcher(claim)

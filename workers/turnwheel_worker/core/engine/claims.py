@@ -37,6 +37,8 @@ class TaskResult(NamedTuple):
     status: str
     #: Whether this task gave the receipt back, to be run again.
     retried: bool = False
+    #: Whether it ran a round of a cell, which now waits for its calls.
+    is_round_over: bool = False
 
 
 class Claim:
