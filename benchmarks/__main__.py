@@ -26,6 +26,7 @@ MEASUREMENTS = {
     "listings": "archive_listings",
     "sizes": "sizes",
     "console": "console",
+    "interfaces": "interfaces",
     "isolated": "isolation",
 }
 #: What runs unless others are named. It takes about 13 minutes.
@@ -41,7 +42,8 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--turns", type=int, default=60, help="streaming turns in one run")
     parser.add_argument("--seconds", type=float, default=5, help="the length of one run of short replies")
     parser.add_argument("--repeats", type=int, default=3, help="such runs to take the median of")
-    parser.add_argument("--scale", type=float, default=1, help="shrinks `through`, `revival` and `listings`")
+    parser.add_argument("--scale", type=float, default=1, help="shrinks the archive's runs and `interfaces`")
+    parser.add_argument("--only", nargs="+", default=[], metavar="OPERATION", help="for `interfaces`")
     parser.add_argument("--json", type=Path, help="also write the rows here")
     parser.add_argument("--chart", type=Path, help="draw the CPU of `streams` here")
     arguments = parser.parse_args()
@@ -70,6 +72,7 @@ async def main(arguments: argparse.Namespace) -> None:
         arguments.repeats,
         arguments.turns,
         arguments.scale,
+        arguments.only,
     )
     results: dict[str, list[Row]] = {}
     for name in arguments.measurements or HEADLINE:

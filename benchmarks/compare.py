@@ -33,8 +33,10 @@ class Options:
     repeats: int
     #: How many turns a streaming measurement runs together.
     turns: int
-    #: The share of their full size at which the archive's measurements run.
+    #: The share of their full size at which the archive's measurements and `interfaces` run.
     scale: float = 1
+    #: The operations that `interfaces` times, if not all.
+    only: tuple[str, ...] = ()
 
 
 @asynccontextmanager
