@@ -62,19 +62,26 @@ _submitting = partial(Operation, library=_submit, http="POST /v1/turns", command
 _reading = partial(Operation, reads_archive=True)
 _TURN, _CALL = "/turns/{turn}", "/turns/{turn}/receipts/{receipt}"
 _LISTED = f"--tenant {{tenant}} --limit {PAGE}"
+_listing_calls = partial(
+    _reading,
+    library=lambda client, it: client.for_tenant(it.tenant).calls(),
+    http="GET /v1/calls",
+    command=f"calls {_LISTED}",
+    console="GET /console/unknown?tenant={tenant}",
+)
 
 # fmt: off
 OPERATIONS = {
     "submit": _submitting(scenes.prompt, (20, 200_000), "characters"),
     "labels": _submitting(scenes.labels, (1, 16), "labels"),
     "not_before": _submitting(scenes.schedule, (1, 2_000), "scheduled"),
-    "steer": _submitting(scenes.steering, (1, 500), "waiting calls"),
+    "steer": _submitting(scenes.steering, (1, 256), "waiting calls"),
     "resume": Operation(
-        scenes.stopped, (1, 500), "calls", lambda turn, it: turn.resume(),
+        scenes.stopped, (1, 256), "calls", lambda turn, it: turn.resume(),
         f"POST /v1{_TURN}/resume", "resume {turn}", f"POST /console{_TURN}/resume",
     ),
     "approve": Operation(
-        scenes.waiting, (1, 2_000), "calls", lambda turn, it: turn.approve(it.receipt, **it.body),
+        scenes.waiting, (1, 256), "calls", lambda turn, it: turn.approve(it.receipt, **it.body),
         f"POST /v1{_CALL}/approve", 'approve {receipt} --json --input {{"task":"Edited."}}',
         f"POST /console{_CALL}/approve",
         form=lambda it: {"edit": "yes", "input": json.dumps(it.body["input"])}, by_approver=True,
@@ -140,10 +147,8 @@ OPERATIONS = {
         "GET /v1/turns?label=plan=gold", f"turns --label plan=gold {_LISTED}",
         "GET /console?tenant={tenant}&q=plan=gold",
     ),
-    "calls": _reading(
-        scenes.calls, (1, 2_000), "calls", lambda client, it: client.for_tenant(it.tenant).calls(),
-        "GET /v1/calls", f"calls {_LISTED}", "GET /console/unknown?tenant={tenant}",
-    ),
+    "calls": _listing_calls(scenes.calls, (1, 2_000), "calls"),
+    "scattered_calls": _listing_calls(scenes.scattered_calls, (1, 100), "turns"),
 }
 # fmt: on
 

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from turnwheel import Turn
 from turnwheel_worker import Agent, Deferred, Runtime, tool
+from turnwheel_worker.core.turn.decide import MOST_CALLS
 from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Fleet, Reply, ScriptedRequest
 from turnwheel_worker.testing.fleet import DEFAULT_MODEL
@@ -40,8 +41,8 @@ runtime = Runtime(agents=[Agent("desk", model=DEFAULT_MODEL, tools=[look_up, ref
 
 def script(request: ScriptedRequest) -> Reply:
     match request.prompt.split(" ", 3):
-        case ["Call", name, count] if not request.step:
-            return Reply(calls=[Call(name, {"task": f"Order {number}."}) for number in range(int(count))])
+        case ["Call", name, count] if numbers := range(int(count))[request.step * MOST_CALLS :][:MOST_CALLS]:
+            return Reply(calls=[Call(name, {"task": f"Order {number}."}) for number in numbers])
     return Reply(_ANSWER)
 
 
@@ -92,7 +93,10 @@ def _calling(fleet: Fleet, name: str, count: int, **options: Any) -> tuple[Turn,
         until(lambda: turn.report().status == "waiting", _PATIENCE, "the calls to wait")
     else:
         assert _completes(turn)
-    return turn, [receipt.id for receipt in turn.receipts(brief=True) if receipt.kind == "tool"]
+    made = [receipt for receipt in turn.receipts(brief=True) if receipt.kind == "tool"]
+    status = {"refund": "waiting", "lose": "unknown"}.get(name, "completed")
+    assert [call.status for call in made] == [status] * count
+    return turn, [call.id for call in made]
 
 
 def _scheduled(fleet: Fleet, count: int, tenant: str | None, **options: Any) -> list[Turn]:
@@ -265,5 +269,12 @@ def labelled(fleet: Fleet, size: int) -> Iterator[Case]:
 
 
 def calls(fleet: Fleet, size: int) -> Iterator[Case]:
-    turn, _ = _calling(fleet, "lose", size, tenant=(tenant := _name()))
-    return repeat(Case(size, tenant=tenant, shows=[f"{turn.id}-1-"]))
+    _, ids = _calling(fleet, "lose", size, tenant=(tenant := _name()))
+    return repeat(Case(size, tenant=tenant, shows=ids[-_CHECKED:]))
+
+
+def scattered_calls(fleet: Fleet, size: int) -> Iterator[Case]:
+    """One in each turn."""
+    tenant = _name()
+    ids = [_calling(fleet, "lose", 1, tenant=tenant)[1][0] for _ in range(size)]
+    return repeat(Case(size, tenant=tenant, shows=ids[-_CHECKED:]))
