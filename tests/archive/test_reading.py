@@ -8,8 +8,10 @@ import pytest
 from tests.admission.helpers import picture, text
 from tests.archive.scenes import ODD, all_of, cut_off, delegating, finished, new_tenant
 from tests.support.features import cell, waiting
+from tests.support.fleets import calls_of
 from turnwheel import AdmissionError, NotFoundError
 from turnwheel.media import media_block
+from turnwheel.store.errands import Errands
 from turnwheel.store.listing import Filter
 from turnwheel_worker.testing import Call, Failure, Reply
 
@@ -82,6 +84,37 @@ def test_a_turn_too_large_for_one_script_reads_the_same_and_can_be_restored(offi
     turn.reconcile(receipts[-2].id, True)
     assert "turn" in office.archive.keys_with(turn.id)
     assert (list(turn.events()), turn.receipts()[:-2]) == (events, receipts[:-2])
+
+
+@pytest.fixture
+def errands(monkeypatch):
+    """The operations that this process has asked of the archive."""
+    asked, run = [], Errands.run
+
+    def noting(self, kind, arguments):
+        asked.append(arguments["operation"])
+        return run(self, kind, arguments)
+
+    monkeypatch.setattr(Errands, "run", noting)
+    return asked
+
+
+@pytest.mark.parametrize(("size", "reads"), [(10, 1), (200_000, 2)])
+def test_listed_calls_are_read_a_mebibyte_at_a_time_wherever_each_is(office, errands, size, reads):
+    tenant, client = new_tenant(office)
+    script = [Reply(calls=[Call("lose", {"key": letter * size}) for letter in "abc"]), "ok"]
+    turns = [finished(office, script=script, tenant=tenant) for _ in range(4)]
+    expected = [call for turn in turns for call in calls_of(turn)][::-1]
+    assert list(client.calls()) == expected
+
+    office.archive.settle(*(f"turn {turn.id}" for turn in turns if turn is not turns[2]))
+    errands.clear()
+    assert list(client.calls()) == expected
+    assert len([name for name in errands if name != "list_calls"]) == reads
+
+    ids = [expected[0].id, calls_of(turns[2])[0].id]
+    assert office.client.for_tenant("another")._core.store.listed_calls(ids) == [None, None]
+    assert client._core.store.listed_calls([f"{id}-9" for id in ids]) == [None, None]
 
 
 def test_a_request_id_still_finds_its_turn(office):

@@ -1,15 +1,14 @@
 """Listing turns and calls, newest first, a bounded page at a time."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
-from turnwheel.errors import AdmissionError, NotFoundError
+from turnwheel.errors import AdmissionError
 from turnwheel.filters import Filters
 from turnwheel.plumbing.jsontext import JsonObject, loads
 from turnwheel.report import Receipt, ReceiptStatus, TurnReport, TurnStatus
@@ -17,7 +16,6 @@ from turnwheel.schemas.explain import explain
 from turnwheel.schemas.fields import Frozen, Identifier, Labels
 from turnwheel.settings import milliseconds
 from turnwheel.store.archived import ask_archive
-from turnwheel.store.keys import turn_of
 from turnwheel.store.partition import Links
 from turnwheel.store.records import report_from
 from turnwheel.store.scripts import Script
@@ -149,16 +147,20 @@ class Listing:
 
     def calls(self, wanted: Filter, after: str | None, limit: int = PAGE) -> Page[Receipt]:
         ids, after = self.call_ids(wanted, after, limit)
-        return Page(list(self.receipts(wanted, ids)), after)
+        found: list[Receipt] = []
+        while ids:
+            some, ids = self.some_receipts(wanted, ids)
+            found += some
+        return Page(found, after)
 
-    def receipts(self, wanted: Filter, ids: Iterable[str]) -> Iterator[Receipt]:
-        """One at a time, since each may be large. Those that have been settled meanwhile are left out."""
-        for id in ids:
-            with suppress(NotFoundError):
-                store = TurnStore(self._links.of_turn(id), self._tenant)
-                receipt = store.receipt(turn_of(id), id)
-                if receipt.status in wanted.statuses and not receipt.reconciliation:
-                    yield receipt
+    def some_receipts(self, wanted: Filter, ids: list[str]) -> tuple[list[Receipt], list[str]]:
+        """About a mebibyte of them, and the ids that are left. Those settled meanwhile are left out."""
+        if not ids:
+            return [], []
+        link, together = next(groupby(ids[:PAGE], self._links.of_turn))
+        read = TurnStore(link, self._tenant).listed_calls(list(together))
+        found = [each for each in read if each and each.status in wanted.statuses and not each.reconciliation]
+        return found, ids[len(read) :]
 
     def _run(self, script: Script, wanted: Filter, after: str | None, **more: Any) -> list[Any]:
         """Gives what was found, the cursor to go on from, and Redis's time."""

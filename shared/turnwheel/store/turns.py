@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
 from turnwheel.errors import AdmissionError, ConflictError, NotFoundError, TurnwheelError
@@ -33,6 +34,7 @@ from turnwheel.transcript.results import SizedResult
 
 _FOLLOW = Script("follow")
 _READ_RECEIPTS = Script("read_receipts")
+_READ_LISTED_CALLS = Script("read_listed_calls")
 _READ_TRANSCRIPT = Script("read_transcript")
 _READ_CHILDREN = Script("read_children")
 _READ_CALL = Script("read_call")
@@ -90,11 +92,16 @@ class TurnStore:
         following, rows = self._on_turn(_READ_RECEIPTS, turn_id, **wanted)
         if first and not rows:
             following, rows = self._of_sub_agent(_READ_RECEIPTS, turn_id, first, wanted) or (None, [])
-        receipts = [
-            receipt_from(id.decode(), loads(record), loads(call or b"{}"), loads(outcome or b"{}"), *rest)
-            for id, record, call, outcome, *rest in rows
-        ]
-        return receipts, following and following.decode()
+        return list(map(_receipt_in, rows)), following and following.decode()
+
+    def listed_calls(self, ids: list[str]) -> list[Receipt | None]:
+        """The first of these, of any turns, for about a mebibyte. `None` is one that has gone."""
+        rows = dict(zip(ids, self._link.run(_READ_LISTED_CALLS, ids=ids, tenant=self._tenant), strict=False))
+        if absent := [id for id, row in rows.items() if row is None]:
+            archived = ask_archive(self._link, _READ_LISTED_CALLS.name, ids=absent, tenant=self._tenant)
+            rows.update(zip(absent, archived or [[]] * len(absent), strict=True))
+        read = takewhile(lambda row: row is not None, rows.values())
+        return [_receipt_in(row) if row else None for row in read]
 
     def receipt(self, turn_id: str, receipt_id: str) -> Receipt:
         """The turn's own, or one of its sub-agents'."""
@@ -366,6 +373,11 @@ def _some_stored_entries(link: Link, scope: str, start: int, stop: int | None) -
         if not found and (length := _some_stored_entries(link, scope, 0, 0)[1]):
             raise history_lost()
     return found, length
+
+
+def _receipt_in(row: list[Any]) -> Receipt:
+    id, record, call, outcome, *rest = row
+    return receipt_from(id.decode(), loads(record), loads(call or b"{}"), loads(outcome or b"{}"), *rest)
 
 
 def _published(stored: Iterable[bytes]) -> list[JsonObject]:

@@ -2,10 +2,11 @@
 
 import hashlib
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import sqlalchemy as sa
 
@@ -24,6 +25,9 @@ _PUBLISH_TOOLSET = worker_script("publish_toolset")
 _MOST_EVENTS, _MOST_EVENT_BYTES = 1000, 256 * 1024
 _TOOLSET_TIME = 3_600_000
 _MOST_RECEIPTS, _MOST_BYTES = 500, 1024 * 1024
+
+#: A receipt, as in lua/lib/receipt_rows.lua.
+_Row: TypeAlias = list[bytes | None]
 
 
 def still_kept(link: Link, rows: Sequence[sa.Row[Any]]) -> list[sa.Row[Any]]:
@@ -88,8 +92,22 @@ class Reader:
             if found and turn in (owner, *found.ancestors):
                 # Each page reads all of the turn's records, so brief ones are bounded by their bytes alone.
                 most = most or (None if is_brief else _MOST_RECEIPTS)
-                return _receipts(owner, found.parts, first, most, is_brief)
+                return _Receipts(owner, found.parts, is_brief=is_brief).page(first, most)
         return self.follow(turn, tenant) and [None, []]
+
+    def read_listed_calls(self, ids: list[str], tenant: str | None) -> list[_Row | None]:
+        """Each turn is opened once. A row is empty if it is not here, and `None` if it did not fit."""
+        by_turn, rows, size = defaultdict(list), dict[str, _Row](), 0
+        for id in ids:
+            by_turn[turn_of(id)].append(id)
+        for turn, own in by_turn.items():
+            with self.open_turn(turn, tenant) as found:
+                receipts = found and _Receipts(turn, found.parts, is_brief=False)
+                for id in own:
+                    rows[id] = receipts.row(id.removeprefix(turn).encode()) if receipts else []
+                    if (size := size + _size_of(rows[id])) >= _MOST_BYTES:
+                        return list(map(rows.get, ids))
+        return list(map(rows.get, ids))
 
     def read_children(self, turn: str, tenant: str | None) -> Any:
         with self.open_turn(turn, tenant) as found:
@@ -148,33 +166,41 @@ class Reader:
             yield ArchivedTurn(kept[0], Parts(connection, tables.parts, id)) if kept else None
 
 
-def _receipts(turn: str, parts: Parts, first: str | None, most: int | None, is_brief: bool) -> list[Any]:
-    fields, names = parts.hash("fields"), parts.names("events")
+class _Receipts:
+    def __init__(self, turn: str, parts: Parts, *, is_brief: bool) -> None:
+        self._turn, self._is_brief = turn.encode(), is_brief
+        self._fields, self._names = parts.hash("fields"), parts.names("events")
 
-    @lru_cache(4)
-    def events_of(name: str) -> dict[bytes, bytes]:
-        return {cursor: data for cursor, _, data, _ in events_in(next(parts.unpacked("events", [name])))}
+        @lru_cache(4)
+        def events_of(name: str) -> dict[bytes, bytes]:
+            return {cursor: data for cursor, _, data, _ in events_in(next(parts.unpacked("events", [name])))}
 
-    def data_at(cursor: str | None) -> bytes | None:
+        self._events_of = events_of
+
+    def page(self, first: str | None, most: int | None) -> list[Any]:
+        found, size = list[_Row](), 0
+        for suffix in receipt_records(self._fields):
+            id = self._turn + suffix
+            if len(found) == most or size >= _MOST_BYTES:
+                return [id, found]
+            if found or first in (None, id.decode()):
+                found.append(self.row(suffix))
+                size += _size_of(found[-1])
+        return [None, found]
+
+    def row(self, suffix: bytes) -> _Row:
+        if not (stored := self._fields.get(b"receipt" + suffix)):
+            return []
+        record = {} if self._is_brief else loads(stored)
+        events = (self._data_at(record.get(name)) for name in ("call_event", "result_event"))
+        others = (self._fields.get(kind + suffix) for kind in (b"late", b"payment", b"edited"))
+        return [self._turn + suffix, stored, *events, *others]
+
+    def _data_at(self, cursor: str | None) -> bytes | None:
         if not cursor:
             return None
-        return events_of(names[bisect_left(names, name_of(cursor))])[cursor.encode()]
+        return self._events_of(self._names[bisect_left(self._names, name_of(cursor))])[cursor.encode()]
 
-    found, size = list[list[bytes | None]](), 0
-    for suffix, stored in receipt_records(fields).items():
-        id = turn.encode() + suffix
-        if len(found) == most or size >= _MOST_BYTES:
-            return [id, found]
-        if found or first in (None, id.decode()):
-            record = {} if is_brief else loads(stored)
-            events = (data_at(record.get(name)) for name in ("call_event", "result_event"))
-            found.append(
-                [
-                    id,
-                    stored,
-                    *events,
-                    *(fields.get(kind + suffix) for kind in (b"late", b"payment", b"edited")),
-                ]
-            )
-            size += sum(len(each or b"") for each in found[-1])
-    return [None, found]
+
+def _size_of(row: _Row) -> int:
+    return sum(len(each or b"") for each in row)

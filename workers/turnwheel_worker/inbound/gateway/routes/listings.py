@@ -85,7 +85,8 @@ async def list_calls(
     page = await read(backend.listing.call_ids, wanted, after, limit)
 
     def fetch(ids: list[str]) -> tuple[list[Receipt], list[str] | None]:
-        return list(backend.listing.receipts(wanted, ids[:1])), ids[1:] or None
+        found, left = backend.listing.some_receipts(wanted, ids)
+        return found, left or None
 
     return await ListReply(read, fetch, "calls", {"next": page.next}).starting_at(page.items)
 
