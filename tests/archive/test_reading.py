@@ -117,6 +117,24 @@ def test_listed_calls_are_read_a_mebibyte_at_a_time_wherever_each_is(office, err
     assert client._core.store.listed_calls([f"{id}-9" for id in ids]) == [None, None]
 
 
+@pytest.mark.parametrize(("count", "size", "reads"), [(40, 10, 2), (7, 250_000, 2), (1, 1_100_000, 2)])
+def test_many_turns_are_read_together_wherever_each_is(office, errands, count, size, reads):
+    tenant, client = new_tenant(office)
+    script = [Reply(calls=[Call("lose", {"key": "k" * size}), Call("echo", {"value": 1})])]
+    options = {"tenant": tenant, "limits": {"max_iterations": 1}}
+    turns = [finished(office, script=script, **options) for _ in range(count + 1)]
+    expected = {turn.id: turn.report() for turn in turns}, {turn.id: turn.receipts() for turn in turns}
+    ids, store = [*expected[0], "turn_" + "0" * 24], client._core.store
+    assert (dict(store.reports_of(ids)), dict(store.receipts_of(ids))) == expected
+
+    office.archive.settle(*(f"turn {id}" for id in ids[1:-1]))
+    assert dict(store.reports_of(ids)) == expected[0]
+    errands.clear()
+    assert dict(store.receipts_of(ids[:-1])) == expected[1]
+    assert len(errands) == reads
+    assert not dict(office.client.for_tenant("another")._core.store.receipts_of(ids))
+
+
 def test_a_request_id_still_finds_its_turn(office):
     tenant, _ = new_tenant(office)
     turn = office.submit(

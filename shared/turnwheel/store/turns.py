@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
@@ -49,6 +50,7 @@ _DELETE_SESSION = Script("delete_session", durable=True)
 _TURN_ID = re.compile(r"turn_[0-9a-f]{24}")
 _RECEIPT_ID = re.compile(r"turn_[0-9a-f]{24}(-[0-9]{1,9}){1,3}")
 _DIGEST = re.compile(r"[0-9a-f]{64}")
+_TURNS_AT_ONCE = 32
 _SETTLES = {"approved": "approval", "answered": "answer", "denied": None}
 
 
@@ -77,8 +79,22 @@ class TurnStore:
         ended, heard, found, has_more = self._on_turn(_FOLLOW, turn_id, after=after, inbox=inbox)
         return EventPage(list(events_from(found, after)), bool(has_more), bool(ended), bool(heard))
 
+    def reports_of(self, turn_ids: list[str]) -> Iterator[tuple[str, TurnReport]]:
+        return ((id, report_from(loads(stored))) for id, (stored, _) in self._on_turns(_FOLLOW, turn_ids))
+
     def receipts(self, turn_id: str, is_brief: bool = False) -> list[Receipt]:
         found, following = self.some_receipts(turn_id, None, is_brief=is_brief)
+        return found + self._receipts_from(turn_id, following, is_brief)
+
+    def receipts_of(self, turn_ids: list[str], is_brief: bool = False) -> Iterator[tuple[str, list[Receipt]]]:
+        wanted = {"first": None, "most": None, "is_brief": is_brief}
+        for id, (following, rows) in self._on_turns(_READ_RECEIPTS, turn_ids, **wanted):
+            with suppress(NotFoundError):
+                rest = self._receipts_from(id, following and following.decode(), is_brief)
+                yield id, [*map(_receipt_in, rows), *rest]
+
+    def _receipts_from(self, turn_id: str, following: str | None, is_brief: bool) -> list[Receipt]:
+        found: list[Receipt] = []
         while following:
             more, following = self.some_receipts(turn_id, following, is_brief=is_brief)
             found += more
@@ -308,6 +324,20 @@ class TurnStore:
             raise no_such_turn(turn_id)
         return reply
 
+    def _on_turns(self, script: Script, turn_ids: list[str], **arguments: Any) -> Iterator[tuple[str, Any]]:
+        """As `_on_turn`, in few round trips. Those in Redis come first. One that has gone is left out."""
+        absent: list[str] = []
+        arguments["tenant"] = self._tenant
+        for start in range(0, len(turn_ids), _TURNS_AT_ONCE):
+            ids = turn_ids[start : start + _TURNS_AT_ONCE]
+            replies = self._link.run_each(script, [{"turn": id, **arguments} for id in ids])
+            absent += (id for id, reply in zip(ids, replies, strict=True) if not reply)
+            yield from _answered(ids, replies)
+        while ids := absent[:_TURNS_AT_ONCE]:
+            replies = ask_archive(self._link, "read_each", script=script.name, turns=ids, **arguments)
+            yield from _answered(ids, replies or [])
+            del absent[: len(replies or ids)]
+
     def _of_sub_agent(self, script: Script, turn_id: str, receipt_id: str, arguments: JsonObject) -> Any:
         """For a receipt that Redis lacks. A sub-agent's turn can be archived before those above it."""
         is_anothers = turn_of(receipt_id) != turn_id
@@ -373,6 +403,10 @@ def _some_stored_entries(link: Link, scope: str, start: int, stop: int | None) -
         if not found and (length := _some_stored_entries(link, scope, 0, 0)[1]):
             raise history_lost()
     return found, length
+
+
+def _answered(turn_ids: list[str], replies: list[Any]) -> Iterator[tuple[str, Any]]:
+    return ((id, reply) for id, reply in zip(turn_ids, replies, strict=False) if reply)
 
 
 def _receipt_in(row: list[Any]) -> Receipt:

@@ -7,6 +7,7 @@ from datetime import datetime
 import click
 
 from turnwheel import Receipt, Turn, TurnReport
+from turnwheel.store.turns import TurnStore
 from turnwheel_worker.inbound.cli import wording
 from turnwheel_worker.inbound.cli.common import (
     acting_for,
@@ -41,7 +42,7 @@ def show(
         turn = Turn(core.find(reference))
         if follow:
             Watcher(turn, core.links.of_turn(turn.id), as_json=as_json).watch()
-        tree, request = _Tree.of(turn), turn.request()
+        tree, request = _Tree.of(core.store_of(turn.id), turn.report(), turn.receipts()), turn.request()
         if as_json:
             print_json({**tree.as_json(), "request": request})
             return
@@ -64,8 +65,11 @@ class _Tree:
     children: dict[str, "_Tree"]
 
     @classmethod
-    def of(cls, turn: Turn) -> "_Tree":
-        return cls(turn.report(), turn.receipts(), {child.id: cls.of(child) for child in turn.children()})
+    def of(cls, store: TurnStore, report: TurnReport, receipts: list[Receipt]) -> "_Tree":
+        ids = store.children(report.id) if any(receipt.child_id for receipt in receipts) else []
+        reports, below = dict(store.reports_of(ids)), dict(store.receipts_of(ids))
+        kept = (id for id in ids if id in reports and id in below)
+        return cls(report, receipts, {id: cls.of(store, reports[id], below[id]) for id in kept})
 
     def as_json(self) -> dict[str, object]:
         children = [child.as_json() for child in self.children.values()]

@@ -27,7 +27,7 @@ class Archive:
             *(reader.read_entries, reader.read_media, reader.keeps_session),
             *(lister.list_turns, lister.list_calls),
             *(restorer.restore_turns, restorer.restore_scope, self.eraser.erase_some),
-            reader.read_listed_calls,
+            *(reader.read_listed_calls, reader.read_each),
         ]
         self._operations = {each.__name__: each for each in operations}
 

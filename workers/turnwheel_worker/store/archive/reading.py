@@ -3,7 +3,7 @@
 import hashlib
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import sqlalchemy as sa
 
 from turnwheel.plumbing.jsontext import dumps, loads
+from turnwheel.store.archived import encode_reply
 from turnwheel.store.keys import turn_of
 from turnwheel.store.link import Link
 from turnwheel_worker.store.archive.database import Database
@@ -108,6 +109,16 @@ class Reader:
                     if (size := size + _size_of(rows[id])) >= _MOST_BYTES:
                         return list(map(rows.get, ids))
         return list(map(rows.get, ids))
+
+    def read_each(self, script: str, turns: list[str], **arguments: Any) -> list[Any]:
+        """What a script's method replies for the first turn, and for as many more as fit."""
+        methods: dict[str, Callable[..., Any]] = {"follow": self.follow, "read_receipts": self.read_receipts}
+        replies, size = [], 0
+        for turn in turns:
+            replies.append(methods[script](turn, **arguments))
+            if (size := size + len(encode_reply(replies[-1]))) >= _MOST_BYTES:
+                break
+        return replies
 
     def read_children(self, turn: str, tenant: str | None) -> Any:
         with self.open_turn(turn, tenant) as found:

@@ -1,12 +1,13 @@
 """A turn's receipts, and its sub-agents', as the rows of a waterfall."""
 
-import asyncio
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from turnwheel import AsyncTurn, NotFoundError, Receipt, TurnReport, UnavailableError
+from turnwheel import Receipt, TurnReport, UnavailableError
+from turnwheel.store.turns import TurnStore
 from turnwheel_worker.inbound.gateway.console.wording import counted, duration
 
 #: A stretch in which nothing ran is drawn no longer than this share of the time in which something did.
@@ -42,24 +43,20 @@ class Timeline(NamedTuple):
     kinds: set[str]
 
 
-async def receipts_of_tree(
-    turn: AsyncTurn, find: Callable[[str], AsyncTurn], depth: int = 0
-) -> list[tuple[Receipt, int]]:
+def receipts_of_tree(store: TurnStore, turn_id: str) -> list[tuple[Receipt, int]]:
     """Each with its depth. A sub-agent's follow the call that started it."""
 
-    async def below(call: Receipt) -> tuple[str, list[tuple[Receipt, int]]]:
-        try:
-            return call.id, await receipts_of_tree(
-                find(call.child_id or ""), find, depth + call.id.count("-")
-            )
-        except (NotFoundError, UnavailableError):  # It ended first, so it expires or is archived first.
-            return call.id, []
+    def walk(receipts: list[Receipt], depth: int) -> Iterator[tuple[Receipt, int]]:
+        children: dict[str | None, list[Receipt]] = {}
+        with suppress(UnavailableError):  # They end first, so they are archived first.
+            ids = [each.child_id for each in receipts if each.child_id]
+            children.update(store.receipts_of(ids, is_brief=True))
+        for receipt in receipts:
+            yield receipt, depth + receipt.id.count("-") - 1
+            if below := children.get(receipt.child_id):
+                yield from walk(below, depth + receipt.id.count("-"))
 
-    receipts, found = await turn.receipts(brief=True), []
-    children = dict(await asyncio.gather(*(below(each) for each in receipts if each.child_id)))
-    for receipt in receipts:
-        found += [(receipt, depth + receipt.id.count("-") - 1), *children.get(receipt.id, ())]
-    return found
+    return list(walk(store.receipts(turn_id, is_brief=True), 0))
 
 
 def spans_of(receipt: Receipt, now: float) -> Iterator[Span]:

@@ -41,7 +41,7 @@ async def show_turn(
     report = await turn.report()
     conversation, tree, submitted = await asyncio.gather(
         Conversation().catch_up(turn, has_ended=report.status.ended),
-        receipts_of_tree(turn, backend.handle),
+        backend.read_for(request)(receipts_of_tree, backend.store_of(turn_id), turn_id),
         turn.request(),
     )
     open_ids = [receipt.id for receipt, _ in tree if inboxes.needs_someone(receipt)]
