@@ -7,7 +7,7 @@ from enum import IntEnum
 from typing import Any, TypeVar
 
 import click
-from pydantic_core import to_jsonable_python
+from pydantic_core import PydanticSerializationError, to_json, to_jsonable_python
 
 from turnwheel import errors
 from turnwheel.client.core import Core
@@ -111,7 +111,11 @@ def print_error(ctx: click.Context, error: errors.TurnwheelError) -> None:
 def print_json(value: object) -> None:
     """Dataclasses and models become objects; decimals, dates and enums become strings."""
     # ASCII alone, so that no control character of any range reaches a terminal.
-    click.echo(json.dumps(to_jsonable_python(value), indent=2))
+    try:
+        text = to_json(value, indent=2, ensure_ascii=True).decode().replace("\x7f", r"\u007f")
+    except PydanticSerializationError:  # A lone surrogate, which only this far slower encoder takes.
+        text = json.dumps(to_jsonable_python(value), indent=2)
+    click.echo(text)
 
 
 def print_line(text: str = "") -> None:

@@ -40,6 +40,7 @@ def model_request(reference: str, tenant: str | None, as_json: bool, redis_url: 
         if reference.startswith(f"{turn.id}-"):
             step = step_of(reference)
         else:
-            begun = (each.id for each in reversed(turn.receipts()) if is_step(each.id) and each.started_at)
+            receipts = reversed(turn.receipts(brief=True))
+            begun = (each.id for each in receipts if is_step(each.id) and each.started_at)
             step = next(begun, f"{turn.id}-1")
         print_json(turn.model_request(step))
