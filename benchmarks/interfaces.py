@@ -234,7 +234,7 @@ async def _row(through: _Interfaces, name: str, cases: Iterator[Case], source: s
             assert case.has_worked(), (name, column)
             case = next(cases)
         cells[column] = median(times) if times else "-"
-    return {"operation": name, "size": f"{case.size:,} {operation.unit}", "from": source, **cells}
+    return {"operation": name, "of": operation.unit, "size": case.size, "from": source, **cells}
 
 
 def _archive_all(fleet: Fleet) -> None:
