@@ -94,6 +94,11 @@ def test_a_child_has_the_threads_that_its_module_started(fleet):
     assert outcome(ask(fleet, "has_helper")).result is True
 
 
+def test_a_default_timeout_for_sockets_does_not_break_a_childs_connection(fleet):
+    fleet.start_worker(HOLDING, environ={"TEST_HOLDS": "timeout"})
+    assert [outcome(ask(fleet, "default_timeout")).result for _ in range(3)] == [60] * 3
+
+
 def test_children_of_a_plain_module_are_spared_its_import(one):
     child = psutil.Process(outcome(ask(one, "apart", do="nothing")).result["pid"])
     assert outcome(ask(one, "apart", do="name the importer")).result == child.ppid()

@@ -1,4 +1,4 @@
-"""A module that opens a connection, or starts a thread, as it is imported."""
+"""A module that opens a connection, starts a thread or gives all sockets a timeout, as it is imported."""
 
 import os
 import socket
@@ -10,6 +10,8 @@ from turnwheel_worker import Runtime, Tools, tool
 if os.environ["TEST_HOLDS"] == "connection":
     redis = urlsplit(os.environ["TURNWHEEL_REDIS_URL"])
     connection = socket.create_connection((redis.hostname, redis.port))
+elif os.environ["TEST_HOLDS"] == "timeout":
+    socket.setdefaulttimeout(60)
 else:
     helper = threading.Thread(target=threading.Event().wait, daemon=True)
     helper.start()
@@ -26,4 +28,9 @@ def has_helper() -> bool:
     return helper.is_alive()
 
 
-runtime = Runtime(Tools([identify, has_helper]))
+@tool(isolated=True)
+def default_timeout() -> float:
+    return socket.getdefaulttimeout()
+
+
+runtime = Runtime(Tools([identify, has_helper, default_timeout]))

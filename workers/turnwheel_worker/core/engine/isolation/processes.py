@@ -78,7 +78,7 @@ class Server:
     """Starts when it is made. Requests wait in its socket until it has loaded the code."""
 
     def __init__(self, source: Source) -> None:
-        self._control, theirs = socket.socketpair()
+        self._control, theirs = _blocking_pair()
         reset_after_fork(self)
         self._wait: Callable[[], object]
         with theirs:
@@ -102,7 +102,7 @@ class Server:
         return bool(wait([self._control], timeout))
 
     def fork(self) -> Child:
-        (connection, its_connection), (leash, its_leash) = socket.socketpair(), socket.socketpair()
+        (connection, its_connection), (leash, its_leash) = _blocking_pair(), _blocking_pair()
         with its_connection, its_leash, suppress(ConnectionError):  # The child is then found to have gone.
             socket.send_fds(self._control, [b"+"], [its_connection.fileno(), its_leash.fileno()])
         return Child(connection, leash)
@@ -120,6 +120,14 @@ class Server:
     def after_fork(self) -> None:
         # A copy would keep the server, and so its children, alive after the worker.
         self._control.close()
+
+
+def _blocking_pair() -> tuple[socket.socket, socket.socket]:
+    """`Connection` cannot wait on a socket with a default timeout, which Celery sets while it reconnects."""
+    pair = socket.socketpair()
+    for each in pair:
+        each.setblocking(True)
+    return pair
 
 
 def retire(children: list[Child], patience: float) -> None:
