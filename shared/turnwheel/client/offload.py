@@ -4,12 +4,14 @@ import asyncio
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import Context, copy_context
 from functools import partial
+from operator import methodcaller
 from typing import Any, TypeVar
 
 from turnwheel.client.core import CONNECTIONS
+from turnwheel.client.doorbell import Doorbell
 from turnwheel.plumbing.forks import reset_after_fork
 from turnwheel.store.errands import before_errands
 
@@ -32,17 +34,18 @@ class Offload:
         self._threads = ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="turnwheel-client")
         self._lock = threading.Lock()
         self._free_seats = CONNECTIONS
-        self._waiting: deque[tuple[Future[Any], Context, Callable[[], Any]]] = deque()
+        self._waiting: deque[tuple[asyncio.Future[Any], Doorbell, Context, Callable[[], Any]]] = deque()
 
     async def __call__(self, operation: Callable[..., T], *arguments: Any) -> T:
-        future: Future[T] = Future()
+        future: asyncio.Future[T] = asyncio.Future()
+        bell = Doorbell.of_running_loop()
         with self._lock:
-            self._waiting.append((future, copy_context(), partial(operation, *arguments)))
+            self._waiting.append((future, bell, copy_context(), partial(operation, *arguments)))
             if self._free_seats:
                 self._threads.submit(self._fill_seat)
                 self._free_seats -= 1
         try:
-            return await asyncio.wrap_future(future)
+            return await future
         finally:
             # An error's traceback holds this frame. In a cycle, a refused request's body would outlive it.
             del future
@@ -61,17 +64,23 @@ class Offload:
                 if not self._waiting:
                     self._free_seats += 1
                     return
-                future, context, operation = self._waiting.popleft()
-            if future.set_running_or_notify_cancel():
-                context.run(_settle, future, operation, stand_up)
+                future, bell, context, operation = self._waiting.popleft()
+            if not future.cancelled():
+                bell.ring(partial(_settle, future, context.run(_run, operation, stand_up)))
             del future, operation
 
 
-def _settle(future: Future[T], operation: Callable[[], T], stand_up: Callable[[], None]) -> None:
+def _run(operation: Callable[[], T], stand_up: Callable[[], None]) -> Callable[[asyncio.Future[T]], None]:
     before_errands.set((*before_errands.get(), stand_up))
     try:
-        future.set_result(operation())
+        return methodcaller("set_result", operation())
     except BaseException as error:
-        future.set_exception(error)
-        # The error's traceback holds this frame.
-        del future, operation
+        return methodcaller("set_exception", error)
+    finally:
+        # An error's traceback holds this frame.
+        del operation
+
+
+def _settle(future: asyncio.Future[T], outcome: Callable[[asyncio.Future[T]], None]) -> None:
+    if not future.cancelled():
+        outcome(future)
