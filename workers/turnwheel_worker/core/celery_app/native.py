@@ -8,9 +8,11 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -167,6 +169,7 @@ def serve(
         app.settings = replace(app.settings, tool_slots=tool_slots)
     # Celery warns against root for fear of pickle, which this app never accepts.
     warnings.filterwarnings("ignore", category=SecurityWarning)
+    _let_threads_finish()
     worker = NativeWorker(
         app=app,
         hostname=name or f"turnwheel-{os.getpid()}@{socket.gethostname()}",
@@ -180,6 +183,17 @@ def serve(
     backstop.daemon = True
     backstop.start()
     return code
+
+
+def _let_threads_finish() -> None:
+    """Ask Linux not to interrupt a thread for one that it has woken, which could only wait for the GIL.
+
+    Threads inherit this, and it does not lower their share of the processor.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):  # A sandbox may forbid it.
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _select_queues(known: list[str], wanted: str | None) -> list[str]:
