@@ -1,6 +1,6 @@
 """Every script, as it is sent to Redis, has all that its rarest paths name."""
 
-import re
+import os
 import subprocess
 from pathlib import Path
 
@@ -26,14 +26,7 @@ def sources():
     return {each.name: compiled(each, Keys.under("test", 0, 0, None)).source.decode() for each in SCRIPTS}
 
 
-def test_each_member_that_a_script_names_is_defined(sources):
-    for name, source in sources.items():
-        for library, member in set(re.findall(r"libraries\.(\w+)\.(\w+)", source)):
-            defined = rf"^(function )?{library}\.{member}\b|^local {library} = .*\b{member} = (?!nil)"
-            assert re.search(defined, source, re.MULTILINE), f"{name} lacks {library}.{member}"
-
-
-def test_no_script_names_a_local_function_that_was_left_out(sources, tmp_path):
+def test_no_script_has_a_name_that_is_undefined(sources, tmp_path):
     for number, source in enumerate(sources.values()):
         (tmp_path / f"{number}.lua").write_text(source)
     only_undefined = ("--no-config", "--only", "113", "011", "--read-globals", "redis", "cjson", "ARGV")
@@ -41,17 +34,62 @@ def test_no_script_names_a_local_function_that_was_left_out(sources, tmp_path):
     assert checked.returncode == 0, checked.stdout.decode()
 
 
-def test_a_script_gets_only_what_it_can_reach():
-    library = "\n".join(
-        [
-            "local shop = {}",
-            "local function price() return 2 end",
-            *("local function tax()", "  return 1", "end"),
-            *("local function discount()", "  return 3", "end"),
-            *("function shop.total()", "  return price() + tax()", "end"),
-            *("function shop.sale()", "  -- Unlike shop.total.", "  return discount()", "end"),
-            "return shop",
-        ]
-    )
-    linked = link("local shop = require('shop')\nreturn shop.total()", {"shop": library}.get)
-    assert re.findall(r"function ([\w.]+)", linked) == ["price", "tax", "shop.total"]
+def test_redis_compiles_every_script(sources, raw_redis):
+    for name, source in sources.items():
+        assert raw_redis.script_load(source), name
+
+
+SHOP = """
+local till = require('till')
+
+local RATE, NAME = 2, 'RATE, {total'
+local total, last = 0, nil
+local shop = {}
+shop.opened = redis.call('INCR', KEYS[1])
+
+local function price(count) return count * RATE end
+
+-- Unlike shop.close.
+function shop.sell(count)
+  last, total = count, total + price(count)
+  return till.ring({total = total, last = last})
+end
+
+function shop.describe(sale)
+  return {NAME, sale.total, sale.last, shop.opened}
+end
+
+function shop.close()
+  return 'closed'
+end
+
+return shop
+"""
+TILL = """
+local shop = require('shop')
+
+local till = {}
+
+function till.ring(sale)
+  return shop.describe(sale)
+end
+
+return till
+"""
+
+
+def linked(script):
+    return link(f"local shop = require('shop')\n{script}", {"shop": SHOP, "till": TILL}.get)
+
+
+def test_a_definition_is_made_once_in_each_run_that_uses_it(raw_redis):
+    counter, selling = os.urandom(8).hex(), linked("shop.sell(1) return shop.sell(4)")
+    assert raw_redis.eval(linked("return 7 or shop.opened"), 1, counter) == 7
+    for run in (1, 2):
+        assert raw_redis.eval(selling, 1, counter) == ["RATE, {total", 10, 4, run]
+    assert "closed" not in selling
+
+
+def test_a_name_that_no_library_has_is_found_before_the_script_runs():
+    with pytest.raises(KeyError, match=r"shop\.buy"):
+        linked("if false then shop.buy() end")

@@ -1,84 +1,105 @@
 """Making one Lua chunk of a script and the libraries that it requires, since Redis has no `require`.
 
 Redis keeps nothing between two runs, and defining every function would take longer than most scripts' own
-work. So a script gets only the functions that it can reach, and a library is loaded at its first use, which
-also lets two require each other.
+work. So each function and variable that a script can reach gets a place in one table, and is made when a run
+first uses it. That also lets two libraries require each other.
+
+A library's top level may therefore hold only definitions, and its exports are named `library.name`.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
 
-_COMMENT = re.compile(r"^ *--.*\n", re.MULTILINE)
+_COMMENT_LINE = re.compile(r"^ *--.*\n", re.MULTILINE)
 _REQUIRE = re.compile(r"^local (\w+) = require\('\1'\)\n", re.MULTILINE)
-_NUMBERS = re.compile(r"^local ([A-Z_, ]+) = ([\d.,*^ ]+)\n", re.MULTILINE)
-_FUNCTION = re.compile(r"^(?:local )?function ([\w.]+)\(.*(?<! end)\n(?:.*\n)*?end\n", re.MULTILINE)
-_NAME = re.compile(r"(?<![\w.'\"])(\w+)(\.\w+)?")
-_LOADER = """
-local libraries
-libraries = setmetatable({{}}, {{__index = function(loaded, wanted)
-local library
-if false then {cases} end
-loaded[wanted] = library
-return library
+_BETWEEN_DEFINITIONS = re.compile(r"\n+(?=(?!end\b)\w)")
+_FUNCTION = re.compile(r"(?:local )?function ([\w.]+)(\(.*)", re.DOTALL)
+_VARIABLES = re.compile(r"(?:local )?([\w.]+(?:, \w+)*)(?: = (.*))?", re.DOTALL)
+_CONSTANT = re.compile(r"[A-Z_]+ = (?:[\d.*^ ]+|'[^']*')$")
+_TOKEN = re.compile(
+    r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|--.*"""
+    r"|(?P<opens>[({])|(?P<closes>[)}])|(?<![\w.:])(?P<name>[A-Za-z_]\w*)(?P<member>\.\w+)?"
+)
+_TABLE = """
+local _linked = {{{empty}}}
+setmetatable(_linked, {{__index = function(_, _place)
+local _value
+{choice}
+_linked[_place] = _value
+return _value
 end}})
 """
 
 
-class _Source:
-    """A script or a library."""
-
-    def __init__(self, text: str) -> None:
-        self.required = set(_REQUIRE.findall(text))
-        self.text = _NUMBERS.sub("", _REQUIRE.sub("", _COMMENT.sub("", text)))
-        #: The text of each function that nothing has named yet.
-        self.unused = {found[1]: found[0] for found in _FUNCTION.finditer(self.text)}
-        #: They become literals, since Lua allocates memory for each local that a function refers to.
-        self._numbers = {
-            name: f"({value})"
-            for names, values in _NUMBERS.findall(text)
-            for name, value in zip(names.split(", "), values.split(", "), strict=True)
-        }
-
-    def linked(self) -> str:
-        used = _FUNCTION.sub(lambda found: "" if found[1] in self.unused else found[0], self.text)
-        return _NAME.sub(self._resolved, used)
-
-    def _resolved(self, name: re.Match[str]) -> str:
-        if name[2] and name[1] in self.required:
-            return f"libraries.{name[0]}"
-        is_key = name.string.startswith(" = ", name.end())
-        return name[0] if is_key else self._numbers.get(name[0], name[0])
+class _File(NamedTuple):
+    #: The libraries that it names, which include itself.
+    libraries: frozenset[str]
+    #: The Lua expression for each name that its top level defines.
+    values: dict[str, str]
 
 
 def link(script: str, read_library: Callable[[str], str]) -> str:
-    libraries: dict[str, _Source] = {}
-    unread: list[tuple[_Source, str]] = []
+    places: dict[tuple[str, str], int] = {}
+    named: list[tuple[str, str]] = []
 
-    def opened(text: str) -> _Source:
-        source = _Source(text)
-        unread.append((source, _FUNCTION.sub("", source.text)))
-        return source
+    def reference(library: str, name: str) -> str:
+        value = _parse(library, read_library(library)).values[name]
+        if _CONSTANT.search(f"{name} = {value}"):
+            return f"({value})"
+        if (library, name) not in places:
+            named.append((library, name))
+        return f"_linked[{places.setdefault((library, name), len(named))}]"
 
-    main = opened(script)
-    while unread:
-        source, text = unread.pop()
-        for first, member in _NAME.findall(text):
-            owner = source
-            if member and first in source.required:
-                owner = libraries.get(first) or libraries.setdefault(first, opened(read_library(first)))
-            if function := owner.unused.pop(first + member, None):
-                unread.append((owner, function))
+    def resolve(code: str, library: str, file: _File) -> str:
+        brackets = [""]
 
-    cases = (
-        f"elseif wanted == '{name}' then library = (function()\n{_with_room(name, each.linked())}\nend)()\n"
-        for name, each in libraries.items()
-    )
-    return _LOADER.format(cases="".join(cases)) + main.linked()
+        def resolved(token: re.Match[str]) -> str:
+            name, member = token["name"], token["member"] or ""
+            if token["opens"]:
+                brackets.append(token[0])
+            elif token["closes"]:
+                brackets.pop()
+            elif member and name in file.libraries:
+                return reference(name, token[0])
+            elif name in file.values and not (brackets[-1] == "{" and code.startswith(" = ", token.end())):
+                return reference(library, name) + member
+            return token[0]
+
+        return _TOKEN.sub(resolved, code)
+
+    main = resolve(_REQUIRE.sub("", script), "", _File(frozenset(_REQUIRE.findall(script)), {}))
+    values = []
+    for library, name in named:  # It grows meanwhile.
+        file = _parse(library, read_library(library))
+        values.append(resolve(file.values[name], library, file))
+    return _TABLE.format(empty="nil, " * len(values), choice=_choice(values or ["nil"], 1)) + main
 
 
-def _with_room(name: str, source: str) -> str:
-    """Gives the library's table its full size at once. Lua would otherwise rebuild it at each doubling."""
-    members = "".join(
-        f"{each} = nil, " for each in re.findall(rf"^(?:function )?{name}\.(\w+)", source, re.M)
-    )
-    return source.replace(f"local {name} = {{", f"local {name} = {{{members}", 1)
+@cache
+def _parse(library: str, text: str) -> _File:
+    body = _REQUIRE.sub("", _COMMENT_LINE.sub("", text)).strip().removesuffix(f"return {library}").strip()
+    values = dict(pair for each in _BETWEEN_DEFINITIONS.split(body) for pair in _definitions(each))
+    if values.pop(library, None) != "{}":
+        raise ValueError(f"{library}.lua must define `local {library} = {{}}`")
+    return _File(frozenset({library, *_REQUIRE.findall(text)}), values)
+
+
+def _definitions(statement: str) -> Iterator[tuple[str, str]]:
+    if function := _FUNCTION.fullmatch(statement):
+        yield function[1], f"function{function[2]}"
+    elif variables := _VARIABLES.fullmatch(statement):
+        names, values = variables[1].split(", "), variables[2] or "nil"
+        yield from zip(names, values.split(", ", len(names) - 1), strict=True)
+    else:
+        raise ValueError(f"not a definition: {statement}")
+
+
+def _choice(values: Sequence[str], first: int) -> str:
+    """A binary search for `_place`."""
+    if len(values) == 1:
+        return f"_value = {values[0]}"
+    half = len(values) // 2
+    lower, upper = _choice(values[:half], first), _choice(values[half:], first + half)
+    return f"if _place < {first + half} then {lower}\nelse {upper}\nend"

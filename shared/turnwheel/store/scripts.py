@@ -74,6 +74,7 @@ class Compiled:
 def compiled(script: Script, names: keys.Keys) -> Compiled:
     """`key.NAME`, `prose.NAME` and `constant.NAME` become literals, from `names`, `prose` and `keys`."""
 
+    @cache
     def read_library(name: str) -> str:
         own = script.folder / "lib" / f"{name}.lua"
         return _read(own if own.exists() else _SHARED / "lib" / own.name)

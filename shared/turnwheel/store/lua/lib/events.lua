@@ -42,7 +42,7 @@ function events.draft_size(turn)
   return turn.draft_size
 end
 
-local function close_draft(turn)
+function events.close_draft(turn)
   local draft = turn.state.draft
   if not draft then return end
   local texts, cuts = {}, {}
@@ -54,7 +54,6 @@ local function close_draft(turn)
   turn.state.draft, turn.unsaved, turn.draft_size = nil, nil, 0
   if turn.state.streamed then turn.state.streamed.closed = turn.state.streamed.closed + #text end
 end
-events.close_draft = close_draft
 
 -- Adds to the draft, or to a new one for this step and `kind` if there is none. `text` is escaped for JSON.
 function events.extend_draft(turn, step, kind, text)
@@ -76,7 +75,7 @@ function events.save_draft(turn)
 end
 
 function events.emit(turn, kind, data)
-  close_draft(turn)
+  events.close_draft(turn)
   local readers = turn.state.readers
   local before = readers and not turn.news and latest_stored(turn)
   local cursor = store(turn, '*', kind, data)

@@ -2,7 +2,8 @@
 local records = require('records')
 
 local WINDOW = 200
-local listings = {UNFINISHED = {queued = true, running = true, waiting = true}}
+local listings = {}
+listings.UNFINISHED = {queued = true, running = true, waiting = true}
 
 -- By bytes, as Redis orders equal scores. Lua's own comparison follows the locale.
 local function is_greater(first, second)

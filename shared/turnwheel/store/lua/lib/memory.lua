@@ -23,9 +23,9 @@ end
 
 -- For the scripts that do not measure, because they may not or because another has just done so.
 function memory.record()
-  local is_exhausted = is_past_working(memory.measure())
-  call('HSET', key.meta, 'memory_exhausted', is_exhausted and 1 or 0, 'memory_measured', now)
-  return is_exhausted
+  local is_past = is_past_working(memory.measure())
+  call('HSET', key.meta, 'memory_exhausted', is_past and 1 or 0, 'memory_measured', now)
+  return is_past
 end
 
 -- After memory has been freed.

@@ -10,9 +10,10 @@ local fleet = require('fleet')
 
 -- Long enough for an ordinary burst. Batch work gets into a queue only when that is empty.
 local LONGEST_QUEUE = 16
+local is_outgoing = {}
+local queues = {}
 -- What `flush` will put at the back of its queue, unless it has been claimed or closed by then.
-local outgoing, is_outgoing = {}, {}
-local queues = {outgoing = outgoing}
+queues.outgoing = {}
 
 -- The queue that a detour branches from. Any other queue is its own.
 function queues.main(queue)
@@ -64,7 +65,7 @@ function queues.send(turn, receipt)
   receipt.phase, receipt.sent = 'sent', now
   if not is_outgoing[receipt] then
     is_outgoing[receipt] = true
-    outgoing[#outgoing + 1] = {turn = turn, receipt = receipt}
+    table.insert(queues.outgoing, {turn = turn, receipt = receipt})
   end
 end
 
@@ -111,7 +112,7 @@ end
 
 function queues.flush()
   local lengths, is_holding = {}, {}
-  for _, each in ipairs(outgoing) do
+  for _, each in ipairs(queues.outgoing) do
     local turn, receipt, queue = each.turn, each.receipt, each.receipt.queue
     if receipt.phase == 'sent' then
       local length = lengths[queue] or queues.has_backlog(queue) and math.huge or call('LLEN', key.celery .. queue)

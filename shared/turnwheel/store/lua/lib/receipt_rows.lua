@@ -2,7 +2,8 @@
 local events = require('events')
 local records = require('records')
 
-local receipt_rows = {MOST_BYTES = 1024 * 1024}
+local receipt_rows = {}
+receipt_rows.MOST_BYTES = 1024 * 1024
 
 -- Gives {id, record, call event, result event, late result, payment, edited input} and its size, or nothing.
 function receipt_rows.of(turn, id, is_brief)

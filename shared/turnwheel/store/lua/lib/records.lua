@@ -9,22 +9,21 @@
 local budget = require('budget')
 local chores = require('chores')
 
-local opened = {}
-local records = {opened = opened}
+local records = {}
+records.opened = {}
 
 function records.add_turn(id, state)
   local turn = {id = id, key = key.turn .. id, state = state, receipts = {}, fields = {}, emitted = {}}
-  opened[id] = turn
+  records.opened[id] = turn
   budget.charge(1)
   return turn
 end
 
-local function open_turn(id)
-  if opened[id] then return opened[id] end
+function records.turn(id)
+  if records.opened[id] then return records.opened[id] end
   local state = call('HGET', key.turn .. id, 'state')
   return state and records.add_turn(id, cjson.decode(state))
 end
-records.turn = open_turn
 
 function records.is_being_deleted(tenant)
   return tenant and chores.note('tenant', tenant)
@@ -38,7 +37,7 @@ end
 
 -- For a client. One that acts for a tenant finds that tenant's turns only.
 function records.callers_turn(id)
-  local turn = open_turn(id)
+  local turn = records.turn(id)
   if not turn or records.is_deleted(turn.state) then return false end
   return (not args.tenant or args.tenant == turn.state.tenant) and turn
 end
@@ -55,21 +54,19 @@ function records.expire_with(name, other)
   if time > 0 then call('PEXPIREAT', name, string.format('%.0f', time)) end
 end
 
-local function set_field(turn, name, value)
+function records.set_field(turn, name, value)
   local fields = turn.fields
   fields[#fields + 1] = name
   fields[#fields + 1] = value
 end
-records.set_field = set_field
 
-local function field_of(turn, kind, receipt_id)
+function records.field_of(turn, kind, receipt_id)
   return kind .. receipt_id:sub(#turn.id + 1)
 end
-records.field_of = field_of
 
 -- The input that an approver put in place of the model's, if any.
 function records.edited_input(turn, receipt)
-  return receipt.edited and call('HGET', turn.key, field_of(turn, 'edited', receipt.id))
+  return receipt.edited and call('HGET', turn.key, records.field_of(turn, 'edited', receipt.id))
 end
 
 function records.add_receipt(turn, id, receipt)
@@ -81,7 +78,7 @@ end
 
 local function open_receipt(turn, id)
   if turn.receipts[id] then return turn.receipts[id] end
-  local record = call('HGET', turn.key, field_of(turn, 'receipt', id))
+  local record = call('HGET', turn.key, records.field_of(turn, 'receipt', id))
   return record and records.add_receipt(turn, id, cjson.decode(record))
 end
 
@@ -98,7 +95,7 @@ function records.parent_of(turn, receipt)
 end
 
 function records.locate(receipt_id)
-  local turn = open_turn(receipt_id:match('^[^-]*'))
+  local turn = records.turn(receipt_id:match('^[^-]*'))
   return turn, turn and open_receipt(turn, receipt_id)
 end
 
@@ -107,10 +104,10 @@ function records.holds(receipt, token)
 end
 
 function records.write(turn)
-  set_field(turn, 'state', encode(turn.state))
+  records.set_field(turn, 'state', encode(turn.state))
   for id, receipt in pairs(turn.receipts) do
     receipt.id = nil
-    set_field(turn, field_of(turn, 'receipt', id), encode(receipt))
+    records.set_field(turn, records.field_of(turn, 'receipt', id), encode(receipt))
   end
   -- In slices, because Lua's stack limits unpack().
   local fields = turn.fields

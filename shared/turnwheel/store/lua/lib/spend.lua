@@ -1,9 +1,9 @@
 -- What turns have used, as whole-number counters. turnwheel/spend.py says what they count.
 local records = require('records')
 
-local DAY = 86400000
-local DAYS_KEPT = 400
-local spend = {DAY = DAY, DAYS_KEPT = DAYS_KEPT}
+local spend = {}
+spend.DAY = 86400000
+spend.DAYS_KEPT = 400
 
 function spend.tenants_day(tenant, day)
   return key.spend .. records.tenants_name(tenant, day)
@@ -26,19 +26,19 @@ function spend.add(turn, model, account, counters)
   until not turn
 
   if not tenant then return end
-  local day = spend.tenants_day(tenant, math.floor(now / DAY))
+  local day = spend.tenants_day(tenant, math.floor(now / spend.DAY))
   for name, count in pairs(counters) do
     call('HINCRBY', day, account .. ' ' .. name .. ' ' .. model, string.format('%.0f', count))
     if name == 'micro_usd' or name == 'femto_usd' then call('HINCRBY', day, name, string.format('%.0f', count)) end
   end
-  call('PEXPIRE', day, string.format('%.0f', DAYS_KEPT * DAY))
+  call('PEXPIRE', day, string.format('%.0f', spend.DAYS_KEPT * spend.DAY))
 end
 
 -- The millionths of a dollar that a tenant may still spend today, or false if it has no budget.
 function spend.left_today(tenant)
   local most = tenant and call('HGET', key.quota .. tenant, 'micro_usd_per_day')
   if not most then return false end
-  local cost = call('HMGET', spend.tenants_day(tenant, math.floor(now / DAY)), 'micro_usd', 'femto_usd')
+  local cost = call('HMGET', spend.tenants_day(tenant, math.floor(now / spend.DAY)), 'micro_usd', 'femto_usd')
   return most - (cost[1] or 0) - (cost[2] or 0) / 1e9
 end
 

@@ -11,8 +11,7 @@ local PATIENCE = 600000
 local staging = {}
 
 local session_key = turns.session_key(args.tenant, args.session)
-local staged_keys = turns.scope_keys({scope = args.scope})
-staged_keys[#staged_keys + 1] = key.origin .. args.scope
+local staged_keys = {key.origin .. args.scope, unpack(turns.scope_keys({scope = args.scope}))}
 
 function staging.give_up(outcome)
   call('UNLINK', unpack(staged_keys))

@@ -8,7 +8,8 @@ local unknowns = require('unknowns')
 -- Work is counted in bytes copied. A command costs about as much as a thousand.
 local MOST_WORK, COST_OF_A_COMMAND = 1000000, 1000
 local MOST_LATER_TURNS = 200
-local format1 = {work = 0}
+local format1 = {}
+format1.work = 0
 
 function format1.charge(bytes, commands)
   format1.work = format1.work + bytes + (commands or 2) * COST_OF_A_COMMAND

@@ -8,13 +8,15 @@ local FAILURES_TO_PAUSE = 5
 local PROBE_INTERVAL = 1000
 -- After a probe that has neither failed nor been answered yet.
 local SLOW_PROBE_INTERVAL = 3000
--- One reply must not close a model to every turn for long. The next probe will hear if it is still closed.
-local LONGEST_PAUSE = 60000
 local MEMORY = 120000
--- The stages of a response: its first event has come, its first text, and all of it.
-local OPENED, SPEAKING, WHOLE = 1, 2, 3
 local LATEST_WEIGHT, FLAKY = 0.05, 0.03
-local outages = {LONGEST_PAUSE = LONGEST_PAUSE, OPENED = OPENED, SPEAKING = SPEAKING, WHOLE = WHOLE}
+local outages = {}
+-- One reply must not close a model to every turn for long. The next probe will hear if it is still closed.
+outages.LONGEST_PAUSE = 60000
+-- The stages of a response: its first event has come, its first text, and all of it.
+outages.OPENED = 1
+outages.SPEAKING = 2
+outages.WHOLE = 3
 
 local function update(account, ...)
   call('HSET', key.outage .. account, ...)
@@ -45,7 +47,7 @@ end
 -- For a whole response. `flakiness` is the share of recent answers that went to steps which had failed before.
 function outages.note_answer(step)
   if not (step.tests_model or step.seemed_well) then return end
-  outages.note_progress(step, WHOLE)
+  outages.note_progress(step, outages.WHOLE)
   step.seemed_well = nil
   local name = key.outage .. accounts.of(step)
   local failed_at, flakiness = unpack(call('HMGET', name, 'failed_at', 'flakiness'))
@@ -78,11 +80,11 @@ function outages.note_failure(step, reason, retry_after, had_text)
   -- One step that fails again and again says little of the model.
   failures = (tonumber(failures) or 0) + (last_failed == step.id and 0 or 1)
   update(account, 'failed_at', now, 'failures', failures, 'last_failed', step.id)
-  if step.seemed_well then update(account, 'failing_stage', had_text and SPEAKING or OPENED) end
+  if step.seemed_well then update(account, 'failing_stage', had_text and outages.SPEAKING or outages.OPENED) end
 
   local is_asked_to_pause = reason == 'rate' or retry_after
   if is_asked_to_pause or step.probes == account or (not probe_at and failures >= FAILURES_TO_PAUSE) then
-    local pause = math.min(retry_after or PROBE_INTERVAL, LONGEST_PAUSE)
+    local pause = math.min(retry_after or PROBE_INTERVAL, outages.LONGEST_PAUSE)
     if step.probes == account then pause, probe_at = math.max(pause, PROBE_INTERVAL), nil end
     update(account, 'probe_at', math.max(now + pause, tonumber(probe_at) or 0), 'reason', reason)
     call('HSETNX', key.outage .. account, 'paused_at', now)
