@@ -68,8 +68,9 @@ class App(Celery):
         self.partitions = Partitions(settings)
         self.conf.update(celery_config(settings, self.partitions, known_queues(code.tools)))
         object.__setattr__(self.conf, "__class__", _OwnSettings)
-        self.register_task(StepTask())
-        self.register_task(CallTask())
+        for task in (StepTask(), CallTask()):
+            # Or Celery would make one for each thread, and look it up twice for each task.
+            self.register_task(task).backend = NoBackend(self)
         self._errand_task = self.register_task(ErrandTask())
         self.after_fork()
         reset_after_fork(self)

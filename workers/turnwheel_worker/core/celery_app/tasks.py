@@ -13,7 +13,7 @@ from celery.worker.request import Request
 from turnwheel.errors import TurnwheelError
 from turnwheel.store.keys import CALL_TASK, ERRAND_TASK, STEP_TASK
 from turnwheel.transcript import prose
-from turnwheel_worker.core.engine.claims import Stopped, TaskResult
+from turnwheel_worker.core.engine.claims import Claim, Stopped, TaskResult
 from turnwheel_worker.plumbing.logs import current_receipt, current_tenant, withhold_exception_text
 
 log = logging.getLogger("turnwheel.worker")
@@ -73,7 +73,8 @@ class _ReceiptTask(Task):
     typing = False
 
     def run(self, turn_id: str) -> str:
-        result = self._run_receipt(self.request.id)
+        request = self.request
+        result = self._run_receipt(request.id, request.get(CLAIM))
         if result.retried:
             # Only for the record: the script has already arranged the next attempt.
             raise Retry("sent again by turnwheel")
@@ -84,10 +85,10 @@ class _ReceiptTask(Task):
         # A duplicate of a task that is running elsewhere.
         raise Ignore
 
-    def _run_receipt(self, receipt_id: str) -> TaskResult:
+    def _run_receipt(self, receipt_id: str, claim: Claim | None) -> TaskResult:
         entered = current_receipt.set(receipt_id)
         try:
-            result: TaskResult = self.app.engine.run(receipt_id, claim=self.request.get(CLAIM))
+            result: TaskResult = self.app.engine.run(receipt_id, claim=claim)
             log.debug("The task is over, and its receipt is %s.", result.status)
         except Exception as error:
             # Celery would log and publish the error's text, which may quote a prompt.
