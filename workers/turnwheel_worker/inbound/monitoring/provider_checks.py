@@ -26,6 +26,7 @@ class Reply:
 
 class _Unheard:
     is_followed = True
+    is_ending = False
 
     def begin(self, reported: Callable[[], Usage]) -> None: ...
 
