@@ -32,7 +32,7 @@ log = logging.getLogger("turnwheel.worker")
 
 COMMAND = (sys.executable, "-P", "-m", "turnwheel_worker.core.engine.isolation.forkserver")
 
-_BRIEFING = "_TURNWHEEL_BRIEFING"
+_BRIEFING = "_FORK_SERVER_BRIEFING"
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
