@@ -109,9 +109,9 @@ class Rig:
             # It needs a heartbeat before it counts as alive again.
             downtime[1] = time.time() + 1
 
-    def was_down_during(self, call):
+    def was_down_during(self, call, or_within=0):
         return any(
-            began <= call.ended_at.timestamp() and call.started_at.timestamp() <= ended
+            began <= call.ended_at.timestamp() + or_within and call.started_at.timestamp() <= ended
             for began, ended in self._downtimes[call.worker.partition("@")[0] + "@"]
         )
 

@@ -5,6 +5,7 @@ import threading
 from collections import Counter, defaultdict
 
 from tests.chaos.plans import AGENTS, IDEMPOTENT, ISOLATED
+from turnwheel_worker.store.membership import HEARTBEAT_SECONDS
 
 #: These only make other calls.
 _WITHOUT_EFFECT = ("exec", *AGENTS)
@@ -65,7 +66,10 @@ def is_false_alarm(rig, call):
 
 def is_needlessly_unknown(rig, call):
     """For a call whose function logged nothing. A retry's earlier attempt may have been on a lost worker."""
-    if call.status != "unknown" or call.name == "exec" or call.attempts > 1 or rig.was_down_during(call):
+    if call.status != "unknown" or call.name == "exec" or call.attempts > 1:
+        return False
+    # Only its worker can correct a cancelled call's receipt, and may need a heartbeat to hear of the cancel.
+    if rig.was_down_during(call, or_within=2 * HEARTBEAT_SECONDS):
         return False
     # A cancel may kill a child at its function's first line.
     was_killed = "the turn was" in cause_of(call) and call.name in ISOLATED
