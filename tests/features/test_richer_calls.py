@@ -176,10 +176,28 @@ def test_an_approved_job_outlasts_a_steering_message_and_may_fail(jobs):
     until(lambda: calls_of(turn)[0].waits_for == "answer", what="the job")
     jobs.submit("And?", ["ok"], session=session, if_busy="steer")
     turn.approve(call)
-    turn.deny(call, "The disk is full.")
+    turn.deny(call, "The disk is full.", job=True)
     turn.result(timeout=30)
     [receipt] = calls_of(turn)
     assert (receipt.result, receipt.decision.by) == ("This call failed: The disk is full.", "ann")
+
+
+def test_a_denial_is_never_taken_for_the_other_kind(jobs):
+    turn = submit_calls(jobs, Call("export_approved"))
+    call = waiting(turn)[0].id
+    with pytest.raises(ConflictError, match="waits for an approval"):
+        turn.deny(call, job=True)
+    turn.approve(call)
+    until(lambda: calls_of(turn)[0].waits_for == "answer", what="the job")
+
+    with pytest.raises(ConflictError, match="already approved, and has started a job"):
+        turn.deny(call, "Too late.")
+    assert "has started a job" in run(jobs.environ, "deny", call).stderr
+    assert calls_of(turn)[0].status == "waiting"
+
+    assert run(jobs.environ, "deny", call, "The disk is full.", "--job").stdout == f"{call} denied\n"
+    turn.result(timeout=30)
+    assert calls_of(turn)[0].result == "This call failed: The disk is full."
 
 
 def test_a_bad_timeout_does_not_hide_that_the_tool_ran(jobs):

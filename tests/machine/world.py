@@ -151,7 +151,11 @@ class World:
         decide = partial(self.rig.turns.decide, call.turn.root.id, call.id, verdict, result, None)
         suits = {"approved": "approval", "answered": "answer"}.get(verdict) in (None, call.tool.waits_for)
         is_for_job = call.answer or model.may_have_job(call) if verdict == "answered" else False
-        if is_for_job or (call.has_job and verdict != "approved"):
+        if call.has_job and call.verdict and verdict == "denied":
+            with pytest.raises(ConflictError):
+                decide()
+            self._answer_job(call, verdict, partial(decide, job=True))
+        elif is_for_job or (call.has_job and verdict != "approved"):
             self._answer_job(call, verdict, decide)
         elif call.verdict == verdict:
             decide()

@@ -83,8 +83,10 @@ class AsyncTurn(Generic[Output]):
     ) -> None:
         await self._offload(self._handle.approve, receipt_id, by, input)
 
-    async def deny(self, receipt_id: str, reason: str | None = None, *, by: str | None = None) -> None:
-        await self._offload(self._handle.deny, receipt_id, reason, by)
+    async def deny(
+        self, receipt_id: str, reason: str | None = None, *, by: str | None = None, job: bool = False
+    ) -> None:
+        await self._offload(self._handle.deny, receipt_id, reason, by, job)
 
     async def answer(self, receipt_id: str, result: Any, *, by: str | None = None) -> None:
         await self._offload(self._handle.answer, receipt_id, result, by)

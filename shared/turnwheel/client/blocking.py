@@ -93,9 +93,11 @@ class Turn(Generic[Output]):
         """Let a call that waits for approval run, with `input` in place of the model's if it is given."""
         self._handle.approve(receipt_id, by, input)
 
-    def deny(self, receipt_id: str, reason: str | None = None, *, by: str | None = None) -> None:
-        """Fail a waiting call. The model reads `reason`."""
-        self._handle.deny(receipt_id, reason, by)
+    def deny(
+        self, receipt_id: str, reason: str | None = None, *, by: str | None = None, job: bool = False
+    ) -> None:
+        """Fail a waiting call. The model reads `reason`. With `job`, it is the call's job that has failed."""
+        self._handle.deny(receipt_id, reason, by, job)
 
     def answer(self, receipt_id: str, result: Any, *, by: str | None = None) -> None:
         """Give the result of a call to one of the request's `client_tools`, or of a `Deferred` one."""

@@ -287,8 +287,9 @@ class TurnHandle:
         edited = None if input is None else validated(EditedInput, {"input": input}).input
         self.store.decide(self.id, receipt_id, "approved", None, _who(by), edited)
 
-    def deny(self, receipt_id: str, reason: str | None, by: str | None) -> None:
-        self.store.decide(self.id, receipt_id, "denied", fit(str(reason)) if reason else None, _who(by))
+    def deny(self, receipt_id: str, reason: str | None, by: str | None, job: bool) -> None:
+        sized = fit(str(reason)) if reason else None
+        self.store.decide(self.id, receipt_id, "denied", sized, _who(by), job=job)
 
     def answer(self, receipt_id: str, result: Any, by: str | None) -> None:
         try:

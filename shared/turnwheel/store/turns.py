@@ -196,14 +196,17 @@ class TurnStore:
         result: SizedResult | None,
         by: str | None,
         input: JsonObject | None = None,
+        *,
+        job: bool = False,
     ) -> None:
+        """With `job`, a denial says that the call's job has failed, and cannot be taken for an approver's."""
         digest = _digest_of(result.whole or result.shown) if result and verdict == "answered" else None
         edit = {} if input is None else self._edit(turn_id, receipt_id, input)
         outcome, detail = self._on_receipt(
             _DECIDE,
             turn_id,
             receipt_id,
-            settles=_SETTLES[verdict],
+            settles="answer" if job else _SETTLES[verdict],
             decision={"verdict": verdict, "by": by, "digest": edit.get("fingerprint", digest)},
             result=result and result.shown,
             whole_result=result and result.whole,
@@ -213,7 +216,7 @@ class TurnStore:
             reason = {
                 "already_decided": f"was already {detail}" + (" differently" if detail == verdict else ""),
                 "not_waiting": f"is {detail}, not waiting",
-                "wrong_decision": f"waits for an {detail}, so it cannot be {verdict}",
+                "wrong_decision": f"waits for an {detail}, so it cannot be {'a job' if job else verdict}",
             }[outcome]
             raise ConflictError(f"{receipt_id} {reason}.", code=outcome)
 

@@ -44,10 +44,14 @@ end
 -- A tool that has started may have started a job, whose answer is kept apart from any approval before it.
 local may_have_job = receipt.kind == 'call' and receipt.started and (receipt.phase or receipt.status == 'unknown')
 local is_job_answer = decision.verdict == 'answered' and (may_have_job or receipt.answer)
+-- A second approver may deny too late. The model must not be told that the job has failed, while it runs on.
+local is_late_denial = receipt.has_job and receipt.decision and not args.settles
 local slot = (is_job_answer or receipt.has_job and decision.verdict ~= 'approved') and 'answer' or 'decision'
 local earlier = receipt[slot]
 decision.at = now
-if earlier then
+if is_late_denial then
+  return {'already_decided', 'approved, and has started a job'}
+elseif earlier then
   if earlier.verdict ~= decision.verdict or earlier.digest ~= decision.digest then
     return {'already_decided', earlier.verdict}
   end

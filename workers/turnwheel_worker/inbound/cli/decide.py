@@ -49,6 +49,7 @@ def approve(
 @click.command()
 @click.argument("receipt_id")
 @click.argument("reason", required=False)
+@click.option("--job", is_flag=True, help="The job that the call started has failed.")
 @_by_option
 @tenant_option
 @json_option
@@ -56,6 +57,7 @@ def approve(
 def deny(
     receipt_id: str,
     reason: str | None,
+    job: bool,
     by: str | None,
     tenant: str | None,
     as_json: bool,
@@ -63,7 +65,7 @@ def deny(
 ) -> None:
     """Refuse a waiting call. The model reads REASON."""
     with _deciding(receipt_id, "denied", tenant, as_json, redis_url) as turn:
-        turn.deny(receipt_id, reason, by=by)
+        turn.deny(receipt_id, reason, by=by, job=job)
 
 
 @click.command()

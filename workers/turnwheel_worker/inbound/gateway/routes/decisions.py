@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request, Response
 from pydantic import Field, StrictBool, StrictStr
 
-from turnwheel import AsyncTurn, ConflictError
+from turnwheel import AsyncTurn
 from turnwheel.client.core import LONGEST_NOTE
 from turnwheel.request import EditedInput
 from turnwheel.schemas.fields import Frozen, Text
@@ -67,8 +67,8 @@ async def deny_call(
 ) -> Response:
     """Fail a waiting call. An API token may fail only one that waits for an answer."""
     denial = await read_model(request, Denial, LARGEST_DECISION)
-    await check_denial(request, backend.handle(turn_id), receipt_id)
-    await backend.handle(turn_id).deny(receipt_id, denial.reason, by=denial.by)
+    await check_denial(request, turn := backend.handle(turn_id), receipt_id)
+    await turn.deny(receipt_id, denial.reason, by=denial.by, job=not Role.APPROVER.is_held_by(request))
     return _settled(receipt_id, "denied")
 
 
@@ -92,17 +92,11 @@ async def reconcile_call(
     return _settled(receipt_id, "reconciled")
 
 
-async def check_denial(request: Request, turn: AsyncTurn, receipt_id: str, seen: str | None = None) -> None:
-    """`seen` is what the call waited for when the caller was shown it, if that is known."""
+async def check_denial(request: Request, turn: AsyncTurn, receipt_id: str) -> None:
     call = await turn.receipt(receipt_id)
     if not may_deny(request, call.waits_for):
         message = f"This call waits for no answer, so denying it takes one of {Role.APPROVER.variable}."
         raise HttpError(403, "forbidden", message)
-    if Role.APPROVER.is_held_by(request) and call.decision and call.decision.verdict == "approved":
-        seen = seen or "approval"
-    # The tool has started a job, and the model would be told that it had failed while it ran on.
-    if seen == "approval" and call.waits_for == "answer":
-        raise ConflictError("This call has been approved meanwhile, and has started.", code="already_decided")
 
 
 def _settled(receipt_id: str, verdict: str) -> Response:

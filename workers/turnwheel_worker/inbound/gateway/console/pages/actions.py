@@ -85,8 +85,9 @@ async def deny(
     turn_id: Segment, receipt_id: Segment, request: Request, backend: UsesBackend, form: _Form
 ) -> Response:
     turn = backend.handle(turn_id)
-    await check_denial(request, turn, receipt_id, form.get("waits_for"))
-    await turn.deny(receipt_id, form.get("reason"), by=visitor_of(request).name)
+    await check_denial(request, turn, receipt_id)
+    saw_job = form.get("waits_for") == "answer"
+    await turn.deny(receipt_id, form.get("reason"), by=visitor_of(request).name, job=saw_job)
     return _settled(request, turn_id, receipt_id, "denied")
 
 
