@@ -18,6 +18,7 @@ import pytest
 from tests.admission.helpers import picture
 from tests.docs.pages import blocks
 from tests.support.chats import chat_servers
+from tests.support.consoles import Visitor
 from tests.support.features import afresh, new_session, strings_in, waiting
 from tests.support.fleets import ROOT
 from tests.support.gateways import Gateway, problem_of
@@ -251,6 +252,9 @@ def test_an_approver_who_denies_too_late_does_not_fail_the_job(desk):
 
     deny = f"{server.url}/v1/turns/{turn.id}/receipts/{call.id}/deny"
     assert problem_of(desk.http.post(deny, headers=server.approver)) == (409, "already_decided", None)
+    with Visitor(base_url=server.url, trust_env=False, verify=False) as visitor:
+        visitor.sign_in("ours-approver")
+        assert visitor.act(call, "deny", waits_for="approval").status_code == 409
     assert turn.receipt(call.id).status == "waiting"
     # The service that runs the job may still report its failure.
     assert desk.http.post(deny, headers=server.user).status_code == 204

@@ -5,10 +5,10 @@ import re
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
-import httpx
 import pytest
 
 from tests.admission.helpers import block, picture
+from tests.support.consoles import Visitor
 from tests.support.features import new_session, waiting
 from tests.support.gateways import API_TOKEN, APPROVER_TOKEN, NEXT_API_TOKEN, Gateway, bearer
 from turnwheel_worker.inbound.gateway.access import Holder, Role
@@ -17,21 +17,6 @@ from turnwheel_worker.inbound.gateway.console.pages import actions, fleet, inbox
 from turnwheel_worker.testing import Call, Reply
 
 WIRE = [Reply(calls=[Call("wire", {"key": "k"})]), "ok"]
-SCRIPTED = {"Turnwheel-Console": "1"}
-
-
-class Browser(httpx.Client):
-    def sign_in(self, token, **fields):
-        return self.post("/console/sign-in", data={"token": token, **fields})
-
-    @property
-    def form_key(self):
-        return re.search(r'name="form_key" value="(\w+)"', self.get("/console/waiting").text)[1]
-
-    def act(self, receipt, action, headers=SCRIPTED, **fields):
-        path = f"/console/turns/{receipt.turn_id}"
-        path += "" if action in ("cancel", "resume") else f"/receipts/{receipt.id}"
-        return self.post(f"{path}/{action}", data={"form_key": self.form_key, **fields}, headers=headers)
 
 
 @pytest.fixture
@@ -39,7 +24,7 @@ def visit(gateway):
     with ExitStack() as stack:
 
         def visit(token=None, **fields):
-            browser = stack.enter_context(Browser(base_url=gateway.url, trust_env=False, verify=False))
+            browser = stack.enter_context(Visitor(base_url=gateway.url, trust_env=False, verify=False))
             assert token is None or browser.sign_in(token, **fields).status_code == 303
             return browser
 
@@ -307,9 +292,3 @@ def test_an_edit_takes_effect_as_it_was_typed_or_not_at_all(gateway, visit):
     asked = waiting_call(gateway, [Reply(calls=[Call("ask")]), "ok"], client_tools=[{"name": "ask"}])
     assert visit(API_TOKEN).act(asked, "answer", is_json="1", result=f"[19.90, 1E22, {2**70 + 1}]").is_success
     assert now_of(gateway, asked).result == [19.9, 1e22, 2**70 + 1]
-
-
-def test_denying_an_approval_does_not_fail_a_call_that_now_needs_an_answer(gateway, visit):
-    call = waiting_call(gateway, [Reply(calls=[Call("ask")]), "ok"], client_tools=[{"name": "ask"}])
-    assert visit(APPROVER_TOKEN).act(call, "deny", waits_for="approval").status_code == 409
-    assert now_of(gateway, call).status == "waiting"
