@@ -5,9 +5,9 @@ from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 
-from turnwheel.catalog import ModelDescriptor, Pricing
+from turnwheel.catalog import ModelDescriptor
 from turnwheel.report import TurnStatus
-from turnwheel.usage import Usage
+from turnwheel.spend import Spend
 from turnwheel_worker.outbound.providers import Fault
 
 _SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
@@ -58,8 +58,7 @@ class Metrics:
         outcome: str,
         seconds: float,
         first_token: float | None,
-        usage: Usage,
-        pricing: Pricing,
+        spent: Spend,
     ) -> None:
         labels = _labels(model)
         self._steps(*labels, outcome).inc()
@@ -68,11 +67,11 @@ class Metrics:
         self._step_seconds(*labels).observe(seconds)
         if first_token is not None:
             self._first_token(*labels).observe(first_token)
-        for name, count in vars(usage).items():
+        for name, count in vars(spent.usage).items():
             if count and name.endswith("_tokens"):
                 self._tokens(*labels, name.removesuffix("_tokens")).inc(count)
-        if cost := pricing.cost(usage):
-            self._cost(*labels).inc(float(cost))
+        if spent.cost:
+            self._cost(*labels).inc(float(spent.cost))
 
     def model_retry(self, model: ModelDescriptor, cause: str) -> None:
         self._retries(*_labels(model), cause).inc()

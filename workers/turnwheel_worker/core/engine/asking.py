@@ -103,16 +103,15 @@ class Asking:
         usage, has_failed = answer.usage, isinstance(answer, ProviderError)
         answered_by = answer.model if isinstance(answer, ProviderError) else answer.message.model
         pricing = self.rules.pricing_of(answered_by)
+        spent = Spend.of(usage, pricing)
         if not has_failed or usage != Usage() or pricing.rates:
-            spent = Spend.of(usage, pricing)
             self.spent = self.spent + spent if self.spent else spent
         self.metrics.model_attempt(
             self.rules.model,
             outcome=answer.code if isinstance(answer, ProviderError) else "completed",
             seconds=time.monotonic() - began,
             first_token=self.stream.first_at and self.stream.first_at - began,
-            usage=usage,
-            pricing=pricing,
+            spent=spent,
         )
         self.span.describe(
             {
