@@ -10,11 +10,13 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/turnwheel
 LLAMA := $(CACHE)/llama.cpp-9222
 LIVE_MODEL := $(CACHE)/model-$(firstword $(shell cksum scripts/build_live_model.py)).gguf
 
-.PHONY: help demo test test-browser test-chat test-cluster test-deploy test-install test-postgres test-live lint chaos bench constraints
+.PHONY: help demo test test-browser test-chat test-cluster test-deploy test-install test-postgres test-stress test-live \
+	lint chaos bench constraints
 
 help:
 	@echo "make demo         kill a worker inside a tool, and watch the turn finish; ARGS=--console shows it"
 	@echo "make test         lint, then run the tests"
+	@echo "make test-stress  test with a short chaos run, tools that misbehave, and a fuzzer at the gateway"
 	@echo "make test-cluster test on Redis Cluster, and briefly on Redis 8 and Valkey"
 	@echo "make test-browser test the console in Chromium"
 	@echo "make test-chat    hold conversations through the AI SDK's and AG-UI's own clients; needs npm"
@@ -33,6 +35,9 @@ demo: .venv/.base $(if $(filter --console,$(ARGS)),.venv/.gateway)
 
 test: lint $(if $(shell command -v npm),node_modules/.installed)
 	$(BIN)/python -m pytest --numprocesses 4 $(ARGS)
+
+test-stress: .venv/.dev
+	$(BIN)/python -m pytest --numprocesses 4 tests/gateway/test_document.py tests/chaos tests/hasty $(ARGS)
 
 # scripts/install-test-tools puts the other servers in .tools. Without them, only CI fails.
 OTHER_SERVERS := $(if $(CI),.tools/redis/bin .tools/valkey/bin,$(wildcard .tools/redis/bin .tools/valkey/bin))
