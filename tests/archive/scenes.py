@@ -4,6 +4,7 @@ import time
 
 from tests.support.features import new_session
 from tests.support.fleets import calls_of
+from turnwheel_worker.plumbing.local.process import until
 from turnwheel_worker.testing import Call, Reply
 
 APP = "tests.support.apps.archived:runtime"
@@ -65,6 +66,9 @@ def cut_off(fleet, tool="hold", **options):
     turn = fleet.submit("Go.", [holding(key, tool), "ok"], **options)
     fleet.effects.wait_for("start", key)
     turn.cancel()
+    if tool == "hold":
+        # It heeds the cancel. If its result came later, that would bring the turn back from the archive.
+        until(lambda: calls_of(turn)[0].late_result, what="the late result")
     return turn, calls_of(turn)[0]
 
 

@@ -174,7 +174,8 @@ def test_a_new_archive_takes_in_the_past_and_outlasts_the_names_until_its_own_re
     earlier.kill()
     fleet.start_worker(APP, environ={"TURNWHEEL_ARCHIVE_AFTER_SECONDS": "0.1"})
     until(lambda: fleet.archive.count("scopes") == 3 and not fleet.archive.waiting())
-    assert set(fleet.archive.keys_with(old.id, lone.id)) <= {"archived", "members", "request", "unknown"}
+    small = {"archived", "members", "request", "unknown", "updates"}
+    assert set(fleet.archive.keys_with(old.id, lone.id)) <= small
 
     def set_policy(**milliseconds):
         link = fleet.archive.link

@@ -103,6 +103,7 @@ def test_doctor_and_status(office, new_archive, monkeypatch):
             for each in takewhile(lambda each: each.check == "archive", findings)
         )
 
+    office.archive.settle()  # Other tests leave things overdue.
     url, empty = office.environ["TURNWHEEL_ARCHIVE_URL"], new_archive()
     assert re.search(r"ok: The archive at .* It has turnwheel's tables\.$", doctor(url))
     assert ("has fsync off" in doctor(url)) == USES_POSTGRES

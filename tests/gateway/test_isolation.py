@@ -51,7 +51,9 @@ class Victim:
 def victim(gateway):
     fleet, options = gateway.fleet, {"tenant": "ours", "session": "our-chat", "labels": {"our": "label"}}
     fleet.client.set_quota("ours", usd_per_day=100)
-    stopped = fleet.submit([block(picture())], [Reply(SECRET, [Call("hold", {"key": SECRET})])], **options)
+    # A tool that heeded the cancel would add its late result to the receipt at any moment.
+    held = Call("hold_deaf", {"key": SECRET})
+    stopped = fleet.submit([block(picture())], [Reply(SECRET, [held])], **options)
     fleet.effects.wait_for("start", SECRET)
     stopped.cancel()
     fleet.model.script = lambda _: Reply(SECRET, [Call("wire", {"key": SECRET}), Call("ask")])
@@ -70,10 +72,13 @@ def victim(gateway):
     )
     before = victim.everything()
     yield victim
-    assert victim.everything() == before
+    after = victim.everything()
+    fleet.effects.open(SECRET)
+    fleet.effects.wait_for("end", SECRET)
     for tenant in ("ours", "theirs"):
         fleet.client.delete_tenant(tenant)
     fleet.effects.clear()
+    assert after == before
 
 
 def methods_of(target):

@@ -26,6 +26,9 @@ def afresh(fleet):
     fleet.model.refusals.clear()
     fleet.effects.clear()
     yield fleet
+    # A turn that the test left going would take the next test's answers.
+    for report in list(fleet.client.turns(["queued", "running"])):
+        fleet.client.turn(report.id).cancel()
     for worker in fleet.workers:
         print(f"--- {worker.pid}\n{worker.output[-3000:]}")
     assert not fleet.model.refusals
