@@ -1,8 +1,8 @@
 import pytest
 
 from turnwheel_worker.tools import ToolError
-from turnwheel_worker.tools.builtins.limits import MIB
-from turnwheel_worker.tools.builtins.quota import measure
+from turnwheel_worker.tools.builtins.limits import MIB, ShellLimits
+from turnwheel_worker.tools.builtins.quota import Quota, measure
 
 # Each loop has an end, so that a broken limit fails the test and spares the disk.
 LOOP = "for n in $(seq {}); do {}; done; sleep 9"
@@ -40,6 +40,15 @@ def test_a_full_workspace_can_be_read_and_emptied_but_cannot_grow(sandboxed):
 
     session.shell("find . -size +4k -delete")
     assert session.shell("echo more >>note; cat note")["output"] == "kept\nmore\n"
+
+
+def test_room_that_another_session_frees_does_not_hide_a_growth(tmp_path):
+    (work := tmp_path / "session" / "work").mkdir(parents=True)
+    (others := tmp_path / "others").write_bytes(bytes(8 * MIB))
+    quota = Quota(work.parent, ShellLimits(workspace_bytes=MIB))
+    others.unlink()
+    (work / "file").write_bytes(bytes(2 * MIB))
+    assert quota.outgrown_in_the_end()
 
 
 def test_the_file_tools_stop_at_either_limit(sandboxed):

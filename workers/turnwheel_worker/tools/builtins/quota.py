@@ -72,7 +72,7 @@ class Quota:
         if self._used.files > 2 * self._limit.files and not _PLAIN_REMOVAL.fullmatch(command):
             raise ToolError(f"The workspace is so full that only a lone `rm` can run. {self.advice}.")
 
-    def outgrown(self, open_files: Iterable[os.stat_result] = ()) -> bool:
+    def outgrown(self, open_files: Iterable[os.stat_result]) -> bool:
         """Cheap enough to ask often. `open_files` is read only when a measurement is due."""
         rested = time.monotonic() - self._measured_at
         due = rested > max(_LONGEST_TRUST, _REST_FACTOR * self._measuring_seconds)
@@ -80,6 +80,12 @@ class Quota:
         grown = Usage(*(now - then for now, then in zip(self._volume_used(), self._volume_then, strict=True)))
         if due or grown.exceeds(self._room):
             self._measure(open_files)
+        return self._used.exceeds(self._allowed)
+
+    def outgrown_in_the_end(self) -> bool:
+        """Any change of the volume's count is a reason to look, since what others free can hide a growth."""
+        if self._volume_used() != self._volume_then:
+            self._measure(())
         return self._used.exceeds(self._allowed)
 
     @property

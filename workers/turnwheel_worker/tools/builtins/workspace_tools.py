@@ -48,7 +48,7 @@ class WorkspaceTools:
         result = self._sandbox.run(self._environment.command(command), session, ctx.signal, quota)
         if quota.full:
             note = "The workspace was full, so this command could write nothing. Delete files with `rm` first"
-        elif not result.stopped and quota.outgrown():
+        elif not result.stopped and quota.outgrown_in_the_end():
             note = f"The workspace is now full. {quota.advice}"
         else:
             return result
