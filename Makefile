@@ -16,7 +16,7 @@ LIVE_MODEL := $(CACHE)/model-$(firstword $(shell cksum scripts/build_live_model.
 help:
 	@echo "make demo         kill a worker inside a tool, and watch the turn finish; ARGS=--console shows it"
 	@echo "make test         lint, then run the tests"
-	@echo "make test-stress  test with a short chaos run, tools that misbehave, and a fuzzer at the gateway"
+	@echo "make test-stress  test with lost workers and servers, tools that misbehave, and a fuzzer"
 	@echo "make test-cluster test on Redis Cluster, and briefly on Redis 8 and Valkey"
 	@echo "make test-browser test the console in Chromium"
 	@echo "make test-chat    hold conversations through the AI SDK's and AG-UI's own clients; needs npm"
@@ -37,7 +37,7 @@ test: lint $(if $(shell command -v npm),node_modules/.installed)
 	$(BIN)/python -m pytest --numprocesses 4 $(ARGS)
 
 test-stress: .venv/.dev
-	$(BIN)/python -m pytest --numprocesses 4 tests/gateway/test_document.py tests/chaos tests/hasty $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 4 tests/gateway/test_document.py tests/faults tests/chaos tests/hasty $(ARGS)
 
 # scripts/install-test-tools puts the other servers in .tools. Without them, only CI fails.
 OTHER_SERVERS := $(if $(CI),.tools/redis/bin .tools/valkey/bin,$(wildcard .tools/redis/bin .tools/valkey/bin))

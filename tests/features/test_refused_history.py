@@ -39,7 +39,7 @@ def left_out(turn):
 
 
 def test_input_that_was_superseded_before_it_could_be_rejected(shop, say):
-    say("poison", [Reply("...", hold=threading.Event())])
+    say("poison", [Reply(hold=threading.Event())])  # Any text that it had shown would stay in the history.
     shop.model.wait_for_request(2)
     turn = say("Hi.", refusing("poison"), if_busy="supersede")
     turn.result(timeout=30)
