@@ -4,7 +4,7 @@ import pytest
 
 from tests.view.test_any_transcript import FILE, IMAGE
 from turnwheel.catalog import Catalog
-from turnwheel.transcript.entries import Call, Input, Omission, Refusal, Response, Result
+from turnwheel.transcript.entries import Call, Input, Omission, Refusal, Response, Result, Update
 from turnwheel_worker.core.view import Draft, Renderer, View
 from turnwheel_worker.outbound.providers import Media
 from turnwheel_worker.outbound.providers.routes import BUILT_IN_ROUTES
@@ -41,6 +41,15 @@ def test_a_providers_own_search_results_go_before_the_answer_that_they_led_to():
     )
     request = sent(draft_of(said("Who won?"), answer("Spain won.", *search), said("By how much?")))
     assert (ANN in request, "Spain won." in request, "xxx" in request) == (True, True, False)
+
+
+def test_refused_news_of_a_call_is_left_out_when_no_earlier_turn_stands():
+    again = Input("turn", [{"type": "text", "text": "No."}], None, 0)
+    news = Update("id", "pay", None, happened=True, note="poison")
+    draft = draft_of(again, Refusal("rejected"), news, said("Hi."))
+    assert "poison" in sent(draft)
+    assert draft.leave_out_suspect("provider_rejected")
+    assert ("poison" in sent(draft), "pay" in sent(draft)) == (False, True)
 
 
 def test_a_refusal_of_the_files_costs_the_oldest_files_and_no_text():

@@ -40,7 +40,7 @@ def suspects(view: View, cause: str, blames: Blame | None) -> Iterator[tuple[Omi
     turns = list(pairwise(view.input_positions()))
     unanswered = [turn for turn in turns if not answer or turn[0] > answer.position]
     yield from without("text", [*_groups(unanswered), *turns[-1:], *_groups(turns)])
-    if (turns and turns[0][0] > 0) or view.summary:
+    if (view.between(0, start) and 0 not in view.input_positions()) or view.summary:
         yield from without("text", [(0, start)])
     if answered_until > start or updates:
         yield (
