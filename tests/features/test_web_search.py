@@ -41,13 +41,19 @@ def test_a_turn_that_ends_while_paused_leaves_no_open_search(shop, ending):
     limits = {"max_iterations": 1 if ending == "incomplete" else 9}
     turn = shop.submit("Search.", [PAUSE, second], web_search={}, session=session, limits=limits)
     if ending == "cancelled":
-        shop.model.wait_for_request(2)
+        # What it has shown stays in the history, after the paused response.
+        next(event for event in turn.events(timeout=30) if event.data.get("text") == "Still")
         turn.cancel()
     assert turn.wait(timeout=30).status == ending
 
     shop.submit("And?", ["ok"], session=session).result(timeout=30)
     assert not has_search_use(shop.model.requests[-1])
     assert "Searching." in strings_in(shop.model.requests[-1].body)
+
+
+def test_empty_responses_after_a_pause_leave_no_open_search(shop):
+    turn = shop.submit("Search.", in_order(PAUSE, "", "", "Found."), web_search={})
+    assert turn.result(timeout=30).text == "Found."
 
 
 def test_max_uses_bounds_the_whole_turn(shop):

@@ -170,9 +170,10 @@ class Session:
             testing.Call(self.random.choice(["read", "pay"]), {"text": self.words()})
             for _ in range(self.random.choice([0, 1, 1, 1, 1, 3]))
         ]
-        response = entry_for(
-            self.answer(request, testing.Reply(self.words(), wanted, reasoning=self.words())), step, 0
-        )
+        reply = testing.Reply(self.words(), wanted, reasoning=self.words())
+        if is_paused := self.route.name == "anthropic" and self.random.random() < 0.3:
+            reply = replace(reply, calls=(), stop="pause")
+        response = entry_for(self.answer(request, reply), step, 0)
         if self.random.random() < 0.3:
             response = replace(response, provider="elsewhere", native=())
         calls = response.calls
@@ -182,7 +183,7 @@ class Session:
         for call in self.random.sample(calls, len(calls)):
             status = self.random.choice(["completed", "completed", "failed", "unknown"])
             self.add(Result(call.receipt_id, status, self.words(), self.files()))
-        return bool(calls)
+        return bool(calls) or is_paused
 
     def answer(self, request, reply):
         """As the route's own stream gives it, with signed reasoning."""

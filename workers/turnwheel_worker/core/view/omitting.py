@@ -7,7 +7,7 @@ from itertools import groupby
 
 from turnwheel.plumbing.jsontext import JsonObject, dumps
 from turnwheel.transcript import prose
-from turnwheel.transcript.entries import Call, Omission, Response, Result
+from turnwheel.transcript.entries import Call, Omission, Result
 from turnwheel_worker.core.view.passages import (
     Folded,
     Passage,
@@ -84,14 +84,9 @@ def _brief(input: JsonObject) -> str:
     return text if len(text) <= _SHORT else text[:_SHORT] + "..."
 
 
-def _plain(response: Response) -> Response:
-    """As another route's response is sent: its text and its calls, under our own ids."""
-    return replace(response, provider="", native=())
-
-
 def _without_reasoning(passage: Passage, provider: str) -> Passage:
     if isinstance(passage, Step) and passage.response.provider == provider:
-        return Step(passage.position, _plain(passage.response), passage.results)
+        return passage.plain()
     return passage
 
 
@@ -135,7 +130,7 @@ def _cut(passage: Passage, keep: int, why: str) -> Passage:
         response = passage.response
         shorter = replace(response, text=cut(response.text), calls=list(map(cut_call, response.calls)))
         if (shorter.text, shorter.calls) != (response.text, list(response.calls)):
-            passage = Step(passage.position, _plain(shorter), passage.results)
+            passage = Step(passage.position, shorter, passage.results).plain()
     return _with_results(passage, cut_result)
 
 
@@ -144,8 +139,8 @@ def _without_text(passages: Sequence[Passage], why: str) -> Iterator[Passage]:
     for passage, following in zip(passages, [*passages[1:], None], strict=False):
         if isinstance(passage, Step):
             calls = [Call(call.name, {}, receipt_id=call.receipt_id) for call in passage.response.calls]
-            response = _plain(replace(passage.response, text="" if calls else note, calls=calls))
-            step = Step(passage.position, response, passage.results)
+            response = replace(passage.response, text="" if calls else note, calls=calls)
+            step = Step(passage.position, response, passage.results).plain()
             yield _with_results(step, lambda result: _left_out(result, why))
         elif isinstance(passage, Folded):
             yield from _folded([passage], keep=0)

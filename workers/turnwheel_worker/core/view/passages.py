@@ -1,4 +1,4 @@
-"""The pieces of a view. Each is valid to send by itself, so any of them can be shortened or left out."""
+"""The pieces of a view. Any of them can be shortened or left out, and the view stays valid to send."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -79,6 +79,14 @@ class Step(Passage):
     @property
     def files(self) -> list[JsonObject]:
         return [file for result in self.results.values() for file in shown_files(result)]
+
+    def abandoned(self) -> "Step":
+        response = self.response
+        return self if response.abandoned else replace(self, response=replace(response, abandoned=True))
+
+    def plain(self) -> "Step":
+        """As another route's response is sent: its text and its calls, under our own ids."""
+        return replace(self, response=replace(self.response, provider="", native=()))
 
 
 @dataclass(eq=False)

@@ -54,6 +54,8 @@ class View:
         #: The position of the latest response. The model has read what came before it.
         self._read_until = start
         self._results: dict[str, Result] = {}
+        #: The positions of each paused response and of the one that continues it.
+        self._continued: tuple[tuple[int, int], ...] = ()
 
     def extend(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
@@ -117,6 +119,7 @@ class View:
             case Result():
                 self._results[entry.receipt_id] = entry
             case Response():
+                self._follow_pause(entry)
                 self._results = {}
                 self.passages.append(Step(self.end, entry, self._results))
                 self.was_declined = entry.stop == Stop.REFUSAL
@@ -146,6 +149,7 @@ class View:
                 self._abandon_response()
                 self.passages.append(Told.about(self.end, entry))
             case Note():
+                self._abandon_response()
                 # An imported history may open with one, and is trimmed from there.
                 self.passages.append(Said(self.end, entry.content, is_input=self.end == 0))
             case Omission() if entry.only_for in (None, model.provider, model.name):
@@ -170,6 +174,7 @@ class View:
             if self.summary:
                 passages.insert(0, Said.of(SUMMARY_POSITION, prose.SUMMARY % self.summary))
         self.passages = passages
+        self._mend_parted_searches()
 
     def _rewind(self, position: int) -> None:
         first = self._index(position)
@@ -213,7 +218,28 @@ class View:
     def _abandon_response(self) -> None:
         """A response that was paused or cut short will not be continued."""
         if self.passages and isinstance(last := self.passages[-1], Step) and last.response.stop != Stop.END:
-            self.passages[-1] = replace(last, response=replace(last.response, abandoned=True))
+            self.passages[-1] = last.abandoned()
+
+    def _follow_pause(self, entry: Response) -> None:
+        """Only its own provider's response continues a paused one. One that was interrupted has none."""
+        if self.passages and isinstance(last := self.passages[-1], Step) and last.response.stop == Stop.PAUSE:
+            if last.response.provider == entry.provider:
+                self._continued += ((last.position, self.end),)
+            else:
+                self._abandon_response()
+
+    def _mend_parted_searches(self) -> None:
+        """A search may begin before a pause and end after it. Neither half is valid without the other."""
+        for positions in self._continued:
+            paused, continuing = map(self._native_step_at, positions)
+            if paused and not continuing:
+                self.passages[self._index(paused.position)] = paused.abandoned()
+            elif continuing and not paused:
+                self.passages[self._index(continuing.position)] = continuing.plain()
+
+    def _native_step_at(self, position: int) -> Step | None:
+        found = self.between(position, position + 1)
+        return next((each for each in found if isinstance(each, Step) and each.response.native), None)
 
     def _index(self, position: int) -> int:
         return bisect_left(self.passages, position, key=_POSITION)
