@@ -11,6 +11,8 @@ from tests.support.postgres import LocalPostgres
 from turnwheel_worker.plumbing.local.process import until
 
 _AFTER_SECONDS = 1
+#: Short, since a worker that waits behind another's erasure is caught only by a new try.
+_CATCHING_SECONDS = 2
 _WAITING = "SELECT client_port FROM pg_stat_activity WHERE wait_event = 'relation'"
 _CUT = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'turnwheel'"
 
@@ -52,5 +54,5 @@ class Archive:
             connection.execute("LOCK TABLE turnwheel_parts IN EXCLUSIVE MODE")
             is_caught = False
             with suppress(TimeoutError):
-                is_caught = until(is_held, 8)
+                is_caught = until(is_held, _CATCHING_SECONDS)
             yield is_caught
