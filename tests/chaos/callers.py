@@ -147,7 +147,16 @@ class _Caller:
             # A failover can lose events that were heard, and put others behind the cursor.
             if self._rig.fails_over:
                 self._decide(turn, _waiting_in(turn))
-        raise TimeoutError(f"{turn.id} is stuck: no event for {PATIENCE_SECONDS} s")
+            if self._is_behind_another(turn):
+                heard_at = time.monotonic()
+        blocked_by = persist(turn.report).blocked_by
+        raise TimeoutError(f"{turn.id} is stuck: no event for {PATIENCE_SECONDS} s, blocked by {blocked_by}")
+
+    def _is_behind_another(self, turn):
+        """Then it is rightly silent. If the first in line is stuck, that one's caller says so."""
+        if not (session := self._plan.options.get("session")):
+            return False
+        return turn.id in [each.id for each in persist(self._client.pending, session)[1:]]
 
     def _decide(self, root, receipt_ids):
         for receipt_id in receipt_ids:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import psutil
 
-#: A shorter run ends while the worker's caches are still filling, so growth in it means nothing.
-SHORTEST_JUDGED_SECONDS = 400
+#: The worker's caches take some five minutes to fill, which must be over by the run's second quarter.
+SHORTEST_JUDGED_SECONDS = 1200
 # The last quarter may exceed the second by this share and this amount. Threads and connections follow load.
 _ALLOWANCE = {"megabytes": (0.1, 5), "threads": (0.25, 10), "connections": (0.25, 10)}
 
