@@ -11,6 +11,8 @@ from turnwheel import Turn
 from turnwheel.errors import ConflictError, NotFoundError, WaitTimeoutError
 
 _LOOK_AGAIN_SECONDS = 10
+#: So that the run ends, even if a turn ahead never does.
+_LONGEST_IN_LINE_SECONDS = 400
 _MOST_RESUMPTIONS = 3
 
 
@@ -134,7 +136,8 @@ class _Caller:
         if not self._plan.reads_events:
             with suppress(WaitTimeoutError):
                 return turn.wait(_LOOK_AGAIN_SECONDS)
-        cursor, heard_at = None, time.monotonic()
+        cursor = None
+        began = heard_at = time.monotonic()
         while time.monotonic() - heard_at < PATIENCE_SECONDS:
             with suppress(WaitTimeoutError):
                 for event in turn.events(cursor, timeout=_LOOK_AGAIN_SECONDS):
@@ -147,16 +150,19 @@ class _Caller:
             # A failover can lose events that were heard, and put others behind the cursor.
             if self._rig.fails_over:
                 self._decide(turn, _waiting_in(turn))
-            if self._is_behind_another(turn):
+            if time.monotonic() - began < _LONGEST_IN_LINE_SECONDS and self._is_behind_another(turn):
                 heard_at = time.monotonic()
         blocked_by = persist(turn.report).blocked_by
         raise TimeoutError(f"{turn.id} is stuck: no event for {PATIENCE_SECONDS} s, blocked by {blocked_by}")
 
     def _is_behind_another(self, turn):
-        """Then it is rightly silent. If the first in line is stuck, that one's caller says so."""
-        if not (session := self._plan.options.get("session")):
-            return False
-        return turn.id in [each.id for each in persist(self._client.pending, session)[1:]]
+        """Then it is rightly silent. If the one ahead is stuck, its own caller says so."""
+        options = self._plan.options
+        # A tenant at its quota gives nearly every place to its interactive turns, for as long as they come.
+        if options.get("priority") == "batch" and persist(turn.report).blocked_by == "quota":
+            return persist(lambda: any(self._client.turns("running")))
+        line = persist(self._client.pending, options["session"]) if "session" in options else []
+        return turn.id in [each.id for each in line[1:]]
 
     def _decide(self, root, receipt_ids):
         for receipt_id in receipt_ids:

@@ -25,8 +25,8 @@ def test_a_long_script_is_noticed(redis_server):
 
 
 def test_a_leak_is_told_from_caches_that_fill():
-    filling = [vitals.Sample(second, 90 + min(second, 300) * 0.5, 60, 40) for second in range(1300)]
-    leaking = [vitals.Sample(second, 90 + second * 0.2, 60, 40 + second // 5) for second in range(1300)]
+    filling = [vitals.Sample(second, 90 + min(second, 300) * 0.5, 60, 40) for second in range(2100)]
+    leaking = [vitals.Sample(second, 90 + second * 0.2, 60, 40 + second // 5) for second in range(2100)]
     assert vitals.growth(filling) == []
     assert [message.split()[2] for message in vitals.growth(leaking)] == ["megabytes", "connections"]
 

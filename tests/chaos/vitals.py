@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import psutil
 
-#: The worker's caches take some five minutes to fill, which must be over by the run's second quarter.
-SHORTEST_JUDGED_SECONDS = 1200
+#: A worker's memory levels off only after some 20 minutes of this load, so a shorter run shows no leak.
+SHORTEST_JUDGED_SECONDS = 2000
 # The last quarter may exceed the second by this share and this amount. Threads and connections follow load.
 _ALLOWANCE = {"megabytes": (0.1, 5), "threads": (0.25, 10), "connections": (0.25, 10)}
 
